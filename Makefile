@@ -52,8 +52,8 @@ LINK = @mkdir -p $(@D); echo "link  $@"; \
     $(CC) $(PROJECT_CFLAGS) -Wno-maybe-uninitialized $(CFLAGS) $(LDFLAGS) -o $@
 
 PROTO_OBJECTS := $(call objects,$(wildcard proto/*.c))
-KERNEL_OBJECTS := $(call objects,$(wildcard kernels/*.c kernels/cpu/*.c) \
-    $(if $(NVCC),$(wildcard kernels/cuda/*.cu)))
+KERNEL_OBJECTS := $(call objects,$(wildcard kernels/*.c kernels/cpu/*.c kernels/cpu/*/*.c) \
+    $(if $(NVCC),$(wildcard kernels/cuda/*.cu kernels/cuda/*/*.cu)))
 DAEMON_SOURCES := $(wildcard daemon/*.c daemon/*/*.c)
 DAEMON_OBJECTS := $(call objects,$(DAEMON_SOURCES)) $(KERNEL_OBJECTS) $(PROTO_OBJECTS)
 DAEMON_LIBS = $(call libs,libzmq libsystemd jansson) $(CUDA_LIBS) -fopenmp -lm

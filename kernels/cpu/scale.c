@@ -3,7 +3,7 @@
  * Quantizing finds the scales of a band of rows first, and reads it again while it is cached. */
 #include <stdatomic.h>
 
-#include "kernels/cpu/convert.h"
+#include "kernels/cpu/convert/convert.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/element/scale.h"
 

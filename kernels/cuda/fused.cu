@@ -3,12 +3,12 @@
 
 #include "kernels/cuda/stream.cuh"
 
-#include "kernels/cuda/atomic_fused.cuh"
-#include "kernels/cuda/convert_fused.cuh"
+#include "kernels/cuda/atomic/fused.cuh"
+#include "kernels/cuda/convert/fused.cuh"
 #include "kernels/cuda/fill_fused.cuh"
 #include "kernels/cuda/fused.cuh"
-#include "kernels/cuda/reduce_fused.cuh"
-#include "kernels/cuda/scale_fused.cuh"
+#include "kernels/cuda/reduce/fused.cuh"
+#include "kernels/cuda/scale/fused.cuh"
 
 extern "C" {
 #include "proto/system.h"

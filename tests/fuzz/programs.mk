@@ -11,7 +11,7 @@ message_SOURCES := $(wildcard proto/*.c)
 message_LIBS = -lm
 control_SOURCES := $(filter-out %/main.c,$(DAEMON_SOURCES)) $(wildcard proto/*.c)
 control_OBJECTS := $(call objects,$(filter-out %/backend.c,$(wildcard kernels/*.c)) \
-    $(wildcard kernels/cpu/*.c))
+    $(wildcard kernels/cpu/*.c kernels/cpu/*/*.c))
 control_LIBS = $(call libs,libzmq libsystemd jansson) -lgomp -lm
 
 READER_SOURCES := tests/fuzz/reader.c $(wildcard client/ctl/base/*.c client/ctl/format/*.c)

@@ -1,0 +1,65 @@
+/* An atomic task on the CPU, between its steps: check the updates (check.c), fold them into
+ * slots and work out the new values (fold.c), and only then change the target (atomic.c). */
+#pragma once
+
+#include "kernels/cpu/pieces.h"
+#include "kernels/element/changes.h"
+#include "kernels/element/fold.h"
+
+enum {
+    ATOMIC_CHUNK = 1 << 16,        /* updates or slots for each thread, between two watcher calls */
+    ATOMIC_THREAD_SHARE = 1 << 14, /* the fewest that pay for a thread */
+    MOST_SCRATCH_ARRAYS = 4,
+    LOOK_AHEAD = 16, /* how early to ask for memory at a random place */
+};
+
+struct findings {
+    struct fault_record faults[FAULT_END];
+    struct tallies tallies;
+    struct extremes extremes;
+};
+
+struct scatter {
+    struct task task;
+    struct watcher *watcher;
+    struct outcome *outcome;
+    uint64_t updates;
+    int threads;
+    struct span slots; /* each update's; one that is out of range is skipped */
+    struct changes changes;
+    struct findings findings;
+    void *scratch[MOST_SCRATCH_ARRAYS];
+    unsigned scratch_arrays;
+};
+
+/* Zeroed memory until the task ends, or NULL with the outcome set. */
+void *scatter_allocate(struct scatter *scatter, uint64_t bytes);
+
+/* Starts as zeros. */
+struct chunk {
+    uint64_t begin, end;
+};
+
+/* Asks the watcher, and moves on. False at the end, or once the task has failed. */
+bool scatter_next_chunk(struct scatter *scatter, uint64_t total, struct chunk *chunk);
+
+/* Fails the task on the faults found so far. False if it has failed, on those or otherwise. */
+bool scatter_conclude(struct scatter *scatter);
+
+/* Any thread may call it. */
+void findings_merge(struct findings *findings, const struct findings *part);
+
+/* Checks the updates into the findings, and keeps each one's element unless `elements` is NULL.
+ * This and the next return false if the task has failed. */
+bool scatter_check(struct scatter *scatter, uint64_t *elements);
+
+/* Gives each update the slot of its element in the changes. */
+bool scatter_claim(struct scatter *scatter, uint64_t *slots);
+
+/* Fills in the changes' values. */
+void scatter_fold(struct scatter *scatter);
+
+static inline void prefetch_element(const struct span *target, uint64_t element) {
+    if (element < target->count)
+        __builtin_prefetch((char *)target->address + element * type_size(target->type));
+}

@@ -1,0 +1,152 @@
+/* The CPU's inner loops for reductions: a run of consecutive values, a batch at a time. */
+#include "kernels/cpu/reduce/reduce.h"
+#include "kernels/cpu/vector.h"
+#include "kernels/element/reduce/batch.h"
+
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
+/* Once for each width, as the compiler fills its vectors only with variables of that width. */
+#define DEFINE_BOUNDS(bits)                                                                        \
+    PORTABLE struct bounds bounds_of_##bits(const uint##bits##_t *values, unsigned count,          \
+                                            bool is_float) {                                       \
+        uint##bits##_t unsigned_min = UINT##bits##_MAX, unsigned_max = 0;                          \
+        int##bits##_t signed_min = INT##bits##_MAX, signed_max = INT##bits##_MIN;                  \
+        uint##bits##_t below_least = UINT##bits##_MAX;                                             \
+        unsigned zeros = 0;                                                                        \
+        for (unsigned k = 0; k < count; k++) {                                                     \
+            uint##bits##_t value = values[k];                                                      \
+            uint##bits##_t magnitude = value & INT##bits##_MAX;                                    \
+            unsigned_min = LESSER(unsigned_min, value);                                            \
+            unsigned_max = GREATER(unsigned_max, value);                                           \
+            signed_min = LESSER(signed_min, (int##bits##_t)value);                                 \
+            signed_max = GREATER(signed_max, (int##bits##_t)value);                                \
+            below_least = LESSER(below_least, (uint##bits##_t)(magnitude - 1));                    \
+            zeros += !(is_float ? magnitude : value);                                              \
+        }                                                                                          \
+        return (struct bounds){unsigned_min,                                                       \
+                               unsigned_max,                                                       \
+                               (uint##bits##_t)signed_min,                                         \
+                               (uint##bits##_t)signed_max,                                         \
+                               (uint##bits##_t)(below_least + 1),                                  \
+                               zeros};                                                             \
+    }
+DEFINE_BOUNDS(8)
+DEFINE_BOUNDS(16)
+DEFINE_BOUNDS(32)
+DEFINE_BOUNDS(64)
+
+enum { PREFETCH_DISTANCE = 4096 };
+
+/* The batch that begins at `start`, without its bounds. Its later passes leave memory idle, hence
+ * the prefetch. */
+PORTABLE struct value_batch batch_at(const void *values, uint64_t count, uint64_t start, int type) {
+    unsigned size = type_size(type);
+    const char *first = (const char *)values + start * size;
+    unsigned length = (unsigned)LESSER(count - start, CPU_BATCH);
+    if ((count - start - length) * size >= PREFETCH_DISTANCE)
+        for (unsigned byte = 0; byte < CPU_BATCH * size; byte += CACHE_LINE)
+            __builtin_prefetch(first + PREFETCH_DISTANCE + byte);
+    return (struct value_batch){.values = first, .count = length, .count_bits = CPU_BATCH_BITS};
+}
+
+/* Keeps a batch with holes on the fast way. Returns the number of NaNs. */
+PORTABLE unsigned replace_nans(void *to, const void *from, unsigned count, int type,
+                               uint64_t filler) {
+    unsigned nans = 0;
+    EXACT_SUMS(nans)
+    for (unsigned k = 0; k < count; k++) {
+        uint64_t bits = element_load(from, type_size(type), k);
+        bool nan = value_is_nan(type, bits);
+        nans += nan;
+        element_store(to, type_size(type), k, nan ? filler : bits);
+    }
+    return nans;
+}
+
+/* Finds the batch's bounds. Given a `copy`, it moves there if it holds NaNs, with `filler` in their
+ * place. Returns how many those were. */
+PORTABLE unsigned survey_batch(struct value_batch *batch, int type, union batch_room *copy,
+                               uint64_t filler) {
+    unsigned size = type_size(type);
+    bool is_float = type_is_float(type);
+    for (unsigned nans = 0;;) {
+        batch->bounds = size == 1   ? bounds_of_8(batch->values, batch->count, is_float)
+                        : size == 2 ? bounds_of_16(batch->values, batch->count, is_float)
+                        : size == 4 ? bounds_of_32(batch->values, batch->count, is_float)
+                                    : bounds_of_64(batch->values, batch->count, is_float);
+        if (!copy || !bounds_hold_nan(batch->bounds, type))
+            return nans;
+        nans = replace_nans(copy, batch->values, batch->count, type, filler);
+        batch->values = copy;
+    }
+}
+
+PORTABLE void add_to_totals(struct accumulator *accumulator, int op, int type, bool with_squares,
+                            const void *values, uint64_t count) {
+    struct totals totals = totals_at(accumulator->limbs, 1, false, type, with_squares);
+    struct census census = accumulator->census;
+    union batch_room copy;
+    for (uint64_t start = 0; start < count; start += CPU_BATCH) {
+        struct value_batch batch = batch_at(values, count, start, type);
+        census.nans +=
+            survey_batch(&batch, type, op == OP_STATS ? NULL : &copy, filler_for_sums(type));
+        if (!totals_add_batch(totals, &census, batch, type))
+            for (unsigned k = 0; k < batch.count; k++)
+                totals_add_value(totals, &census, type,
+                                 element_load(batch.values, type_size(type), k));
+    }
+    accumulator->census = census;
+}
+
+/* Batches are ranked by their bounds. Only the best is searched, if it wins and an index is wanted.
+ */
+PORTABLE void add_to_extreme(struct extreme *extreme, const struct recipe *recipe, int type,
+                             const void *values, uint64_t count, uint64_t index) {
+    int op = recipe->op;
+    bool skip_nan = recipe->flags & FLAG_SKIP_NAN;
+    struct extreme best = extreme_none();
+    union batch_room copy;
+    for (uint64_t start = 0; start < count; start += CPU_BATCH) {
+        struct value_batch batch = batch_at(values, count, start, type);
+        if (survey_batch(&batch, type, skip_nan ? &copy : NULL, filler_for_extreme(type, op)) ==
+            batch.count)
+            continue;
+        uint64_t rank = bounds_hold_nan(batch.bounds, type)
+                            ? RANK_OF_NAN
+                            : bounds_highest_rank(batch.bounds, type, op);
+        extreme_merge(&best, (struct extreme){rank, index + start});
+    }
+    if (!op_seeks_index(op) || !extreme_beats(best, *extreme)) {
+        extreme_merge(extreme, best);
+        return;
+    }
+    for (uint64_t k = best.index - index; k < LESSER(count, best.index - index + CPU_BATCH); k++)
+        extreme_add_value(extreme, type, op, skip_nan, element_load(values, type_size(type), k),
+                          index + k);
+}
+
+#define DEFINE_ACCUMULATE(id, ...)                                                                 \
+    VECTORISED static void accumulate_##id(struct accumulator *accumulator,                        \
+                                           const struct recipe *recipe, const void *values,        \
+                                           uint64_t count, uint64_t index) {                       \
+        if (op_seeks_extreme(recipe->op))                                                          \
+            add_to_extreme(&accumulator->extreme, recipe, TYPE_##id, values, count, index);        \
+        else if (op_needs_squares(recipe->op))                                                     \
+            add_to_totals(accumulator, recipe->op, TYPE_##id, true, values, count);                \
+        else                                                                                       \
+            add_to_totals(accumulator, recipe->op, TYPE_##id, false, values, count);               \
+    }
+TYPES(DEFINE_ACCUMULATE)
+
+void accumulate_values(struct accumulator *accumulator, const struct task *task, const void *values,
+                       uint64_t count, uint64_t index) {
+    switch (task->input.type) {
+#define AS_ACCUMULATE(id, ...)                                                                     \
+    case TYPE_##id:                                                                                \
+        accumulate_##id(accumulator, &task->recipe, values, count, index);                         \
+        break;
+        TYPES(AS_ACCUMULATE)
+    }
+    census_count_values(&accumulator->census, &task->recipe, count);
+}

@@ -1,0 +1,331 @@
+/* The parts from which the kernels that fold updates are made. A folder stands for one form of slot
+ * and one size of value:
+ *
+ *   load    an update's value, where they are not all the same
+ *   term    what its slot takes. Whole warps call it, and it may give a lane's term to another and
+ *           leave the first with NO_SLOT
+ *   add     folds a term into a slot, in shared or in global memory
+ *   merge   folds a slot in shared memory into one in global memory
+ *   finish  the new value of an element
+ */
+#pragma once
+
+#include "kernels/cuda/atomic/atomic.cuh"
+
+enum { LOADS_AT_ONCE = 4 }; /* in a thread: enough to keep memory busy */
+
+static const unsigned NO_SLOT = ~0U;
+
+/* One pass, over the `width` slots from `first`. */
+struct pass {
+    struct task task;
+    struct span listed;
+    struct changes changes;
+    struct slot_form form;
+    struct report *report;
+    uint64_t first, width;
+    uint64_t index_limit; /* the number of slots, or less where that makes an i32 negative */
+    bool checks_indices, same_values;
+};
+
+/* The updates are read once a pass, and are streamed so that the slots stay in the cache. */
+template <class T> struct folder_of {
+    using Bits = T;
+    using Loader = folder_of; /* the least class that has the same `load` */
+    static const unsigned empty = 0;
+    static const int finish_batch = LOADS_AT_ONCE;
+
+    static __device__ Bits load(const struct pass &pass, uint64_t update) {
+        return __ldcs((Bits *)pass.task.input.address + update);
+    }
+
+    static __device__ unsigned target_size(const struct pass &) { return sizeof(Bits); }
+};
+
+/* `type` is that of values and target alike, or TYPE_NONE for any two. */
+template <int type, class Bits> struct digit_folder : folder_of<Bits> {
+    using Loader = std::conditional_t<type == TYPE_NONE, digit_folder, folder_of<Bits>>;
+    static const int finish_batch = 1;
+
+    static __device__ Bits load(const struct pass &pass, uint64_t update) {
+        return type ? folder_of<Bits>::load(pass, update) : span_element(&pass.task.input, update);
+    }
+
+    static __device__ struct pieces term(const struct pass &pass, Bits bits, unsigned *) {
+        return pieces_of_value(type ? type : pass.task.input.type, bits, pass.form.window);
+    }
+
+    template <bool in_shared>
+    static __device__ void add(const struct slots &slots, unsigned slot, struct pieces pieces) {
+        add_to_digits<in_shared>(slots, slot, pieces);
+    }
+
+    static __device__ void merge(const struct slots &to, unsigned slot, const struct slots &from,
+                                 unsigned line) {
+        for (int digit = 0; digit < from.form.window.digits; digit++)
+            if (int64_t amount = ((int64_t *)from.words)[digit * (unsigned)from.count + line])
+                add_to_digit<false>(to, slot, digit, amount);
+        if (unsigned marks = slots_marks(&from)[line])
+            atomicOr(&slots_marks(&to)[slot], marks);
+    }
+
+    static __device__ unsigned target_size(const struct pass &pass) {
+        return type_size(type ? type : pass.task.output.type);
+    }
+
+    static __device__ struct finished finish(const struct pass &pass, const struct slots &slots,
+                                             unsigned slot, uint64_t element, uint64_t old) {
+        return finish_digits(&pass.task, type ? type : pass.task.output.type, &slots, slot, element,
+                             old);
+    }
+};
+
+/* `type` is the target's, or TYPE_NONE for any of its size. */
+template <enum fold fold, int type, class Bits> struct word_folder : folder_of<Bits> {
+    using Word = std::conditional_t<sizeof(Bits) == sizeof(wide), wide, unsigned>;
+
+    /* In a form that shows the compiler what it can be. */
+    static __device__ int op(const struct pass &pass) {
+        int given = pass.task.recipe.op;
+        return fold == FOLD_MAX   ? (given == OP_MIN ? OP_MIN : OP_MAX)
+               : fold == FOLD_OR  ? (given == OP_AND ? OP_AND : OP_OR)
+               : fold == FOLD_XOR ? OP_XOR
+                                  : OP_ADD;
+    }
+
+    static __device__ int target_type(const struct pass &pass) {
+        return type ? type : pass.task.output.type;
+    }
+
+    static __device__ Word term(const struct pass &pass, Bits bits, unsigned *) {
+        return (Word)word_of_bits(op(pass), target_type(pass), bits);
+    }
+
+    template <bool in_shared>
+    static __device__ void add(const struct slots &slots, unsigned slot, Word word) {
+        if (in_shared)
+            fold_in_shared(fold, (Word *)slots.words + slot, word);
+        else
+            fold_atomic(fold, (Word *)slots.words + slot, word);
+    }
+
+    static __device__ void merge(const struct slots &to, unsigned slot, const struct slots &from,
+                                 unsigned line) {
+        if (Word word = ((Word *)from.words)[line])
+            add<false>(to, slot, word);
+    }
+
+    static __device__ struct finished finish(const struct pass &pass, const struct slots &slots,
+                                             unsigned slot, uint64_t, uint64_t old) {
+        Word word = ((Word *)slots.words)[slot];
+        return {word ? (Bits)word_apply(fold, op(pass), target_type(pass), old, word) : old};
+    }
+};
+
+template <class Word> struct exchange_folder : word_folder<FOLD_MAX, TYPE_NONE, Word> {
+    using Loader = exchange_folder;
+
+    static __device__ Word load(const struct pass &, uint64_t update) { return (Word)update + 1; }
+
+    static __device__ Word term(const struct pass &, Word number, unsigned *) { return number; }
+
+    static __device__ unsigned target_size(const struct pass &pass) {
+        return type_size(pass.task.output.type);
+    }
+
+    static __device__ struct finished finish(const struct pass &pass, const struct slots &slots,
+                                             unsigned slot, uint64_t, uint64_t old) {
+        Word last = ((Word *)slots.words)[slot];
+        return {last ? span_element(&pass.task.input, last - 1) : old};
+    }
+};
+
+/* A relaxed add of f32 or f16, in f32. */
+template <int type, class Bits> struct float_folder : folder_of<Bits> {
+    static const unsigned empty = 0x80000000; /* -0, the only float that changes no other */
+
+    /* A float add in shared memory is a compare-and-swap loop, so crowds are combined first. */
+    static __device__ float term(const struct pass &, Bits bits, unsigned *slot) {
+        float value = float_of(type, bits);
+        for (unsigned left = __ballot_sync(FULL_WARP, *slot != NO_SLOT); left;) {
+            unsigned leader = __ffs(left) - 1;
+            bool joins = *slot == __shfl_sync(FULL_WARP, *slot, leader);
+            unsigned lanes = __ballot_sync(FULL_WARP, joins);
+            if (__popc(lanes) < CROWD)
+                break;
+            float sum = joins ? value : -0.0F;
+            for (int distance = WARP / 2; distance; distance /= 2)
+                sum += __shfl_xor_sync(FULL_WARP, sum, distance);
+            if (threadIdx.x % WARP == leader)
+                value = sum;
+            else if (joins)
+                *slot = NO_SLOT;
+            left &= ~lanes;
+        }
+        return value;
+    }
+
+    template <bool>
+    static __device__ void add(const struct slots &slots, unsigned slot, float value) {
+        atomicAdd((float *)slots.words + slot, value);
+    }
+
+    static __device__ void merge(const struct slots &to, unsigned slot, const struct slots &from,
+                                 unsigned line) {
+        if (((unsigned *)from.words)[line] != empty)
+            add<false>(to, slot, ((float *)from.words)[line]);
+    }
+
+    static __device__ struct finished finish(const struct pass &, const struct slots &slots,
+                                             unsigned slot, uint64_t, uint64_t old) {
+        if (((unsigned *)slots.words)[slot] == empty)
+            return {old};
+        return {float_bits(type, float_of(type, old) + ((float *)slots.words)[slot])};
+    }
+};
+
+template <enum fold fold, class Visit> bool with_word_folder(unsigned size, Visit visit) {
+    return size == 1   ? visit(word_folder<fold, TYPE_NONE, uint8_t>())
+           : size == 2 ? visit(word_folder<fold, TYPE_NONE, uint16_t>())
+           : size == 4 ? visit(word_folder<fold, TYPE_NONE, unsigned>())
+                       : visit(word_folder<fold, TYPE_NONE, wide>());
+}
+
+/* The types that have kernels of their own, where their bits need decoding. */
+#define COMMON_TYPES(X)                                                                            \
+    X(F64, wide) X(F32, unsigned) X(F16, uint16_t) X(BF16, uint16_t) X(I64, wide) X(I32, unsigned)
+
+template <class Visit> bool with_digit_folder(const struct task &task, Visit visit) {
+#define AS_DIGIT_FOLDER(id, Bits)                                                                  \
+    if (task.input.type == TYPE_##id && task.output.type == TYPE_##id)                             \
+        return visit(digit_folder<TYPE_##id, Bits>());
+    COMMON_TYPES(AS_DIGIT_FOLDER)
+    return visit(digit_folder<TYPE_NONE, wide>());
+}
+
+template <class Visit> bool with_max_folder(int type, Visit visit) {
+#define AS_MAX_FOLDER(id, Bits)                                                                    \
+    if (type == TYPE_##id)                                                                         \
+        return visit(word_folder<FOLD_MAX, TYPE_##id, Bits>());
+    COMMON_TYPES(AS_MAX_FOLDER)
+    return with_word_folder<FOLD_MAX>(type_size(type), visit);
+}
+
+/* Returns visit(folder) for the folder that suits the pass. */
+template <class Visit> bool with_folder(const struct pass &pass, Visit visit) {
+    unsigned size = type_size(pass.task.output.type);
+    if (pass.task.recipe.op == OP_EXCHANGE)
+        return pass.form.word_size == 4 ? visit(exchange_folder<unsigned>())
+                                        : visit(exchange_folder<wide>());
+    switch (pass.form.fold) {
+    case FOLD_DIGITS:
+        return with_digit_folder(pass.task, visit);
+    case FOLD_MAX:
+        return with_max_folder(pass.task.output.type, visit);
+    case FOLD_OR:
+        return with_word_folder<FOLD_OR>(size, visit);
+    case FOLD_XOR:
+        return with_word_folder<FOLD_XOR>(size, visit);
+    case FOLD_MODULO:
+        return with_word_folder<FOLD_MODULO>(size, visit);
+    default:
+        return size == 4 ? visit(float_folder<TYPE_F32, unsigned>())
+                         : visit(float_folder<TYPE_F16, uint16_t>());
+    }
+}
+
+/* A thread's share of a tile of updates, loaded before any is used. Slots count from the pass's
+ * first, and are NO_SLOT outside the pass. */
+template <class Folder, class Index, int threads, int count> struct update_batch {
+    using Bits = typename Folder::Bits;
+    Bits bits[count];
+    unsigned slots[count];
+
+    /* From the range's update number `at`. Calls bad(update, index) for an index out of range. */
+    template <class Bad>
+    __device__ update_batch(const struct pass &pass, struct range range, unsigned at, Bad bad) {
+#pragma unroll
+        for (int i = 0; i < count; i += LOADS_AT_ONCE)
+            load(pass, range, at + i * threads, bits + i, slots + i, bad);
+    }
+
+    /* Past the range's end it loads the last update again, since a branch makes each load wait. */
+    template <class Bad>
+    static __device__ void load(const struct pass &pass, struct range range, unsigned at,
+                                Bits *bits, unsigned *slots, Bad bad) {
+        unsigned last = (unsigned)(range.end - range.begin) - 1;
+        Index indices[LOADS_AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < LOADS_AT_ONCE; i++) {
+            indices[i] =
+                __ldcs((Index *)pass.listed.address + range.begin + min(at + i * threads, last));
+            bits[i] = (Bits)pass.task.input.bits;
+        }
+        if (!pass.same_values) {
+#pragma unroll
+            for (int i = 0; i < LOADS_AT_ONCE; i++)
+                bits[i] = Folder::load(pass, range.begin + min(at + i * threads, last));
+        }
+#pragma unroll
+        for (int i = 0; i < LOADS_AT_ONCE; i++) {
+            bool exists = at + i * threads <= last;
+            bool in_range = indices[i] < pass.index_limit;
+            bool wanted = exists & in_range & (indices[i] - pass.first < pass.width);
+            slots[i] = wanted ? (unsigned)(indices[i] - pass.first) : NO_SLOT;
+            if (exists & !in_range & pass.checks_indices)
+                bad(range.begin + at + i * threads, indices[i]);
+        }
+    }
+};
+
+/* New values for every `stride`-th of the first `end` slots from `begin`, where `slots` starts with
+ * the task's slot `first`. They go to the changes, or to the target if the changes have no values.
+ * For whole warps. */
+template <class Folder>
+static __device__ void finish_slots(const struct pass &pass, const struct slots &slots,
+                                    uint64_t first, unsigned begin, unsigned end, unsigned stride) {
+    const int batch = Folder::finish_batch;
+    void *target = pass.task.output.address;
+    unsigned size = Folder::target_size(pass);
+    if (!pass.changes.values && report_has_fault(pass.report))
+        return;
+    struct tallies tallies = {};
+    struct fault_record overflows = {};
+    EACH_TOGETHER (at, begin, end, batch * stride) {
+        uint64_t elements[batch], olds[batch];
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            elements[i] = changes_element(&pass.changes, first + min(at + i * stride, end - 1));
+            olds[i] = element_load(target, size, elements[i] == NO_ELEMENT ? 0 : elements[i]);
+        }
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            unsigned slot = at + i * stride;
+            if (slot >= end || elements[i] == NO_ELEMENT)
+                continue;
+            struct finished result = Folder::finish(pass, slots, slot, elements[i], olds[i]);
+            finished_note(result, elements[i], &tallies, &overflows);
+            if (pass.changes.values)
+                element_store(pass.changes.values, size, first + slot, result.bits);
+            else if (result.bits != olds[i])
+                element_store(target, size, elements[i], result.bits);
+        }
+    }
+    report_fault(pass.report, FAULT_SUM, overflows);
+    report_tallies(pass.report, tallies);
+}
+
+/* Calls run(folder) for each pass of up to `width` slots, until one returns false. */
+template <class Run> void fold_in_passes(struct pass *pass, uint64_t width, Run run) {
+    for (; pass->first < pass->changes.count; pass->first += width) {
+        pass->width = std::min(width, pass->changes.count - pass->first);
+        if (!with_folder(*pass, run))
+            return;
+        pass->checks_indices = false;
+    }
+}
+
+/* Both ways to fold start at pass->first, and move it past the slots that they finish. The first
+ * may stop anywhere, and the second does all that is left. */
+void fold_in_buckets(struct scatter *scatter, struct pass *pass);
+void fold_by_atomics(struct scatter *scatter, struct pass *pass);

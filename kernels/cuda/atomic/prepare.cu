@@ -1,0 +1,146 @@
+/* Brings a large atomic task to the one form that the later steps take: operands in device memory,
+ * a slot listed for each update, and values in value_type. A task that is in that form already
+ * costs nothing here, and has its indices checked by the step that reads them. */
+#include "kernels/cuda/atomic/atomic.cuh"
+
+enum { COPY_CHUNK_BYTES = 32 << 20, SURVEY_BATCH = 8 };
+
+/* A larger operand might not fit the GPU, and is read where it lies. */
+static const uint64_t MOST_COPIED_BYTES = 4ULL << 30;
+
+static void copy_to_device(struct run *run, struct span *span) {
+    uint64_t bytes = span_bytes(span);
+    if (span->memory != MEMORY_HOST || bytes > MOST_COPIED_BYTES)
+        return;
+    char *copy = (char *)run_scratch(run, bytes);
+    for (uint64_t at = 0; at < bytes && run_ok(run); at += COPY_CHUNK_BYTES) {
+        if (at)
+            run_next_chunk(run);
+        run_copy(run, copy + at, (char *)span->address + at,
+                 std::min<uint64_t>(COPY_CHUNK_BYTES, bytes - at));
+    }
+    span->address = copy;
+    span->memory = MEMORY_DEVICE;
+}
+
+/* Each array is NULL where it is not needed. */
+struct staging {
+    wide *slots, *elements, *table;
+    wide table_size;
+    void *values;
+};
+
+static __device__ wide claim_slot(const struct staging &staging, wide element, wide update) {
+    staging.elements[update] = element;
+    if (element == NO_ELEMENT)
+        return NO_ELEMENT;
+    __threadfence();
+    wide slot = claim(staging.table, staging.table_size, staging.elements, element, update);
+    if (slot != update)
+        staging.elements[update] = NO_ELEMENT;
+    return slot;
+}
+
+static __global__ void __launch_bounds__(ATOMIC_THREADS, 4)
+    stage(const __grid_constant__ struct task task, const __grid_constant__ struct binning binning,
+          struct staging staging, struct report *report, struct range updates) {
+    struct checker checker = {};
+    EACH_IN_GRID (number, updates) {
+        struct update update = checker.read(&task, &binning, number);
+        if (staging.values)
+            element_store(staging.values, type_size(value_type(&task)), number, update.value);
+        if (staging.slots)
+            staging.slots[number] =
+                staging.table ? claim_slot(staging, update.element, number) : update.element;
+    }
+    checker.report_to(report);
+}
+
+static struct span device_span(void *address, uint64_t count, int type) {
+    struct span span = {{address}, count, (uint8_t)type, MEMORY_DEVICE};
+    return span;
+}
+
+static struct staging allocate_staging(struct scatter *scatter) {
+    struct run *run = scatter->run;
+    const struct task *task = &scatter->task;
+    struct staging staging = {NULL, (wide *)scatter->changes.elements};
+    if (!atomic_is_dense(task) || binning_rank(task) || task->index.memory == MEMORY_HOST)
+        staging.slots = (wide *)run_scratch(run, scatter->updates * sizeof(wide));
+    if (!atomic_is_dense(task)) {
+        staging.table_size = 2 * scatter->updates;
+        staging.table = (wide *)run_scratch(run, staging.table_size * sizeof(wide));
+        run_memset(run, staging.table, 0, staging.table_size * sizeof(wide));
+    }
+    if (value_type(task) != task->input.type || task->input.memory == MEMORY_HOST)
+        staging.values = run_scratch(run, scatter->updates * type_size(value_type(task)));
+    return staging;
+}
+
+void scatter_prepare(struct scatter *scatter) {
+    struct task *task = &scatter->task;
+    struct binning binning = {};
+    binning_prepare(&binning, task);
+    if (task->recipe.op == OP_CAS)
+        copy_to_device(scatter->run, &task->aux);
+    scatter->unchecked =
+        scatter->changes.count && atomic_is_dense(task) && !binning.rank && values_are_ready(task);
+    if (scatter->unchecked) {
+        scatter->listed = task->index;
+        copy_to_device(scatter->run, &scatter->listed);
+        copy_to_device(scatter->run, &task->input);
+        return;
+    }
+
+    /* Staging reads host memory where it lies, so that its work hides behind the transfer. But it
+     * takes a point's coordinates one by one, which would bring them across several times. */
+    if (binning.rank > 1)
+        copy_to_device(scatter->run, &task->index);
+    scatter->listed = task->index;
+    struct staging staging = allocate_staging(scatter);
+    for_chunks(scatter, scatter->updates, scatter_updates_memory(scatter),
+               [&](unsigned blocks, struct range updates) {
+                   run_launch(scatter->run, stage, blocks, ATOMIC_THREADS, 0, *task, binning,
+                              staging, scatter->report, updates);
+               });
+    if (staging.slots)
+        scatter->listed = device_span(staging.slots, scatter->updates, TYPE_U64);
+    if (staging.values)
+        task->input = device_span(staging.values, scatter->updates, value_type(task));
+}
+
+template <int type>
+static __global__ void __launch_bounds__(ATOMIC_THREADS)
+    survey(const void *values, struct report *report, struct range updates) {
+    struct extremes extremes = {};
+    uint64_t threads = gridDim.x * (uint64_t)blockDim.x;
+    for (uint64_t at = updates.begin + blockIdx.x * blockDim.x + threadIdx.x; at < updates.end;
+         at += SURVEY_BATCH * threads) {
+        uint64_t bits[SURVEY_BATCH];
+#pragma unroll
+        for (int i = 0; i < SURVEY_BATCH; i++) {
+            uint64_t update = at + i * threads;
+            bits[i] = update < updates.end ? element_load(values, type_size(type), update) : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < SURVEY_BATCH; i++)
+            extremes_merge(&extremes, extremes_of(type, bits[i]));
+    }
+    report_extremes(report, extremes);
+}
+
+struct extremes scatter_survey(struct scatter *scatter) {
+    struct span values = scatter->task.input;
+    if (values.memory == MEMORY_SCALAR)
+        return extremes_of(values.type, values.bits);
+    auto kernel = values.type == TYPE_F64   ? survey<TYPE_F64>
+                  : values.type == TYPE_F32 ? survey<TYPE_F32>
+                                            : survey<TYPE_BF16>;
+    for_chunks(scatter, scatter->updates, values.memory,
+               [&](unsigned blocks, struct range updates) {
+                   run_launch(scatter->run, kernel, divide_up(blocks, 4), ATOMIC_THREADS, 0,
+                              values.address, scatter->report, updates);
+               });
+    const struct report *report = scatter_wait(scatter);
+    return report ? report->extremes : extremes{};
+}

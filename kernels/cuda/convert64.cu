@@ -1,6 +1,0 @@
-/* The convert kernels whose carrier has 64 bits, apart so that they compile side by side. */
-#include "kernels/cuda/convert_lanes.cuh"
-
-struct convert_kernel wide_convert_kernel(const struct conversion *plan) {
-    return lane_kernel<uint64_t>(plan);
-}

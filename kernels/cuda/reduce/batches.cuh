@@ -1,0 +1,280 @@
+/* How a thread reads its part of a large reduction: 64 bytes at a time, into registers. */
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/cuda/reduce/tile.cuh"
+#include "kernels/element/reduce/batch.h"
+
+/* Narrow elements stay packed in 32-bit words, where one instruction compares two of them. */
+template <int size> struct batch_words {
+    using word_type = word<size == 8 ? 8 : 4>;
+    static constexpr int count = BATCH_BYTES / sizeof(word_type);
+    static constexpr unsigned length = BATCH_BYTES / size;
+    static constexpr int word_length = sizeof(word_type) / size;
+    static constexpr int pack_length = PACK_BYTES / size;
+    static constexpr word_type ones = ~word_type(0) / word<size>(~0ULL); /* 1 in each element */
+    static constexpr word_type signs = ones << (8 * size - 1);
+
+    word_type words[count];
+};
+
+struct batch_packs {
+    uint4 packs[BATCH_PACKS];
+};
+
+/* Element e of pack p is at index first + p * pack_step + e * element_step on the axis. */
+struct batch_place {
+    uint64_t first;
+    unsigned pack_step, element_step;
+};
+
+/* The least or greatest of a batch's elements, after `change` to each word. Bytes are compared as
+ * the high halves of 16-bit lanes, whose low halves cannot change the order. */
+template <bool is_signed, bool greatest, int size, class Change>
+static __device__ __forceinline__ uint64_t batch_bound(const batch_words<size> &batch,
+                                                       Change change) {
+    using word_type = typename batch_words<size>::word_type;
+    using compared = std::conditional_t<is_signed, std::make_signed_t<word_type>, word_type>;
+    auto pick = [](word_type a, word_type b) -> word_type {
+        if constexpr (size >= 4)
+            return greatest == ((compared)a > (compared)b) ? a : b;
+        else if constexpr (is_signed)
+            return greatest ? __vmaxs2(a, b) : __vmins2(a, b);
+        else
+            return greatest ? __vmaxu2(a, b) : __vminu2(a, b);
+    };
+    word_type bound = 0;
+#pragma unroll
+    for (int k = 0; k < batch.count; k++) {
+        word_type word = change(batch.words[k]);
+        bound = k ? pick(bound, word) : word;
+        if (size == 1)
+            bound = pick(bound, word << 8);
+    }
+    return size >= 4 ? bound : pick(bound, bound << 16) >> (32 - 8 * size);
+}
+
+/* The compiler drops the bounds that a caller does not use. */
+template <int size>
+static __device__ __forceinline__ struct bounds batch_bounds(const batch_words<size> &batch,
+                                                             bool is_float) {
+    using word_type = typename batch_words<size>::word_type;
+    constexpr word_type signs = batch_words<size>::signs;
+    auto as_is = [](word_type word) { return word; };
+    /* Each magnitude less one, under a sign bit that is set unless the magnitude was zero. */
+    auto lowered = [](word_type word) { return (word & ~signs) + ~signs; };
+    unsigned zeros = batch.length;
+#pragma unroll
+    for (word_type word : batch.words) {
+        word_type nonzero = (lowered(word) | (is_float ? 0 : word)) & signs;
+        zeros -= size >= 4 ? nonzero != 0 : __popc(nonzero);
+    }
+    return {batch_bound<false, false>(batch, as_is),
+            batch_bound<false, true>(batch, as_is),
+            batch_bound<true, false>(batch, as_is),
+            batch_bound<true, true>(batch, as_is),
+            (batch_bound<true, false>(batch, lowered) ^ 1ULL << (8 * size - 1)) + 1,
+            zeros};
+}
+
+/* Keeps a batch with holes on the fast way. Returns the number of NaNs. An addition carries into an
+ * element's sign bit if its magnitude is too great for a number or, for the fnuz types, not zero.
+ */
+template <int type, int size>
+static __device__ __forceinline__ unsigned batch_replace_nans(batch_words<size> *batch,
+                                                              uint64_t filler) {
+    using word_type = typename batch_words<size>::word_type;
+    constexpr word_type ones = batch_words<size>::ones, signs = batch_words<size>::signs;
+    bool fnuz = type_traits(type).family == FAMILY_FNUZ;
+    word_type headroom = ~signs - (fnuz ? 0 : (word_type)value_greatest(type) * ones);
+    unsigned nans = 0;
+#pragma unroll
+    for (word_type &word : batch->words) {
+        word_type carried = (word & ~signs) + headroom;
+        word_type marks = ((fnuz ? word & ~carried : carried) & signs) >> (8 * size - 1);
+        word_type mask = marks * (word_type)type_mask(type);
+        word = (word & ~mask) | ((word_type)filler * ones & mask);
+        nans += __popc((uint32_t)marks);
+    }
+    return nans;
+}
+
+/* A sum of f64 asks only for exponents and zeros. High words show those at half the cost, once
+ * their last bit stands for the low word. */
+static __device__ __forceinline__ struct bounds rough_bounds(const batch_words<8> &batch) {
+    batch_words<4> high;
+#pragma unroll
+    for (int k = 0; k < high.count; k++)
+        high.words[k] =
+            (uint32_t)(batch.words[k / 2] >> 32) | min((uint32_t)batch.words[k / 2], 1U);
+    struct bounds bounds = batch_bounds(high, true);
+    return {0, bounds.unsigned_max << 32, 0, bounds.signed_max << 32, bounds.least_magnitude << 32,
+            0};
+}
+
+/* Calls visit(bits, index) for each element. To keep the code small the loop is rolled, so the
+ * words move down past it: registers cannot be indexed. */
+template <int size, class Visit>
+static __device__ __forceinline__ void batch_for_each(batch_words<size> batch,
+                                                      struct batch_place place, Visit visit) {
+    constexpr int step = size >= 4 ? batch.count / BATCH_PACKS : 1; /* in words */
+#pragma unroll 1
+    for (unsigned first = 0; first < batch.length; first += step * batch.word_length) {
+        uint64_t index = place.first + (first / batch.pack_length * place.pack_step +
+                                        first % batch.pack_length * place.element_step);
+#pragma unroll
+        for (int k = 0; k < step * batch.word_length; k++)
+            visit((word<size>)(batch.words[k / batch.word_length] >>
+                               k % batch.word_length * 8 * size),
+                  index + k * place.element_step);
+#pragma unroll
+        for (int k = step; k < batch.count; k++)
+            batch.words[k - step] = batch.words[k];
+    }
+}
+
+/* Loads packs that are `step` packs apart, and pads those that are `left` elements on or more.
+ * Streaming loads are a little slower, but leave spilled registers in the cache. */
+template <int size, bool streaming>
+static __device__ __forceinline__ batch_words<size> load_packs(const void *first, unsigned step,
+                                                               unsigned left, word<size> padding) {
+    using word_type = typename batch_words<size>::word_type;
+    pack<word_type> filler;
+#pragma unroll
+    for (word_type &lane : filler.lane)
+        lane = padding * batch_words<size>::ones;
+    auto load = [](const uint4 *address) { return streaming ? __ldcs(address) : *address; };
+    batch_packs batch;
+#pragma unroll
+    for (unsigned k = 0; k < BATCH_PACKS; k++)
+        batch.packs[k] = k * step * batch_words<size>::pack_length < left
+                             ? load((const uint4 *)first + k * step)
+                             : bits_as<uint4>(filler);
+    return bits_as<batch_words<size>>(batch);
+}
+
+/* Loads from rows that are `step` rows apart, and pads those that are `left` rows on or more. */
+template <int size>
+static __device__ __forceinline__ batch_words<size> load_apart(const word<size> *first,
+                                                               unsigned step, uint64_t inner,
+                                                               unsigned left, word<size> padding) {
+    batch_words<size> batch = {};
+    unsigned count = left < batch.length * step ? (left + step - 1) / step : batch.length;
+#pragma unroll
+    for (unsigned k = 0; k < batch.length; k++, first += step * inner) {
+        typename batch_words<size>::word_type element = k < count ? *first : padding;
+        batch.words[k / batch.word_length] += element << k % batch.word_length * 8 * size;
+    }
+    return batch;
+}
+
+enum padding {
+    PAD_NOTHING, /* for one row only: what does not fill a span is loose */
+    PAD_FOR_SUMS,
+    PAD_WITH_FIRST, /* the axis's first element, at an index where it can win no tie */
+};
+
+/* The part of an axis that one segment's spans cover, and the elements outside all spans, which the
+ * first segment takes. A segment is a few MiB at most. */
+struct stretch {
+    uint64_t begin;
+    unsigned length, head, loose;
+};
+
+/* Spans cover whole granules, from the first element on that is aligned. */
+template <int size>
+static __device__ __forceinline__ struct stretch
+stretch_of(const word<size> *axis, uint64_t length, unsigned alignment, unsigned granule,
+           uint64_t segment_length, unsigned segment) {
+    unsigned head =
+        (unsigned)min((uint64_t)((0 - (uintptr_t)axis) & (alignment - 1)) / size, length);
+    unsigned tail = (unsigned)(length - head) & (granule - 1);
+    uint64_t begin = min(head + segment * segment_length, length - tail);
+    return {begin, (unsigned)min(segment_length, length - tail - begin), head,
+            segment ? 0 : head + tail};
+}
+
+/* Calls visit_batch(batch, place) and visit_element(bits, index) for a seat's part of the input. */
+template <int type, enum padding pad, class VisitBatch, class VisitElement>
+static __device__ __forceinline__ void
+walk_batches(const struct task *task, const struct tiling *tiling, struct seat seat,
+             VisitBatch visit_batch, VisitElement visit_element) {
+    constexpr int size = size_of_type<type>;
+    constexpr unsigned pack_length = batch_words<size>::pack_length;
+    const struct recipe *recipe = &task->recipe;
+    const word<size> *axis =
+        (const word<size> *)task->input.address + reduce_first_element(recipe, seat.output);
+    uint64_t inner = pad == PAD_NOTHING ? 1 : recipe->inner;
+    unsigned phases = pad == PAD_NOTHING ? (unsigned)WARP : tiling->phases;
+    unsigned span = phases * batch_words<size>::length;
+    unsigned load_length = inner == 1 ? pack_length : 1;
+    unsigned alignment = inner > 1 ? 1 : tiling->segments > 1 ? CACHE_LINE_BYTES : PACK_BYTES;
+    struct stretch stretch =
+        stretch_of<size>(axis, recipe->length, alignment, pad == PAD_NOTHING ? span : load_length,
+                         tiling->segment_spans * span, seat.segment);
+#pragma unroll 1
+    for (unsigned k = seat.share * phases + seat.phase; k < stretch.loose;
+         k += tiling->shares * phases) {
+        uint64_t index = k < stretch.head ? k : recipe->length - (stretch.loose - k);
+        visit_element(axis[index], index);
+    }
+
+    word<size> padding = filler_for_sums(type);
+    if (pad == PAD_WITH_FIRST && stretch.length)
+        padding = *axis;
+    const word<size> *first = axis + stretch.begin * inner;
+    for (unsigned at = seat.share * span + seat.phase * load_length; at < stretch.length;
+         at += tiling->shares * span) {
+        unsigned left = pad == PAD_NOTHING ? span : stretch.length - at;
+        visit_batch(inner == 1
+                        ? load_packs<size, pad != PAD_FOR_SUMS>(first + at, phases, left, padding)
+                        : load_apart<size>(first + at * inner, phases, inner, left, padding),
+                    {stretch.begin + at, phases * pack_length, inner == 1 ? 1 : phases});
+    }
+}
+
+template <int type, bool with_squares>
+static __device__ __forceinline__ void gather_totals(const struct task *task,
+                                                     const struct tiling *tiling, struct seat seat,
+                                                     struct limbs column, struct census *census) {
+    constexpr int size = size_of_type<type>;
+    struct totals totals = totals_at(column.first, column.stride, true, type, with_squares);
+    auto add_element = [&](uint64_t bits, uint64_t)
+                           INLINED { totals_add_value(totals, census, type, bits); };
+    auto add_batch = [&](batch_words<size> words, struct batch_place place) INLINED {
+        auto find_bounds = [&]() INLINED {
+            if constexpr (type == TYPE_F64 && !with_squares)
+                return rough_bounds(words);
+            else
+                return batch_bounds(words, type_is_float(type));
+        };
+        struct bounds bounds = find_bounds();
+        if (!with_squares && bounds_hold_nan(bounds, type)) {
+            census->nans += batch_replace_nans<type>(&words, filler_for_sums(type));
+            bounds = find_bounds();
+        }
+        word<size> values[words.length];
+        memcpy(values, &words, sizeof values);
+        constexpr int count_bits = size == 1 ? 6 : size == 2 ? 5 : size == 4 ? 4 : 3;
+        struct value_batch batch = {values, words.length, count_bits, bounds};
+        if (!totals_add_batch(totals, census, batch, type))
+            batch_for_each(words, place, add_element);
+    };
+    walk_batches<type, with_squares ? PAD_NOTHING : PAD_FOR_SUMS>(task, tiling, seat, add_batch,
+                                                                  add_element);
+}
+
+template <bool with_squares>
+static __global__ void __launch_bounds__(TILE_THREADS, 4)
+    totals_kernel(const __grid_constant__ struct reduce_launch launch) {
+    const struct task *task = &launch.task;
+    tile_totals(task, task->input.type, with_squares, &launch.tiling, &launch.partials,
+                launch.first_block + blockIdx.x, dynamic_shared(),
+                [&](struct seat seat, struct totals totals, struct census *census) INLINED {
+                    with_constant_type(task->input.type, [&](auto type) INLINED {
+                        gather_totals<type, with_squares>(task, &launch.tiling, seat, totals.sum,
+                                                          census);
+                    });
+                });
+}

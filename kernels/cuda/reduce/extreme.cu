@@ -1,0 +1,82 @@
+/* The kernel for min, max, absmax, argmin and argmax. A thread ranks whole batches by their bounds,
+ * keeps its best one, and looks inside that one alone. */
+#include "kernels/cuda/reduce/batches.cuh"
+
+/* A thread's best batch and its place wait in shared memory, as there are no registers to spare. */
+template <int size>
+static __device__ __forceinline__ void stash_batch(uint4 *stash, batch_words<size> batch,
+                                                   struct batch_place place) {
+    stash[BATCH_PACKS * TILE_THREADS] = bits_as<uint4>(place);
+#pragma unroll
+    for (int k = 0; k < BATCH_PACKS; k++)
+        stash[k * TILE_THREADS] = bits_as<batch_packs>(batch).packs[k];
+}
+
+template <int size>
+static __device__ __forceinline__ batch_words<size> stashed_batch(const uint4 *stash) {
+    batch_packs batch;
+#pragma unroll
+    for (int k = 0; k < BATCH_PACKS; k++)
+        batch.packs[k] = stash[k * TILE_THREADS];
+    return bits_as<batch_words<size>>(batch);
+}
+
+template <int type>
+static __device__ __forceinline__ struct extreme gather_extreme(const struct task *task,
+                                                                const struct tiling *tiling,
+                                                                struct seat seat, uint4 *stash) {
+    constexpr int size = size_of_type<type>;
+    int op = task->recipe.op;
+    bool skip_nan = task->recipe.flags & FLAG_SKIP_NAN;
+    struct extreme extreme = extreme_none();
+    auto add_element = [&](uint64_t bits, uint64_t index) INLINED {
+        extreme_add_value(&extreme, type, op, skip_nan, bits, index);
+    };
+
+    bool stashed = false;
+    using rank_type = typename batch_words<size>::word_type;
+    rank_type best_rank = 0;
+    auto add_batch = [&](batch_words<size> words, struct batch_place place) INLINED {
+        struct bounds bounds = batch_bounds(words, type_is_float(type));
+        if (skip_nan && bounds_hold_nan(bounds, type)) {
+            batch_words<size> rest = words;
+            if (batch_replace_nans<type>(&rest, filler_for_extreme(type, op)) == rest.length)
+                return;
+            bounds = batch_bounds(rest, true);
+        }
+        rank_type rank =
+            bounds_hold_nan(bounds, type) ? RANK_OF_NAN : bounds_highest_rank(bounds, type, op);
+        if (rank > best_rank || !stashed) {
+            stash_batch(stash, words, place);
+            stashed = true;
+            best_rank = rank;
+        }
+    };
+    walk_batches<type, PAD_WITH_FIRST>(task, tiling, seat, add_batch, add_element);
+
+    if (!stashed)
+        return extreme;
+    auto best_place = bits_as<struct batch_place>(stash[BATCH_PACKS * TILE_THREADS]);
+    if (op_seeks_index(op) || best_rank == (rank_type)RANK_OF_NAN)
+        batch_for_each(stashed_batch<size>(stash), best_place, add_element);
+    else
+        extreme_merge(&extreme, {best_rank, best_place.first});
+    return extreme;
+}
+
+static __global__ void __launch_bounds__(TILE_THREADS, 4)
+    extremes_kernel(const __grid_constant__ struct reduce_launch launch) {
+    __shared__ uint4 stashes[(BATCH_PACKS + 1) * TILE_THREADS];
+    const struct task *task = &launch.task;
+    tile_extreme(task, task->input.type, &launch.tiling, &launch.partials,
+                 launch.first_block + blockIdx.x, dynamic_shared(), [&](struct seat seat) INLINED {
+                     struct extreme extreme = extreme_none();
+                     with_constant_type(task->input.type, [&](auto type) INLINED {
+                         extreme = gather_extreme<type>(task, &launch.tiling, seat,
+                                                        stashes + threadIdx.x);
+                     });
+                     return extreme;
+                 });
+}
+
+reduce_kernel *extreme_kernel(void) { return extremes_kernel; }

@@ -1,0 +1,133 @@
+/* A small reduction in one block of a fused launch. A whole sum or mean, the commonest job, is
+ * tried as a short sum straight from memory. All else goes element by element. */
+#pragma once
+
+#include "kernels/cuda/constant_type.cuh"
+#include "kernels/cuda/fused.cuh"
+#include "kernels/cuda/reduce/elements.cuh"
+#include "kernels/cuda/stage.cuh"
+
+enum {
+    FUSED_REDUCE_ELEMENTS = 16 << 10,
+
+    FUSED_REDUCE_SHORT_LENGTH = 32,
+};
+
+static_assert(FUSED_REDUCE_ELEMENTS / FUSED_THREADS * WARP < 1 << NOTE_BITS, "notes must not wrap");
+static_assert((int)FUSED_THREADS == (int)TILE_THREADS, "a fused task is one tile after another");
+
+struct reduce_workspace {
+    uint4 staged[STAGE_ROOM / PACK_BYTES];
+    struct task task; /* with its input staged */
+    struct tiling tiling;
+    struct reduce_report report;
+    struct short_sum warp_sums[FUSED_THREADS / WARP];
+    uint64_t tile[(27 << 10) / sizeof(uint64_t)];
+};
+
+static_assert(sizeof(struct reduce_workspace) <= FUSED_SHARED_BYTES, "the workspace must fit");
+
+/* Host memory is too far away to read an element at a time, so it must fit the stage. */
+static bool reduce_fusable(const struct task *task) {
+    bool small =
+        span_bytes(&task->input) <= STAGE_BYTES ||
+        (task->input.memory == MEMORY_DEVICE && task->input.count <= FUSED_REDUCE_ELEMENTS);
+    return small && task->output.count <= FUSED_REDUCE_ELEMENTS;
+}
+
+/* This thread's part of a whole array. */
+template <int type>
+static __device__ __forceinline__ struct short_sum short_sum_of_packs(const struct span *input) {
+    using element = word<size_of_type<type>>;
+    const element *values = (const element *)input->address;
+    struct split split = split_array(values, input->count, sizeof(element));
+    struct short_sum sum = short_sum_empty();
+    if (threadIdx.x < split.head + split.tail)
+        short_sum_add_value(&sum, type,
+                            values[split_loose_index(split, input->count, threadIdx.x)]);
+#pragma unroll 1
+    for (unsigned k = threadIdx.x; k < (unsigned)split.packs; k += FUSED_THREADS) {
+        pack<element> loaded = pack_load<element>(values + split.head, k);
+#pragma unroll
+        for (element bits : loaded.lane)
+            short_sum_add_value(&sum, type, bits);
+    }
+    return sum;
+}
+
+/* Leaves the sum of the first `lanes` lanes in the first. */
+template <unsigned lanes>
+static __device__ __forceinline__ void merge_lanes(struct short_sum *sum) {
+#pragma unroll
+    for (unsigned distance = lanes / 2; distance; distance /= 2)
+        short_sum_merge(sum, {__shfl_down_sync(FULL_WARP, sum->high, distance),
+                              __shfl_down_sync(FULL_WARP, sum->low, distance), false});
+    sum->lost = __any_sync(FULL_WARP, sum->lost);
+}
+
+/* Returns whether the result is written, and nothing befell it. */
+static __device__ __forceinline__ bool try_short_sum(const struct task *task,
+                                                     struct reduce_workspace *workspace) {
+    constexpr unsigned warps = FUSED_THREADS / WARP;
+    struct short_sum sum = short_sum_empty();
+    with_constant_type(task->input.type,
+                       [&](auto type) INLINED { sum = short_sum_of_packs<type>(&task->input); });
+    merge_lanes<WARP>(&sum);
+    if (threadIdx.x % WARP == 0)
+        workspace->warp_sums[threadIdx.x / WARP] = sum;
+    __syncthreads();
+    bool done = false;
+    if (threadIdx.x < WARP) {
+        sum = workspace->warp_sums[threadIdx.x % warps];
+        merge_lanes<warps>(&sum);
+        struct verdict verdict;
+        done = !threadIdx.x && short_sum_finish(task, 0, sum, &verdict) && !verdict.incident;
+    }
+    return __syncthreads_or(done);
+}
+
+static __device__ __noinline__ void reduce_by_elements(const struct task *original,
+                                                       struct outcome *outcome,
+                                                       struct reduce_workspace *workspace) {
+    const struct recipe *recipe = &original->recipe;
+    uint64_t outputs = recipe->outer * recipe->inner;
+    char *input = (char *)original->input.address;
+    if (span_bytes(&original->input) <= STAGE_BYTES) {
+        input = stage_for(workspace->staged, input);
+        block_copy(input, (const char *)original->input.address,
+                   (unsigned)span_bytes(&original->input));
+    }
+    if (threadIdx.x == FUSED_THREADS - 1) {
+        workspace->task = *original;
+        workspace->task.input.address = input;
+        workspace->report = {};
+        workspace->tiling =
+            tiling_for(original, FUSED_THREADS / (unsigned)outputs, 1, sizeof workspace->tile);
+    }
+    __syncthreads();
+
+    const struct task *task = &workspace->task;
+    struct partials partials = {&workspace->report};
+    if (recipe->length <= FUSED_REDUCE_SHORT_LENGTH && reduce_can_be_short(recipe)) {
+        reduce_short_axes(task, &partials, 0, outputs);
+        __syncthreads();
+    } else {
+        for (unsigned tile = 0; tile < workspace->tiling.tiles; tile++) {
+            tile_of_elements(task, recipe->flags & FLAG_FROM_STATES, &workspace->tiling, &partials,
+                             tile, workspace->tile);
+            __syncthreads();
+        }
+    }
+    if (!threadIdx.x)
+        report_to_outcome(&workspace->report, outcome);
+}
+
+static __device__ void reduce_fused(const struct task *task, struct outcome *outcome,
+                                    void *shared) {
+    const struct recipe *recipe = &task->recipe;
+    struct reduce_workspace *workspace = (struct reduce_workspace *)shared;
+    bool whole_sum =
+        task->output.count == 1 && !op_seeks_extreme(recipe->op) && reduce_can_be_short(recipe);
+    if (task->output.count && !(whole_sum && try_short_sum(task, workspace)))
+        reduce_by_elements(task, outcome, workspace);
+}

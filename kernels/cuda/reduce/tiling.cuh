@@ -1,0 +1,105 @@
+/* How a reduction's [outer, length, inner] is dealt out to threads.
+ *
+ * A tile is some neighbouring outputs, and a block takes one segment of a tile's axis. Lanes of a
+ * warp that work on one output are its phases, and warps that do are its shares. A span is what the
+ * phases load at once: a batch each, interleaved so that the loads coalesce. Threads that differ
+ * only in their share have the same column of limbs in shared memory. */
+#pragma once
+
+#include "kernels/cuda/pack.cuh"
+#include "kernels/element/reduce/result.h"
+
+enum {
+    TILE_THREADS = 256,
+    CACHE_LINE_BYTES = 128,
+    BATCH_PACKS = 4,
+    BATCH_BYTES = BATCH_PACKS * PACK_BYTES,
+};
+
+struct tiling {
+    uint64_t outputs, tiles;
+    uint64_t segment_spans;
+    unsigned segments;
+    unsigned phases, shares; /* shares is a power of two */
+    unsigned batch_length;   /* in elements */
+};
+
+PORTABLE unsigned tiling_columns(const struct tiling *tiling) {
+    return TILE_THREADS / tiling->shares;
+}
+
+PORTABLE unsigned tile_outputs(const struct tiling *tiling) {
+    return tiling_columns(tiling) / WARP * (WARP / tiling->phases);
+}
+
+PORTABLE unsigned column_limbs(const struct task *task) {
+    if (op_seeks_extreme(task->recipe.op))
+        return 0;
+    bool with_squares = op_needs_squares(task->recipe.op);
+    return totals_limbs(totals_at(NULL, 0, false, reduce_limbs_type(task), with_squares)).count;
+}
+
+/* Shared memory holds what the later shares hand to the first, and then the columns. */
+PORTABLE unsigned handover_bytes(const struct tiling *tiling) {
+    return (tiling->shares - 1) * tile_outputs(tiling) * sizeof(struct census);
+}
+
+PORTABLE unsigned tile_shared_bytes(const struct tiling *tiling, unsigned limbs) {
+    return handover_bytes(tiling) + tiling_columns(tiling) * limbs * sizeof(int32_t);
+}
+
+/* Gives each output about `threads` threads, or more where the tile would have idle ones or too
+ * much shared memory, in one segment. */
+PORTABLE struct tiling tiling_for(const struct task *task, uint64_t threads, unsigned batch_length,
+                                  unsigned most_shared_bytes) {
+    const struct recipe *recipe = &task->recipe;
+    struct tiling tiling = {recipe->outer * recipe->inner, 0, 0, 1, 1, 1, batch_length};
+    unsigned side_by_side = recipe->inner < WARP ? (unsigned)recipe->inner : (unsigned)WARP;
+    while (tiling.phases < WARP &&
+           (tiling.phases < threads || tiling.phases * tiling.outputs < WARP))
+        tiling.phases *= 2;
+    if (tiling.phases > WARP / side_by_side)
+        tiling.phases = WARP / side_by_side;
+    unsigned limbs = column_limbs(task);
+    while (tiling.shares < TILE_THREADS / WARP &&
+           (tiling.shares * tiling.phases < threads ||
+            tile_outputs(&tiling) / 2 >= tiling.outputs ||
+            tile_shared_bytes(&tiling, limbs) > most_shared_bytes))
+        tiling.shares *= 2;
+    tiling.tiles = divide_up(tiling.outputs, tile_outputs(&tiling));
+    tiling.segment_spans = divide_up(recipe->length, tiling.phases * batch_length);
+    return tiling;
+}
+
+/* A thread's place in its block's work. */
+struct seat {
+    uint64_t tile, output;
+    unsigned segment, share, phase, column;
+    unsigned slot;       /* of its output, in the tile */
+    unsigned phase_step; /* in lanes */
+    bool taken;          /* if not, it has no output */
+};
+
+static __device__ __forceinline__ struct seat seat_of(const struct task *task,
+                                                      const struct tiling *tiling, uint64_t block) {
+    unsigned lane = threadIdx.x % WARP;
+    unsigned warp_outputs = WARP / tiling->phases;
+    bool rows = task->recipe.inner == 1;
+    unsigned in_warp = rows ? lane / tiling->phases : lane % warp_outputs;
+    struct seat seat;
+    seat.segment = tiling->segments > 1 ? (unsigned)(block / tiling->tiles) : 0;
+    seat.tile = block - seat.segment * tiling->tiles;
+    seat.share = threadIdx.x * tiling->shares / TILE_THREADS;
+    seat.column = threadIdx.x & (tiling_columns(tiling) - 1);
+    seat.phase = rows ? lane % tiling->phases : lane / warp_outputs;
+    seat.phase_step = rows ? 1 : warp_outputs;
+    seat.slot = seat.column / WARP * warp_outputs + in_warp;
+    seat.output = seat.tile * tile_outputs(tiling) + seat.slot;
+    seat.taken = seat.phase < tiling->phases && seat.output < tiling->outputs;
+    return seat;
+}
+
+/* The one thread of an output that ends up with all that its block gathered. */
+static __device__ __forceinline__ bool seat_leads(struct seat seat) {
+    return seat.taken && !seat.share && !seat.phase;
+}

@@ -1,0 +1,217 @@
+/* The fast way through most data. A few integer minima and maxima over a batch of elements give its
+ * extremes, and show whether plain f64 arithmetic can sum it without rounding. If so the batch
+ * reaches the limbs as a few numbers; if not, the caller adds its elements one by one. */
+#pragma once
+
+#include <math.h>
+
+#include "kernels/element/reduce/extreme.h"
+#include "kernels/element/reduce/totals.h"
+
+/* A loop whose sums are exact, so that they may be taken in any order. */
+#define AS_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#if defined(__CUDA_ARCH__)
+#define EXACT_SUMS(...) AS_PRAGMA(unroll)
+#elif defined(_OPENMP)
+#define EXACT_SUMS(...) AS_PRAGMA(omp simd reduction(+ : __VA_ARGS__))
+#else
+#define EXACT_SUMS(...)
+#endif
+
+/* Each backend finds these with its own vector instructions, from the bits alone. */
+struct bounds {
+    uint64_t unsigned_min, unsigned_max, signed_min, signed_max;
+    uint64_t least_magnitude; /* of a float, other than zero; anything if all are zero */
+    unsigned zeros;
+};
+
+struct value_batch {
+    const void *values;
+    unsigned count; /* at least 1, and at most 2^count_bits */
+    int count_bits; /* 2 to 12 */
+    struct bounds bounds;
+};
+
+/* Of a float. */
+PORTABLE uint64_t bounds_greatest_magnitude(struct bounds bounds, int type) {
+    return higher_of_type(type, value_magnitude(type, bounds.signed_max),
+                          value_magnitude(type, bounds.unsigned_max));
+}
+
+PORTABLE bool bounds_hold_nan(struct bounds bounds, int type) {
+    bool fnuz = type_traits(type).family == FAMILY_FNUZ;
+    return value_is_nan(type, fnuz ? bounds.signed_min : bounds_greatest_magnitude(bounds, type));
+}
+
+/* What can stand in for a missing value: it changes no sum, not even one of -0. */
+PORTABLE uint64_t filler_for_sums(int type) {
+    bool has_negative_zero = type_is_float(type) && type_traits(type).family != FAMILY_FNUZ;
+    return has_negative_zero ? type_sign_bit(type) : 0;
+}
+
+/* The float that `op` ranks lowest. */
+PORTABLE uint64_t filler_for_extreme(int type, int op) {
+    uint64_t greatest = value_greatest(type);
+    return op == OP_ABSMAX ? 0 : op_seeks_least(op) ? greatest : greatest | type_sign_bit(type);
+}
+
+/* For a batch without NaN. */
+PORTABLE uint64_t bounds_highest_rank(struct bounds bounds, int type, int op) {
+    if (type_is_signed_integer(type))
+        return higher_of_type(type, value_rank(type, op, bounds.signed_min),
+                              value_rank(type, op, bounds.signed_max));
+    uint64_t rank = higher_of_type(type, value_rank(type, op, bounds.unsigned_min),
+                                   value_rank(type, op, bounds.unsigned_max));
+    return type_is_float(type) ? higher_of_type(type, rank, value_rank(type, op, bounds.signed_max))
+                               : rank;
+}
+
+/* A batch's terms below 2^ceiling sum exactly in an f64 if they are multiples of 2^coarse_grid. */
+PORTABLE int coarse_grid(struct value_batch batch, int ceiling) {
+    return ceiling + batch.count_bits - 53;
+}
+
+/* The same for what is left of terms that have been rounded to the coarse grid. */
+PORTABLE int fine_grid(struct value_batch batch, int ceiling) {
+    return coarse_grid(batch, coarse_grid(batch, ceiling) - 1);
+}
+
+/* Adding this and taking it away again rounds a term to the coarse grid. */
+PORTABLE double batch_anchor(struct value_batch batch, int ceiling) {
+    uint64_t power = f64_to_bits(f64_power_of_two(coarse_grid(batch, ceiling) + 52));
+    return f64_from_bits(power | 1ULL << 51);
+}
+
+#define ADD_IN_TWO(sum, term, anchor)                                                              \
+    do {                                                                                           \
+        double on_grid = ((term) + (anchor)) - (anchor);                                           \
+        (sum) += on_grid;                                                                          \
+        sum##_rest += (term)-on_grid;                                                              \
+    } while (0)
+
+PORTABLE void limbs_add_on_grid(struct limbs limbs, double sum, int grid) {
+    limbs_add(limbs, (int64_t)(sum * f64_power_of_two(-grid)), 64, grid);
+}
+
+PORTABLE void limbs_add_in_two(struct limbs limbs, double sum, double rest,
+                               struct value_batch batch, int ceiling) {
+    limbs_add_on_grid(limbs, sum, coarse_grid(batch, ceiling));
+    limbs_add_on_grid(limbs, rest, fine_grid(batch, ceiling));
+}
+
+/* Only an f64 needs two sums for itself, and has a square that is rounded. The sums are separate
+ * variables because no others can be vectorised. */
+PORTABLE void batch_sum_floats(struct totals totals, struct value_batch batch, int type,
+                               int ceiling) {
+    bool with_squares = totals.squares.count;
+    int error_ceiling = 2 * ceiling - 53;
+    double value_anchor = batch_anchor(batch, ceiling);
+    double square_anchor = batch_anchor(batch, 2 * ceiling);
+    double error_anchor = batch_anchor(batch, error_ceiling);
+    double values = 0, values_rest = 0, squares = 0, squares_rest = 0, errors = 0, errors_rest = 0;
+    EXACT_SUMS(values, values_rest, squares, squares_rest, errors, errors_rest)
+    for (unsigned k = 0; k < batch.count; k++) {
+        double value = value_as_double(type, element_load(batch.values, type_size(type), k));
+        double square = value * value;
+        if (type == TYPE_F64)
+            ADD_IN_TWO(values, value, value_anchor);
+        else
+            values += value;
+        if (with_squares)
+            ADD_IN_TWO(squares, square, square_anchor);
+        if (with_squares && type == TYPE_F64)
+            ADD_IN_TWO(errors, fma(value, value, -square), error_anchor);
+    }
+    if (type == TYPE_F64)
+        limbs_add_in_two(totals.sum, values, values_rest, batch, ceiling);
+    else
+        limbs_add_on_grid(totals.sum, values, coarse_grid(batch, ceiling));
+    if (with_squares)
+        limbs_add_in_two(totals.squares, squares, squares_rest, batch, 2 * ceiling);
+    if (with_squares && type == TYPE_F64)
+        limbs_add_in_two(totals.squares, errors, errors_rest, batch, error_ceiling);
+}
+
+/* Whether those sums are exact for multiples of 2^finest that are below 2^ceiling. Near the ends of
+ * f64's range, its anchors and grids would not be f64 themselves. */
+PORTABLE bool batch_sums_exactly(struct value_batch batch, int type, bool with_squares, int finest,
+                                 int ceiling) {
+    if (type != TYPE_F64) /* then the squares fit their two sums */
+        return finest >= coarse_grid(batch, ceiling);
+    if (with_squares)
+        return 2 * finest + 52 >= fine_grid(batch, 2 * ceiling) && ceiling > -420 && ceiling < 500;
+    return finest >= fine_grid(batch, ceiling) && ceiling > -910 && ceiling < 1010;
+}
+
+PORTABLE bool batch_add_floats(struct totals totals, struct value_batch batch, int type) {
+    struct bounds bounds = batch.bounds;
+    if (bounds_greatest_magnitude(bounds, type) > type_max_bits(type) ||
+        bounds_hold_nan(bounds, type))
+        return false;
+    int finest = value_exponent(type, 0);
+    int ceiling = value_ceiling(type, type_max_bits(type));
+    if (!batch_sums_exactly(batch, type, totals.squares.count, finest, ceiling)) {
+        if (!bounds_greatest_magnitude(bounds, type))
+            return true;
+        finest = value_exponent(type, bounds.least_magnitude);
+        ceiling = value_ceiling(type, bounds_greatest_magnitude(bounds, type));
+        if (!batch_sums_exactly(batch, type, totals.squares.count, finest, ceiling))
+            return false;
+    }
+    batch_sum_floats(totals, batch, type, ceiling);
+    return true;
+}
+
+/* Sums the values, or their squares if those fit 64 bits, in the narrowest integers that will do.
+ */
+PORTABLE void batch_sum_integers(struct limbs limbs, struct value_batch batch, int type,
+                                 bool squared) {
+    unsigned term_bytes = squared ? 2 * type_size(type) : type_size(type);
+    int32_t narrow = 0;
+    int64_t low = 0;
+    int64_t high = 0;
+    EXACT_SUMS(narrow, low, high)
+    for (unsigned k = 0; k < batch.count; k++) {
+        uint64_t term =
+            (uint64_t)value_as_integer(type, element_load(batch.values, type_size(type), k));
+        term = squared ? term * term : term;
+        if (term_bytes <= 2) {
+            narrow += (int32_t)term;
+        } else if (term_bytes == 4) {
+            low += (int64_t)term;
+        } else {
+            low += (uint32_t)term;
+            high += value_high_half(type, term);
+        }
+    }
+    limbs_add(limbs, low + narrow, term_bytes <= 2 ? 32 : 64, 0);
+    limbs_add(limbs, high, 64, 32);
+}
+
+/* Returns false, with nothing changed, if the batch must be added value by value. */
+PORTABLE bool totals_add_batch(struct totals totals, struct census *census,
+                               struct value_batch batch, int type) {
+    struct bounds bounds = batch.bounds;
+    if (type_is_float(type)) {
+        if (!batch_add_floats(totals, batch, type))
+            return false;
+    } else {
+        if (totals.squares.count && type_size(type) == 8 &&
+            bounds_highest_rank(bounds, type, OP_ABSMAX) >> 31)
+            return false;
+        batch_sum_integers(totals.sum, batch, type, false);
+        if (totals.squares.count)
+            batch_sum_integers(totals.squares, batch, type, true);
+    }
+    /* As a signed integer, -0 is below all else. */
+    if (!type_is_float(type) || bounds.signed_max != type_sign_bit(type))
+        census->sightings |= SAW_FINITE;
+    if (totals.squares.count) {
+        census->zeros += bounds.zeros;
+        census->min_rank =
+            higher_of_type(type, census->min_rank, bounds_highest_rank(bounds, type, OP_MIN));
+        census->max_rank =
+            higher_of_type(type, census->max_rank, bounds_highest_rank(bounds, type, OP_MAX));
+    }
+    return true;
+}

@@ -1,0 +1,182 @@
+/* Reductions of a few values, where setting up limbs would cost more than the additions. Two f64
+ * hold almost any short sum exactly, and tell when they do not. */
+#pragma once
+
+#include "kernels/element/reduce/result.h"
+
+/* The sum is high + low, unless it is lost. */
+struct short_sum {
+    double high, low;
+    bool lost;
+};
+
+/* It starts from -0, which only other -0 leave as it is. */
+PORTABLE struct short_sum short_sum_empty(void) {
+    struct short_sum sum = {-0.0, 0, false};
+    return sum;
+}
+
+PORTABLE void short_sum_add(struct short_sum *sum, double value) {
+    sum->lost |= add_with_error(&sum->low, add_with_error(&sum->high, value)) != 0;
+}
+
+PORTABLE void short_sum_merge(struct short_sum *into, struct short_sum other) {
+    into->lost |= other.lost | (add_with_error(&into->low, other.low) != 0);
+    short_sum_add(into, other.high);
+}
+
+/* For at most 2^13 values, which one f64 can sum exactly if they are narrow. */
+PORTABLE void short_sum_add_value(struct short_sum *sum, int type, uint64_t bits) {
+    if (type_is_float(type)) {
+        sum->lost |= !value_is_finite(type, bits);
+        if (type == TYPE_F64 || type == TYPE_F32 || type == TYPE_BF16)
+            short_sum_add(sum, value_as_double(type, bits));
+        else
+            sum->high += value_as_double(type, bits);
+    } else if (type_size(type) < 8) {
+        sum->high += (double)value_as_integer(type, bits);
+    } else {
+        short_sum_add(sum, (uint32_t)bits);
+        short_sum_add(sum, (double)value_high_half(type, bits) * 0x1p32);
+    }
+}
+
+enum { SHORT_SUM_WIDEST_GAP = 74 };
+
+/* For a high part that is the sum rounded to nearest, and whose last bit is `gap` above the low
+ * part's. */
+PORTABLE struct leading short_sum_leading(uint64_t high, uint64_t low, int gap) {
+    __uint128_t magnitude = (__uint128_t)value_significand(TYPE_F64, high) << gap;
+    bool negative = value_is_negative(TYPE_F64, high);
+    uint64_t adjustment = value_significand(TYPE_F64, low);
+    magnitude = negative == value_is_negative(TYPE_F64, low) ? magnitude + adjustment
+                                                             : magnitude - adjustment;
+    struct leading sum = {magnitude, 0, value_exponent(TYPE_F64, high) - gap - 128, negative,
+                          false};
+    return leading_normalize(sum);
+}
+
+/* Replaces a sum with a stand-in for its mean, where the hardware's division will do: the nearest
+ * f64, and a trifle on the side of the remainder. Any float then rounds as the mean itself would.
+ */
+PORTABLE bool short_sum_divide(struct short_sum *sum, const struct task *task) {
+    if (sum->low != 0 || (sum->high != 0 && fabs(sum->high) < 0x1p-900) ||
+        !type_is_float(task->output.type) || task->recipe.round == ROUND_STOCHASTIC)
+        return false;
+    double count = (double)task->recipe.length;
+    double quotient = sum->high / count;
+    double remainder = fma(-quotient, count, sum->high);
+    sum->high = quotient;
+    sum->low = remainder != 0 ? copysign(quotient * 0x1p-60, remainder) : 0;
+    return true;
+}
+
+/* Writes the usual kinds of result with the hardware's rounding, where nothing can befall them. */
+PORTABLE bool short_sum_store(const struct task *task, uint64_t output, struct short_sum sum) {
+    int to = task->output.type;
+    bool nearest = task->recipe.round == ROUND_NEAREST;
+    if (to == TYPE_F64 && nearest) {
+        ((double *)task->output.address)[output] = sum.high;
+    } else if (to == TYPE_F32 && nearest && fabs(sum.high) > 0x1p-126 && fabs(sum.high) < 0x1p127) {
+        /* An odd last bit stands for the low part, so that rounding again is harmless. */
+        uint64_t bits = f64_to_bits(sum.high);
+        if (sum.low != 0)
+            bits = (bits - ((sum.low < 0) != (sum.high < 0))) | 1;
+        ((float *)task->output.address)[output] = (float)f64_from_bits(bits);
+    } else if ((to == TYPE_I64 || (to == TYPE_U64 && sum.high >= 0)) && sum.low == 0 &&
+               fabs(sum.high) < 0x1p63 && (double)(int64_t)sum.high == sum.high) {
+        ((int64_t *)task->output.address)[output] = (int64_t)sum.high;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Writes the sum or mean of a whole axis of at least one value. Returns false if it cannot. */
+PORTABLE bool short_sum_finish(const struct task *task, uint64_t output, struct short_sum sum,
+                               struct verdict *verdict) {
+    const struct recipe *recipe = &task->recipe;
+    if (sum.low != 0)
+        sum.low = add_with_error(&sum.high, sum.low);
+    if (sum.lost || !value_is_finite(TYPE_F64, f64_to_bits(sum.low)))
+        return false;
+    bool must_divide = recipe->op == OP_MEAN && !short_sum_divide(&sum, task);
+    if (!must_divide && short_sum_store(task, output, sum)) {
+        *verdict = verdict_of(INCIDENT_NONE, 0);
+        return true;
+    }
+
+    uint64_t high = f64_to_bits(sum.high);
+    uint64_t low = f64_to_bits(sum.low);
+    int gap = sum.low != 0 ? value_exponent(TYPE_F64, high) - value_exponent(TYPE_F64, low) : 0;
+    if (gap > SHORT_SUM_WIDEST_GAP)
+        return false;
+    struct leading exact = short_sum_leading(high, low, gap);
+    *verdict = result_write(
+        task, output,
+        leading_to_number(must_divide ? leading_divide(exact, recipe->length) : exact));
+    return true;
+}
+
+/* Whether short_sum_finish or extreme_finish applies. */
+PORTABLE bool reduce_can_be_short(const struct recipe *recipe) {
+    return recipe->length && !op_needs_squares(recipe->op) && !(recipe->flags & FLAG_FROM_STATES) &&
+           (op_seeks_extreme(recipe->op) || !(recipe->flags & FLAG_TO_STATE));
+}
+
+/* The way for an output whose short sum failed. */
+PORTABLE_CALL struct verdict reduce_with_own_limbs(const struct task *task, uint64_t output) {
+    const struct recipe *recipe = &task->recipe;
+    int type = task->input.type;
+    int32_t storage[MOST_SUM_LIMBS];
+    struct totals totals = totals_at(storage, 1, false, type, false);
+    for (unsigned k = 0; k < totals.sum.count; k++)
+        storage[k] = 0;
+    struct census census = {0, 0, 0, 0, 0, 0, 0, 0};
+    uint64_t at = reduce_first_element(recipe, output);
+    for (uint64_t k = 0; k < recipe->length; k++, at += recipe->inner)
+        totals_add_value(totals, &census, type,
+                         element_load(task->input.address, type_size(type), at));
+    census_count_values(&census, recipe, recipe->length);
+    return totals_finish(task, type, output, totals, census);
+}
+
+/* What one thread gathers of a short axis: one or the other. */
+struct short_result {
+    struct short_sum sum;
+    struct extreme extreme;
+};
+
+PORTABLE void short_gather_typed(struct short_result *result, const struct task *task, int type,
+                                 uint64_t at) {
+    const struct recipe *recipe = &task->recipe;
+    const void *values = task->input.address;
+    unsigned length = (unsigned)recipe->length;
+    if (op_seeks_extreme(recipe->op)) {
+        for (unsigned k = 0; k < length; k++, at += recipe->inner)
+            extreme_add_value(&result->extreme, type, recipe->op, recipe->flags & FLAG_SKIP_NAN,
+                              element_load(values, type_size(type), at), k);
+    } else {
+        for (unsigned k = 0; k < length; k++, at += recipe->inner)
+            short_sum_add_value(&result->sum, type, element_load(values, type_size(type), at));
+    }
+}
+
+/* Gathers and writes one output, where reduce_can_be_short. */
+PORTABLE struct verdict reduce_short_axis(const struct task *task, uint64_t output) {
+    struct short_result result = {short_sum_empty(), extreme_none()};
+    uint64_t first = reduce_first_element(&task->recipe, output);
+    switch (task->input.type) {
+#define AS_SHORT_GATHER(id, ...)                                                                   \
+    case TYPE_##id:                                                                                \
+        short_gather_typed(&result, task, TYPE_##id, first);                                       \
+        break;
+        TYPES(AS_SHORT_GATHER)
+    }
+    if (op_seeks_extreme(task->recipe.op))
+        return extreme_finish(task, task->input.type, output, result.extreme);
+    struct verdict verdict;
+    if (short_sum_finish(task, output, result.sum, &verdict))
+        return verdict;
+    return reduce_with_own_limbs(task, output);
+}
