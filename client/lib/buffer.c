@@ -23,7 +23,7 @@ gpujob_buffer *buffer_new(gpujob *connection, enum buffer_sort sort, struct fail
 
 void buffer_set_space(gpujob_buffer *buffer, uint64_t space) {
     wide_address begin = (wide_address)space << 64;
-    buffer->extent.range = (struct range){begin, begin + buffer->bytes};
+    buffer->extent.range = (struct wide_range){begin, begin + buffer->bytes};
 }
 
 static void release_number(gpujob *connection, uint64_t epoch, uint64_t number) {
@@ -82,7 +82,7 @@ static bool map(gpujob_buffer *buffer, struct failure *failure) {
     if (data == MAP_FAILED)
         return fail_with_errno(failure, "cannot map a host buffer");
     buffer->data = data;
-    buffer->extent.range = (struct range){(uintptr_t)data, (uintptr_t)data + bytes};
+    buffer->extent.range = (struct wide_range){(uintptr_t)data, (uintptr_t)data + bytes};
     if (!buffer->for_staging)
         ranges_add(&buffer->connection->host_buffers, &buffer->extent);
     return true;

@@ -60,7 +60,7 @@ bool claims_overlap(struct claims *claims, const void *data, uint64_t bytes) {
         if (!mark.bits || *mark.word & mark.bits)
             gather_loose(claims);
     }
-    return claims->tree && ranges_find(claims->tree, (struct range){begin, end});
+    return claims->tree && ranges_find(claims->tree, (struct wide_range){begin, end});
 }
 
 void claims_clear(struct claims *claims) {

@@ -3,7 +3,7 @@
  * once. They join the tree of the others only when a question needs the exact answer. */
 #pragma once
 
-#include "client/lib/ranges.h"
+#include "proto/ranges.h"
 
 enum { CLAIM_LINES = 1024 };
 

@@ -22,7 +22,7 @@ static void unlist(struct flights *flights, struct write *write) {
 static void set_write(struct flight *flight, int which, const gpujob_array *array) {
     struct write *write = &flight->writes[which];
     bool has_bytes = array->place >= GPUJOB_PLAIN && array->count;
-    write->node.range = has_bytes ? array_range(array) : (struct range){0};
+    write->node.range = has_bytes ? array_range(array) : (struct wide_range){0};
     write->state = WRITE_UNLISTED;
     write->plain = has_bytes && array->place == GPUJOB_PLAIN ? array->data : NULL;
     flight->writes_buffer |= array->place == GPUJOB_SLICE;
@@ -146,10 +146,6 @@ void flight_fail(gpujob *connection, struct flight *flight, const gpujob_result 
     finish(connection, flight);
 }
 
-static struct range range_of_tag(uint64_t tag) {
-    return (struct range){tag, (wide_address)tag + 1};
-}
-
 static void take_over(struct flights *flights, struct flight *flight) {
     flight->refused_in = 0;
     if (flight->failure)
@@ -191,7 +187,7 @@ void flight_collect(gpujob *connection, struct flight *flight, gpujob_result *re
     }
     result->tag = flight->tag;
     if (flight->failure && flight->owner == OWNER_QUEUE && connection->options.hold_failures) {
-        flight->held = (struct range_node){.range = range_of_tag(flight->tag), .owner = flight};
+        flight->held = (struct range_node){.range = range_of_key(flight->tag), .owner = flight};
         ranges_add(&connection->flights.held, &flight->held);
     } else {
         flight_discard(connection, flight);
@@ -200,7 +196,7 @@ void flight_collect(gpujob *connection, struct flight *flight, gpujob_result *re
 
 void flights_acknowledge(gpujob *connection, uint64_t tag) {
     struct range_node **set = &connection->flights.held;
-    for (struct range_node *held; (held = ranges_find(*set, range_of_tag(tag)));) {
+    for (struct range_node *held; (held = ranges_find(*set, range_of_key(tag)));) {
         ranges_remove(set, held);
         flight_discard(connection, held->owner);
     }

@@ -24,11 +24,11 @@ gpujob_array array_as_words(gpujob_array array, unsigned width) {
     return array;
 }
 
-struct range array_range(const gpujob_array *array) {
+struct wide_range array_range(const gpujob_array *array) {
     wide_address begin = (uintptr_t)array->data;
     if (array->place == GPUJOB_SLICE)
         begin = array->buffer->extent.range.begin + array->offset * type_size((int)array->type);
-    return (struct range){begin, begin + array_bytes(array)};
+    return (struct wide_range){begin, begin + array_bytes(array)};
 }
 
 bool array_is_named(const gpujob_array *array) {
@@ -125,7 +125,7 @@ static bool place_plain(struct order *order, struct draft *draft, int role,
                     role_name(&order->recipe, role));
     if (!connection->host_buffers || role_is_axes(&order->recipe, role))
         return true;
-    struct range range = array_range(array);
+    struct wide_range range = array_range(array);
     const struct range_node *host = ranges_find(connection->host_buffers, range);
     if (!host)
         return true;
@@ -141,7 +141,7 @@ static bool place_plain(struct order *order, struct draft *draft, int role,
 }
 
 bool order_check_overlap(const struct order *order, struct failure *failure) {
-    struct range ranges[ROLE_END];
+    struct wide_range ranges[ROLE_END];
     for (int role = 0; role < ROLE_END; role++)
         ranges[role] = array_range(&order->arrays[role]);
     for (int written = ROLE_OUTPUT; written < ROLE_END; written++) {

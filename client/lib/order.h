@@ -4,9 +4,9 @@
 
 #include <sys/param.h>
 
-#include "client/lib/ranges.h"
 #include "gpujob.h"
 #include "proto/job.h"
+#include "proto/ranges.h"
 
 struct order {
     struct recipe recipe;
@@ -64,6 +64,6 @@ gpujob_array array_part(gpujob_array array, uint64_t first, uint64_t count);
 gpujob_array array_as_words(gpujob_array array, unsigned width);
 
 /* Plain memory and host buffers share address space 0. */
-struct range array_range(const gpujob_array *array);
+struct wide_range array_range(const gpujob_array *array);
 
 bool array_is_named(const gpujob_array *array);

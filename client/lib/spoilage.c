@@ -12,12 +12,12 @@ void spoilage_remove(struct spoilage *spoilage, const struct range_node *node) {
 }
 
 static bool is_spoilt(const struct spoilage *spoilage, const struct order *order, int role) {
-    struct range range = array_range(&order->arrays[role]);
+    struct wide_range range = array_range(&order->arrays[role]);
     return ranges_find(spoilage->outputs, range) || (!role_is_atomic_target(&order->recipe, role) &&
                                                      ranges_find(spoilage->passed_over, range));
 }
 
-static void overwrite(struct range_node **set, struct range range) {
+static void overwrite(struct range_node **set, struct wide_range range) {
     for (struct range_node *node;
          (node = ranges_find(*set, range)) && range_covers(range, node->range);)
         ranges_remove(set, node);

@@ -5,10 +5,10 @@
 
 enum { NODES = 200, SPAN = 4000 };
 
-static struct range random_range(unsigned *seed) {
+static struct wide_range random_range(unsigned *seed) {
     wide_address begin = (wide_address)(rand_r(seed) % 2) << 64 | (unsigned)(rand_r(seed) % SPAN);
-    return (struct range){begin,
-                          begin + 1 + (unsigned)(rand_r(seed) % (rand_r(seed) % 50 ? 9 : 900))};
+    return (struct wide_range){begin, begin + 1 +
+                                          (unsigned)(rand_r(seed) % (rand_r(seed) % 50 ? 9 : 900))};
 }
 
 static void finds_an_overlap_exactly_when_there_is_one(void **state) {
@@ -25,7 +25,7 @@ static void finds_an_overlap_exactly_when_there_is_one(void **state) {
             nodes[changed].range = random_range(&seed);
             ranges_add(&set, &nodes[changed]);
         }
-        struct range query = random_range(&seed);
+        struct wide_range query = random_range(&seed);
         bool expected = false;
         for (int i = 0; i < NODES; i++)
             expected |=
@@ -48,7 +48,7 @@ static void claims_agree_with_a_tree(void **state) {
     for (int step = 0; step < 200000; step++) {
         const char *data = &memory[rand_r(&seed) % 3][rand_r(&seed) % SPAN];
         uint64_t bytes = 1 + (unsigned)(rand_r(&seed) % (rand_r(&seed) % 200 ? 8 : 300));
-        struct range range = {(uintptr_t)data, (uintptr_t)data + bytes};
+        struct wide_range range = {(uintptr_t)data, (uintptr_t)data + bytes};
         int changed = rand_r(&seed) % NODES;
         if (step % 8 == 0) {
             assert_int_equal(claims_overlap(&claims, data, bytes), !!ranges_find(tree, range));

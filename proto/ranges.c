@@ -1,4 +1,4 @@
-#include "client/lib/ranges.h"
+#include "proto/ranges.h"
 
 #include "proto/number.h"
 
@@ -65,7 +65,7 @@ void ranges_remove(struct range_node **set, const struct range_node *node) {
         with_reach(root);
 }
 
-struct range_node *ranges_find(struct range_node *set, struct range range) {
+struct range_node *ranges_find(struct range_node *set, struct wide_range range) {
     if (range_is_empty(range))
         return NULL;
     while (set && set->reach > range.begin) {
@@ -73,6 +73,19 @@ struct range_node *ranges_find(struct range_node *set, struct range range) {
             return set;
         struct range_node *left = set->children[LEFT];
         set = left && left->reach > range.begin ? left : set->children[RIGHT];
+    }
+    return NULL;
+}
+
+struct range_node *ranges_search(struct range_node *set, struct wide_range range,
+                                 bool (*accept)(struct range_node *node, void *context),
+                                 void *context) {
+    for (; set && set->reach > range.begin; set = set->children[RIGHT]) {
+        struct range_node *found = ranges_search(set->children[LEFT], range, accept, context);
+        if (found || set->range.begin >= range.end)
+            return found;
+        if (ranges_overlap(set->range, range) && accept(set, context))
+            return set;
     }
     return NULL;
 }
