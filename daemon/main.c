@@ -7,14 +7,14 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/named/ledger.h"
+#include "daemon/base/store.h"
+#include "daemon/named/applied_log.h"
 #include "daemon/named/named.h"
 #include "daemon/named/table.h"
 #include "daemon/process/command.h"
 #include "daemon/process/endpoint.h"
 #include "daemon/process/recovery.h"
 #include "daemon/process/service.h"
-#include "daemon/process/store.h"
 
 static int report(const struct failure *failure, int exit_status) {
     log_message(LOG_ERR, "%s", failure->message);
@@ -22,7 +22,8 @@ static int report(const struct failure *failure, int exit_status) {
 }
 
 /* "auto" chooses once: a GPU that has gone since must not be hidden behind the CPU. */
-static const struct backend *open_backend(const struct options *options, struct failure *failure) {
+static const struct backend *open_backend(const struct daemon_options *options,
+                                          struct failure *failure) {
     bool chosen = strcmp(options->backend, "auto") == 0 && table->backend[0];
     const struct backend *backend =
         backend_open(chosen ? table->backend : options->backend, options->device, failure);
@@ -31,29 +32,30 @@ static const struct backend *open_backend(const struct options *options, struct 
     return backend;
 }
 
-static int serve_on_device(const struct options *options, struct server_setup *setup,
+static int serve_on_device(const struct daemon_options *options, struct server_setup *setup,
                            const char *folder) {
     struct failure failure;
     setup->backend = open_backend(options, &failure);
-    struct server *server = setup->backend ? server_open(setup, &failure) : NULL;
-    if (!server && table_is_inherited())
+    struct server server;
+    bool opened = setup->backend && server_open(&server, setup, &failure);
+    if (!opened && table_is_inherited())
         recovery_restart(options->arguments, &failure, 0);
-    if (!server)
+    if (!opened)
         return report(&failure, EXIT_DEVICE);
 
     log_message(LOG_INFO, "serving on %s (%s) at %s", setup->backend->device_name,
                 setup->backend->name, folder);
-    service_attend(server);
-    if (server_run(server, &failure) == SERVER_STOPPED) {
-        server_close(server);
+    service_attend(&server);
+    if (server_run(&server, &failure) == SERVER_STOPPED) {
+        server_close();
         return EXIT_SUCCESS;
     }
     if (!service_is_stopping())
-        recovery_restart(options->arguments, &failure, server_health(server).jobs_done);
+        recovery_restart(options->arguments, &failure, server_health(&server).jobs_done);
     return report(&failure, EXIT_DEVICE);
 }
 
-static int serve_at(const struct options *options, const struct limits *settled,
+static int serve_at(const struct daemon_options *options, const struct limits *settled,
                     const struct endpoint *endpoint) {
     struct failure failure;
     if (!table_open(&failure)) {
@@ -62,7 +64,7 @@ static int serve_at(const struct options *options, const struct limits *settled,
             recovery_refuse_all(endpoint->control_listener, failure.message);
         return EXIT_FAILURE;
     }
-    ledger_start(settled->values[LIMIT_CREDIT_JOBS]);
+    applied_log_start(settled->values[LIMIT_CREDIT_JOBS]);
     struct server_setup setup = {.limits = *settled,
                                  .control_listener = endpoint->control_listener,
                                  .job_listener = endpoint->job_listener};
@@ -73,11 +75,11 @@ static int serve_at(const struct options *options, const struct limits *settled,
     return status;
 }
 
-static void open_log(const struct options *options, int usual_priority) {
+static void open_log(const struct daemon_options *options, int usual_priority) {
     log_open(options->log_priority ? options->log_priority : usual_priority);
 }
 
-static int serve(const struct options *options) {
+static int serve(const struct daemon_options *options) {
     struct failure failure;
     if (!service_open(&failure))
         return report(&failure, EXIT_FAILURE);
@@ -99,7 +101,7 @@ static int serve(const struct options *options) {
 
 int main(int argc, char **argv) {
     prctl(PR_SET_NAME, program_invocation_short_name); /* after a recovery it would be "exe" */
-    struct options options;
+    struct daemon_options options;
     options_parse(argc, argv, &options);
     open_log(&options, LOG_NOTICE);
     if (options.command)

@@ -1,23 +1,19 @@
-/* The loop. A job's way through it: intake decodes and queues it, its client's turn comes on a
- * rota, order holds it while it conflicts, a batch or a lane runs it, and the outbox sends its
- * reply. */
+/* The loop. Each turn answers the launches that have ended, sends the replies, takes new jobs in
+ * and starts those that are ready. Between turns it spins while work is likely, and else sleeps. */
 #include "daemon/server.h"
 
+#include <malloc.h>
 #include <sched.h>
-#include <sys/epoll.h>
-#include <utlist.h>
 
 #include "daemon/base/device.h"
 #include "daemon/base/metrics.h"
-#include "daemon/client/connection.h"
-#include "daemon/idle.h"
-#include "daemon/job/batch.h"
-#include "daemon/job/deadline.h"
-#include "daemon/job/intake.h"
-#include "daemon/job/lane.h"
-#include "daemon/job/order.h"
-#include "daemon/job/outbox.h"
-#include "daemon/job/queue.h"
+#include "daemon/client/outbox.h"
+#include "daemon/execute/batch.h"
+#include "daemon/execute/lane.h"
+#include "daemon/intake/connections.h"
+#include "daemon/intake/disconnect.h"
+#include "daemon/intake/messages.h"
+#include "daemon/schedule/scheduler.h"
 
 /* Being woken costs as much as a small job, so the loop stays awake when work is likely soon: just
  * after other work, and while work on the device is young. */
@@ -28,37 +24,63 @@ static const uint64_t EPOLL_WHILE_SPINNING = 50 * MICROSECONDS;
 /* How long a lost device has to fail the work that it holds. */
 static const uint64_t LOSS_PATIENCE = 300 * MILLISECONDS;
 
-struct callers_watch {
-    struct watch watch;
-    struct callers_watch *next;
-};
-
-struct server {
-    bool stopping;
-    uint64_t last_work, last_poll, last_health;
-    struct callers_watch *watches;
-};
+/* Pooled and cached memory goes back once the daemon has had no job for this long. */
+static const uint64_t QUIET_TIME = 1 * SECONDS;
 
 static bool collect(void) {
-    bool any = batches_collect();
-    any |= lanes_collect();
-    any |= chores_collect();
+    bool any = scheduler_collect();
+    return blocking_tasks_collect() || any;
+}
+
+static void send_replies(void) {
+    struct failure failure;
+    for (struct client *client; (client = outboxes_send(&failure));)
+        (failure.status == STATUS_DISCONNECTED ? disconnect_with : disconnect_offender)(client,
+                                                                                        &failure);
+}
+
+static bool take_messages(struct server *server) {
+    bool any = messages_take(server->refusal.status ? &server->refusal : NULL);
+    if (any)
+        server->trim_at = loop_now + QUIET_TIME;
     return any;
 }
 
-/* The job socket is read after the replies are sent, since sending may swallow its wake-up. */
-static bool turn(void) {
+/* Messages are taken after the replies are sent, since sending may swallow their wake-up. */
+static bool turn(struct server *server) {
     bool worked = collect();
-    worked |= queues_expire();
     if (device_loss())
         return true;
-    worked |= lanes_dispatch();
-    outboxes_send();
-    worked |= intake_receive();
-    worked |= batches_dispatch();
-    worked |= lanes_dispatch();
+    worked |= scheduler_fill_lanes();
+    send_replies();
+    worked |= take_messages(server);
+    worked |= scheduler_fill_batch();
+    worked |= scheduler_fill_lanes();
     clients_sweep();
     return worked;
+}
+
+static void trim_device(struct blocking_task *task) {
+    (void)task;
+    device->trim();
+    malloc_trim(0);
+}
+
+static void free_task(struct blocking_task *task) { free(task); }
+
+/* Freeing something asks for a trim too, but does not put off one that is due. */
+static void trim_if_quiet(struct server *server) {
+    if (server->trim_at == NEVER ? server->freed != metrics.freed
+                                 : loop_now >= server->trim_at && metrics.unanswered)
+        server->trim_at = loop_now + QUIET_TIME;
+    if (loop_now < server->trim_at)
+        return;
+    server->trim_at = NEVER;
+    server->freed = metrics.freed;
+    scheduler_trim();
+    struct blocking_task *task = must_have(malloc(sizeof *task));
+    *task = (struct blocking_task){.work = trim_device, .finish = free_task};
+    blocking_task_start(POOL_RELEASES, task);
 }
 
 static bool expects_work(const struct server *server) {
@@ -70,19 +92,17 @@ static bool expects_work(const struct server *server) {
            (batches_oldest() < NEVER && loop_now - server->last_work < SPIN_FOR_DEVICE);
 }
 
-static uint64_t next_appointment(void) {
-    const struct pending *soonest = deadline_soonest();
-    uint64_t time = idle_attend();
-    if (soonest)
-        time = MIN(time, soonest->deadline);
-    return batches_oldest() < NEVER ? MIN(time, loop_now + MILLISECONDS) : time;
+static void sleep_until_needed(struct server *server) {
+    trim_if_quiet(server);
+    uint64_t time = MIN(server->trim_at, scheduler_next_deadline());
+    loop_poll(batches_oldest() < NEVER ? MIN(time, loop_now + MILLISECONDS) : time);
 }
 
 static void pause_between_turns(struct server *server, bool worked) {
     if (worked)
         server->last_work = loop_now;
     if (!worked && !expects_work(server)) {
-        loop_poll(next_appointment());
+        sleep_until_needed(server);
     } else if (loop_now - server->last_poll >= EPOLL_WHILE_SPINNING) {
         server->last_poll = loop_now;
         loop_poll(0);
@@ -91,28 +111,31 @@ static void pause_between_turns(struct server *server, bool worked) {
     }
 }
 
-static void refuse_waiting_jobs(const struct failure *reason) {
-    struct failure failure = *reason;
-    failure.effect = EFFECT_DID_NOT_RUN;
+static void refuse_new_work(struct server *server, const struct failure *reason) {
+    connections_stop_listening();
+    server->refusal = *reason;
+    server->refusal.effect = EFFECT_DID_NOT_RUN;
+}
+
+static void refuse_waiting_jobs(struct server *server) {
     for (struct client *client = clients_open(); client; client = client->newer)
-        queue_fail_all(client, &failure);
+        scheduler_withdraw(client, &server->refusal);
 }
 
 /* Refuses what has arrived meanwhile, within reason, and sees the replies off. */
-static void flush_replies(void) {
+static void flush_replies(struct server *server) {
     uint64_t end = clock_read() + 20 * MILLISECONDS;
-    while (intake_receive() && clock_read() < end)
+    while (take_messages(server) && clock_read() < end)
         continue;
-    outboxes_send();
-    job_socket_close();
+    send_replies();
+    transports_stop();
 }
 
-static void answer_after_loss(struct failure *loss) {
+static void answer_after_loss(struct server *server, struct failure *loss) {
     *loss = *device_loss();
     loss->effect = EFFECT_MAY_HAVE_RUN;
-    connections_stop_listening();
-    intake_refuse(loss);
-    refuse_waiting_jobs(loss);
+    refuse_new_work(server, loss);
+    refuse_waiting_jobs(server);
     for (uint64_t end = loop_now + LOSS_PATIENCE; metrics.unanswered && loop_now < end;) {
         collect();
         sched_yield();
@@ -120,43 +143,36 @@ static void answer_after_loss(struct failure *loss) {
     }
     batches_abandon(loss);
     lanes_abandon(loss);
-    flush_replies();
-    connections_hang_up(loss);
-}
-
-static struct failure stop_reason(void) {
-    struct failure reason;
-    fail(&reason, STATUS_DISCONNECTED, "gpujobd is stopping");
-    return reason;
+    scheduler_collect();
+    flush_replies(server);
+    disconnect_all_at_exit(loss);
 }
 
 enum server_end server_run(struct server *server, struct failure *failure) {
     for (;;) {
         loop_now = clock_read();
-        bool worked = turn();
+        bool worked = turn(server);
         if (device_loss()) {
-            answer_after_loss(failure);
+            answer_after_loss(server, failure);
             return SERVER_DEVICE_LOST;
         }
-        if (server->stopping && !metrics.unanswered)
+        if (server->refusal.status && !metrics.unanswered)
             break;
         pause_between_turns(server, worked);
     }
-    flush_replies();
-    struct failure reason = stop_reason();
+    flush_replies(server);
     while (clients_open())
-        connection_close(clients_open(), &reason);
+        disconnect_with(clients_open(), &server->refusal);
     return SERVER_STOPPED;
 }
 
 void server_stop(struct server *server, bool hurry) {
-    struct failure reason = stop_reason();
-    server->stopping = true;
-    connections_stop_listening();
-    intake_refuse(&reason);
+    struct failure reason;
+    fail(&reason, STATUS_DISCONNECTED, "gpujobd is stopping");
+    refuse_new_work(server, &reason);
     if (hurry) {
-        refuse_waiting_jobs(&reason);
-        lanes_cancel(NULL, NULL);
+        refuse_waiting_jobs(server);
+        scheduler_cancel(NULL, NULL);
     }
 }
 
@@ -172,44 +188,23 @@ struct server_health server_health(struct server *server) {
     return health;
 }
 
-void server_watch(struct server *server, int descriptor, void (*ready)(void *context),
-                  void *context) {
-    struct callers_watch *added = must_have(malloc(sizeof *added));
-    added->watch = (struct watch){ready, context};
-    LL_PREPEND(server->watches, added);
-    loop_watch(descriptor, EPOLLIN, &added->watch);
+bool server_open(struct server *server, const struct server_setup *setup, struct failure *failure) {
+    *server = (struct server){.trim_at = NEVER};
+    device = setup->backend;
+    limits = setup->limits;
+    metrics.started = clock_read();
+    return loop_open(failure) && batches_open(failure) && lanes_open(failure) &&
+           named_start(failure) && transports_start(setup->job_listener, failure) &&
+           connections_listen(setup->control_listener, failure);
 }
 
-struct server *server_open(const struct server_setup *setup, struct failure *failure) {
-    struct server *server = must_have(calloc(1, sizeof *server));
-    device_start(setup->backend);
-    users_start(&setup->limits);
-    intake_refuse(NULL);
-    metrics = (struct metrics){.started = clock_read()};
-    if (loop_open(failure) && batches_open(failure) && lanes_open(failure) &&
-        named_start(failure) && job_socket_open(setup->job_listener, failure) &&
-        connections_listen(setup->control_listener, failure))
-        return server;
-    free(server); /* the rest goes with the process, which exits or starts afresh */
-    return NULL;
-}
-
-void server_close(struct server *server) {
-    chores_stop();
+void server_close(void) {
+    blocking_tasks_stop();
     clients_sweep();
     lanes_close();
     batches_close();
     named_stop();
-    pending_trim();
-    order_trim();
-    deadline_trim();
-    rota_stop();
+    scheduler_trim();
     users_stop();
     loop_close();
-    while (server->watches) {
-        struct callers_watch *watch = server->watches;
-        server->watches = watch->next;
-        free(watch);
-    }
-    free(server);
 }

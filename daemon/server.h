@@ -1,11 +1,15 @@
-/* The daemon's core, as main sees it. A process has one server at a time. One thread opens it,
- * runs it and closes it, and every callback comes on that thread. */
+/* The daemon's core, as main sees it. A process opens one server, once. One thread opens it,
+ * runs it and closes it, and every watch is called on that thread. */
 #pragma once
 
-#include "daemon/client/limits.h"
+#include "daemon/base/limits.h"
 #include "kernels/backend.h"
 
-struct server;
+struct server {
+    struct failure refusal; /* what every new job fails with, once its status is set */
+    uint64_t last_work, last_poll, last_health;
+    uint64_t trim_at, freed; /* the next trim, and the count of things freed before the last */
+};
 
 struct server_setup {
     const struct backend *backend;
@@ -19,12 +23,9 @@ enum server_end {
     SERVER_DEVICE_LOST, /* likewise, with the device's error; only a new process can go on */
 };
 
-/* Starts threads, so block signals first. Succeeds only once the device has run a job. */
-struct server *server_open(const struct server_setup *setup, struct failure *failure);
-
-/* Calls `ready` whenever `descriptor` is readable: for a signalfd or a timerfd. */
-void server_watch(struct server *server, int descriptor, void (*ready)(void *context),
-                  void *context);
+/* Starts threads, so block signals first. Succeeds only once the device has run a job. After a
+ * failure the process must exit or start afresh. */
+bool server_open(struct server *server, const struct server_setup *setup, struct failure *failure);
 
 /* Serves until it is stopped or the device is lost, and then sets `failure` to the device's error.
  * Either way the replies are flushed and the connections closed. */
@@ -42,4 +43,4 @@ struct server_health {
 struct server_health server_health(struct server *server);
 
 /* Not after SERVER_DEVICE_LOST, when threads may be stuck in the device: execute or exit. */
-void server_close(struct server *server);
+void server_close(void);

@@ -1,20 +1,15 @@
-/* The backend that the server runs on, its errors as clients see them, and whether it is lost. */
+/* The backend that owns the daemon's memory, its errors as clients see them, and whether it is
+ * lost. What runs jobs on it is in execute/. */
 #pragma once
 
-#include "kernels/backend.h"
+#include "kernels/outcome.h"
 
 extern const struct backend *device;
-
-void device_start(const struct backend *opened);
 
 /* Sets a failure that changed nothing, whose message ends with the error's name and text. Returns
  * false, as fail does. */
 bool fail_on_device(struct failure *failure, device_code code, enum stage stage, const char *format,
                     ...) __attribute__((format(printf, 4, 5)));
-
-/* The failure of a task whose outcome is not STATUS_OK. */
-void failure_of_outcome(struct failure *failure, const struct task *task,
-                        const struct outcome *outcome);
 
 /* For named_job_end: a job that ran and then failed has left its outputs in no known state. */
 static inline enum effect effect_on_named(const struct failure *failure) {

@@ -10,6 +10,7 @@ struct metrics {
     uint64_t started; /* by the loop's clock */
     uint64_t connections_accepted, connections_dropped;
     uint64_t received, answered, failed, waiting, unanswered;
+    uint64_t freed; /* buffers and clients */
     uint64_t launches, fused, alone;
     uint64_t errors[STATUS_END]; /* of jobs, requests and connections */
     uint64_t longest_latency, latencies[LATENCY_BUCKETS];

@@ -8,21 +8,21 @@
 
 #include "daemon/base/device.h"
 #include "daemon/base/loop.h"
-#include "daemon/idle.h"
+#include "daemon/base/metrics.h"
 
-static struct buffer *buffer_new(struct user *user, enum memory memory, uint64_t bytes,
-                                 struct failure *failure) {
+static struct open_buffer *buffer_new(struct user *user, enum memory memory, uint64_t bytes,
+                                      struct failure *failure) {
     enum limit byte_limit = memory == MEMORY_HOST ? LIMIT_PINNED : LIMIT_DEVICE;
     struct charge charge = {user, LIMIT_BUFFERS, byte_limit, 1, bytes};
     if (!charge_take(charge, false, failure))
         return NULL;
-    struct buffer *buffer = must_have(malloc(sizeof *buffer));
-    *buffer = (struct buffer){.bytes = bytes, .memory = memory, .charge = charge};
+    struct open_buffer *buffer = must_have(malloc(sizeof *buffer));
+    *buffer = (struct open_buffer){.bytes = bytes, .memory = memory, .charge = charge};
     return buffer;
 }
 
 /* Undoes buffer_new, and returns NULL. */
-static struct buffer *abandon(struct buffer *buffer) {
+static struct open_buffer *abandon(struct open_buffer *buffer) {
     charge_return(buffer->charge);
     free(buffer);
     return NULL;
@@ -44,19 +44,19 @@ static bool check_memfd(int memfd, uint64_t bytes, struct failure *failure) {
                 (intmax_t)file.st_size, bytes);
 }
 
-struct buffer *buffer_attach(struct user *user, int memfd, uint64_t bytes,
-                             struct failure *failure) {
+struct open_buffer *buffer_attach(struct user *user, int memfd, uint64_t bytes,
+                                  struct failure *failure) {
     if (!check_memfd(memfd, bytes, failure))
         return NULL;
-    struct buffer *buffer = buffer_new(user, MEMORY_HOST, bytes, failure);
+    struct open_buffer *buffer = buffer_new(user, MEMORY_HOST, bytes, failure);
     if (!buffer || !bytes)
         return buffer;
     buffer->address = pinned_map(memfd, bytes, failure);
     return buffer->address ? buffer : abandon(buffer);
 }
 
-struct buffer *buffer_allocate(struct user *user, uint64_t bytes, struct failure *failure) {
-    struct buffer *buffer = buffer_new(user, MEMORY_DEVICE, bytes, failure);
+struct open_buffer *buffer_allocate(struct user *user, uint64_t bytes, struct failure *failure) {
+    struct open_buffer *buffer = buffer_new(user, MEMORY_DEVICE, bytes, failure);
     if (!buffer || !bytes)
         return buffer;
     void *address;
@@ -69,10 +69,11 @@ struct buffer *buffer_allocate(struct user *user, uint64_t bytes, struct failure
     return buffer;
 }
 
-struct buffer *buffer_open_named(struct user *user, const struct peer *peer, bool create,
-                                 struct named_description *description, struct failure *failure) {
+struct open_buffer *buffer_open_named(struct user *user, const struct peer *peer, bool create,
+                                      struct named_description *description,
+                                      struct failure *failure) {
     /* The bytes count against the buffer's owner, not against each handle. */
-    struct buffer *buffer = buffer_new(user, MEMORY_DEVICE, 0, failure);
+    struct open_buffer *buffer = buffer_new(user, MEMORY_DEVICE, 0, failure);
     if (!buffer)
         return NULL;
     if (!(create ? named_create : named_open)(peer, description, &buffer->named, failure))
@@ -82,23 +83,23 @@ struct buffer *buffer_open_named(struct user *user, const struct peer *peer, boo
     return buffer;
 }
 
-void buffer_adopt(struct buffer *buffer) {
+void buffer_adopt(struct open_buffer *buffer) {
     static uint64_t serial;
     struct named_buffer *named = buffer->named.buffer;
-    struct ordering *ordering = named ? named->ordering : NULL;
-    if (!ordering) {
-        ordering = must_have(calloc(1, sizeof *ordering));
-        ordering->serial = ++serial;
+    struct hazards *hazards = named ? named->hazards : NULL;
+    if (!hazards) {
+        hazards = must_have(calloc(1, sizeof *hazards));
+        hazards->serial = ++serial;
     }
     if (named)
-        named->ordering = ordering;
-    ordering->handles++;
-    buffer->ordering = ordering;
+        named->hazards = hazards;
+    hazards->handles++;
+    buffer->hazards = hazards;
     buffer->references = 1;
 }
 
-static void release_memory(struct chore *chore) {
-    struct buffer *buffer = (struct buffer *)chore;
+static void release_memory(struct blocking_task *task) {
+    struct open_buffer *buffer = (struct open_buffer *)task;
     if (buffer->named.buffer)
         named_close(&buffer->named);
     else if (buffer->bytes && buffer->memory == MEMORY_HOST)
@@ -108,22 +109,22 @@ static void release_memory(struct chore *chore) {
     charge_return(buffer->charge);
 }
 
-void buffer_destroy(struct buffer *buffer) {
+void buffer_destroy(struct open_buffer *buffer) {
     release_memory(&buffer->release);
     free(buffer);
 }
 
-static void free_buffer(struct chore *chore) {
-    free(chore);
-    idle_note_freed();
+static void free_buffer(struct blocking_task *task) {
+    free(task);
+    metrics.freed++;
 }
 
-void buffer_release(struct buffer *buffer) {
-    if (--buffer->ordering->handles == 0) {
-        free(buffer->ordering);
+void buffer_release(struct open_buffer *buffer) {
+    if (--buffer->hazards->handles == 0) {
+        free(buffer->hazards);
         if (buffer->named.buffer)
-            buffer->named.buffer->ordering = NULL;
+            buffer->named.buffer->hazards = NULL;
     }
-    buffer->release = (struct chore){.work = release_memory, .finish = free_buffer};
-    chore_start(CREW_RELEASES, &buffer->release);
+    buffer->release = (struct blocking_task){.work = release_memory, .finish = free_buffer};
+    blocking_task_start(POOL_RELEASES, &buffer->release);
 }

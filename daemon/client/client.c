@@ -4,16 +4,16 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/idle.h"
-#include "daemon/job/outbox.h"
-#include "daemon/job/taint.h"
+#include "daemon/base/metrics.h"
+
+enum { FAILED_WRITES_FOR_EACH_CREDIT = 8 };
 
 static struct client *open_clients, *by_token, *unreferenced;
 
 struct client *client_new(int socket, struct peer peer, struct user *user) {
     struct client *client = must_have(malloc(sizeof *client));
     *client = (struct client){.user = user, .peer = peer, .references = 1, .socket = socket};
-    outbox_open(client);
+    client->failed_writes.limit = FAILED_WRITES_FOR_EACH_CREDIT * limits.values[LIMIT_CREDIT_JOBS];
     DL_APPEND2(open_clients, client, older, newer);
     return client;
 }
@@ -21,8 +21,8 @@ struct client *client_new(int socket, struct peer peer, struct user *user) {
 bool client_register(struct client *client, struct failure *failure) {
     if (getrandom(client->token, TOKEN_SIZE, 0) != TOKEN_SIZE)
         return fail_with_errno(failure, "gpujobd cannot make a token");
-    client->ledger = ledger_open(client->token, client->user->uid, failure);
-    if (!client->ledger)
+    client->applied_log = applied_log_open(client->token, client->user->uid, failure);
+    if (!client->applied_log)
         return false;
     HASH_ADD(hh, by_token, token, TOKEN_SIZE, client);
     return true;
@@ -42,7 +42,7 @@ void client_close(struct client *client) {
     close(client->socket);
     client->socket = -1;
     DL_DELETE2(open_clients, client, older, newer);
-    if (client->ledger)
+    if (client->applied_log)
         HASH_DELETE(hh, by_token, client);
     for (uint32_t number = 1; number <= client->buffer_capacity; number++)
         client_free_buffer(client, number);
@@ -58,20 +58,22 @@ void clients_sweep(void) {
     while (unreferenced) {
         struct client *client = unreferenced;
         unreferenced = client->newer;
-        if (client->ledger)
-            ledger_close(client->ledger, client->may_return);
+        if (client->applied_log)
+            applied_log_close(client->applied_log, client->may_return);
         quota_return(client->user, LIMIT_CONNECTIONS, 1);
-        taints_clear(client);
-        outbox_close(client);
+        failed_writes_clear(&client->failed_writes);
+        msgpack_sbuffer_destroy(&client->outbox);
+        if (client->channel)
+            client->channel->transport->close(client->channel);
         peer_clear(&client->peer);
         free(client->buffers);
         free(client);
-        idle_note_freed();
+        metrics.freed++;
     }
 }
 
-uint32_t client_add_buffer(struct client *client, struct buffer *buffer) {
-    const size_t size = sizeof(struct buffer *);
+uint32_t client_add_buffer(struct client *client, struct open_buffer *buffer) {
+    const size_t size = sizeof(struct open_buffer *);
     if (client->buffer_count == client->buffer_capacity) {
         uint32_t added = client->buffer_capacity + 8;
         client->buffer_capacity += added;
@@ -86,7 +88,7 @@ uint32_t client_add_buffer(struct client *client, struct buffer *buffer) {
 }
 
 void client_free_buffer(struct client *client, uint64_t number) {
-    struct buffer *buffer = client_buffer(client, number);
+    struct open_buffer *buffer = client_buffer(client, number);
     if (!buffer)
         return;
     client->buffers[number - 1] = NULL;

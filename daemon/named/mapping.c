@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/base/device.h"
-#include "daemon/process/store.h"
+#include "daemon/base/store.h"
 
 /* Short, since LISTEN_FDNAMES must hold thousands in 128 KiB. */
 struct store_name {

@@ -3,7 +3,7 @@
  * and dropped after, so a crash leaves at worst one that nobody claims. All of these block. */
 #pragma once
 
-#include "daemon/client/user.h"
+#include "daemon/base/user.h"
 #include "daemon/named/table.h"
 #include "kernels/backend.h"
 

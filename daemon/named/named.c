@@ -7,9 +7,9 @@
 
 #include "daemon/base/device.h"
 #include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "daemon/named/named_job.h"
 #include "daemon/named/named_record.h"
-#include "daemon/process/store.h"
 
 static struct named_buffer buffers[TABLE_BUFFERS];
 

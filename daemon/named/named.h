@@ -7,12 +7,12 @@
 
 #include <jansson.h>
 
-#include "daemon/client/peer.h"
+#include "daemon/base/peer.h"
 #include "daemon/named/mapping.h"
 
 struct named_buffer {
     struct mapping contents;
-    struct ordering *ordering; /* the loop's own, which all handles share */
+    struct hazards *hazards; /* the loop's own, which all handles share */
     struct buffer_record *record;
     struct mapping journal; /* made by the first job that needs it, freed with the last handle */
     uint64_t handles;

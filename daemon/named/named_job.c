@@ -3,7 +3,7 @@
  *   1. The table names it as pending.             The journal lacks its stamp: it did not run.
  *   2. The backend fills and stamps the journal.  Recovery copies the journal's values again,
  *   3. The backend changes the target.            which is harmless since no later write has begun,
- *   4. Its connection's ledger lists it.          and lists the job unless it is listed.
+ *   4. Its connection's applied log lists it.     and lists the job unless it is listed.
  *   5. It is no longer pending.
  *
  * Any other write is only counted, and a count above zero at a start means an interrupted buffer.
@@ -77,9 +77,9 @@ static bool check_usable(const struct buffer_record *record, const struct recipe
 
 static void begin_journalled(const struct named_job *job, struct task *task) {
     struct named_buffer *buffer = job->buffers[ROLE_OUTPUT];
-    struct pending_job *pending = &buffer->record->pending;
+    struct journalled_job *pending = &buffer->record->pending;
     pending->id = job->id;
-    memcpy(pending->token, ledger_token(job->ledger), TOKEN_SIZE);
+    memcpy(pending->token, applied_log_token(job->applied_log), TOKEN_SIZE);
     pending->byte_offset =
         (uint64_t)((char *)task->output.address - (char *)buffer->contents.memory.address);
     pending->count = task->output.count;
@@ -111,11 +111,11 @@ static void mark_interrupted(struct buffer_record *record) {
 static void end_journalled(const struct named_job *job, enum effect effect, uint64_t left_out) {
     struct named_buffer *buffer = job->buffers[ROLE_OUTPUT];
     if (effect == EFFECT_MAY_HAVE_RUN && device->lost()) {
-        ledger_leave_unsettled(job->ledger);
+        applied_log_leave_unsettled(job->applied_log);
         return;
     }
     if (effect == EFFECT_RAN)
-        ledger_append(job->ledger, (struct applied_job){job->id, left_out});
+        applied_log_append(job->applied_log, (struct applied_job){job->id, left_out});
     else if (effect == EFFECT_MAY_HAVE_RUN)
         mark_interrupted(buffer->record);
     buffer->record->pending.stamp = 0;
@@ -139,7 +139,7 @@ void named_job_end(const struct named_job *job, const struct task *task, enum ef
 }
 
 static bool replay(struct named_buffer *buffer, struct failure *failure) {
-    const struct pending_job *pending = &buffer->record->pending;
+    const struct journalled_job *pending = &buffer->record->pending;
     struct task task = {
         .output = {.address = (char *)buffer->contents.memory.address + pending->byte_offset,
                    .count = pending->count,
@@ -159,7 +159,7 @@ static bool replay(struct named_buffer *buffer, struct failure *failure) {
                               "cannot finish an atomic job on a named buffer");
     struct applied_job applied = {pending->id, outcome.tallies.left_out};
     return outcome.status == STATUS_NOT_FOUND ||
-           ledger_append_recovered(pending->token, applied, failure);
+           applied_log_append_recovered(pending->token, applied, failure);
 }
 
 bool named_job_recover(struct named_buffer *buffer, struct failure *failure) {

@@ -5,12 +5,12 @@
  * even where the slices differ. Around a job, only named_job_make_room makes a system call. */
 #pragma once
 
-#include "daemon/named/ledger.h"
+#include "daemon/named/applied_log.h"
 #include "daemon/named/named.h"
 
 struct named_job {
     struct named_buffer *buffers[ROLE_END]; /* NULL where the operand is not in a named buffer */
-    struct ledger *ledger;
+    struct applied_log *applied_log;
     uint64_t id;
 };
 

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "daemon/client/peer.h"
-#include "daemon/client/user.h"
+#include "daemon/base/peer.h"
+#include "daemon/base/user.h"
 #include "daemon/named/table.h"
 
 enum permission { MAY_WRITE = 2, MAY_READ = 4 }; /* as in a file's mode */

@@ -8,15 +8,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/process/store.h"
+#include "daemon/base/limits.h"
+#include "daemon/base/store.h"
 #include "proto/system.h"
 
 #define TABLE_NAME "table"
 #define TABLE_MAGIC "gpujobT"
 
-static_assert(sizeof(struct buffer_record) == 648 && sizeof(struct ledger_record) == 48 &&
+static_assert(sizeof(struct buffer_record) == 648 && sizeof(struct applied_log_record) == 48 &&
                   offsetof(struct table, buffers) == 400,
               "a change to the table's layout needs a new TABLE_VERSION");
+static_assert((int)MOST_NAMED_BUFFERS <= (int)TABLE_BUFFERS, "every named buffer has a record");
 
 struct table *table;
 
@@ -24,8 +26,8 @@ static int descriptor;
 static off_t file_size;
 static bool inherited;
 
-static off_t ring_offset(uint64_t ledger) {
-    return (off_t)((divide_up(sizeof *table, TABLE_RING_BYTES) + ledger) * TABLE_RING_BYTES);
+static off_t slots_offset(uint64_t log) {
+    return (off_t)((divide_up(sizeof *table, TABLE_LOG_BYTES) + log) * TABLE_LOG_BYTES);
 }
 
 /* The file is sparse, and grows to hold what is mapped. */
@@ -84,11 +86,11 @@ bool table_open(struct failure *failure) {
 
 bool table_is_inherited(void) { return inherited; }
 
-struct applied_job *table_map_ring(uint64_t ledger, uint64_t size) {
-    return map(ring_offset(ledger), size * sizeof(struct applied_job));
+struct applied_job *table_map_slots(uint64_t log, uint64_t size) {
+    return map(slots_offset(log), size * sizeof(struct applied_job));
 }
 
-void table_clear_ring(uint64_t ledger) {
-    fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, ring_offset(ledger),
-              TABLE_RING_BYTES);
+void table_clear_slots(uint64_t log) {
+    fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, slots_offset(log),
+              TABLE_LOG_BYTES);
 }

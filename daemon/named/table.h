@@ -1,5 +1,5 @@
 /* All that the daemon must remember across its own death, in one memfd that is kept in the store:
- * the named buffers, the writes in flight on them, the ledgers and the recent faults.
+ * the named buffers, the writes in flight on them, the applied logs and the recent faults.
  *
  * The process may die at any instruction, so plain fields are written first and one atomic store
  * then makes them count. These layouts are the format: a change to one needs a new TABLE_VERSION,
@@ -13,8 +13,8 @@
 enum {
     TABLE_VERSION = 1,
     TABLE_BUFFERS = 4096,
-    TABLE_LEDGERS = 65536,
-    TABLE_RING_BYTES = 256 << 10, /* the room for each ledger's jobs; they follow the table */
+    TABLE_LOGS = 65536,
+    TABLE_LOG_BYTES = 256 << 10, /* the room for each log's jobs; they follow the table */
     OWNER_NAME_SIZE = 40,
     BUFFER_NAME_SIZE = 208,
 };
@@ -26,7 +26,7 @@ struct stored_memory {
 };
 
 /* The default atomic job that is in flight on a buffer. */
-struct pending_job {
+struct journalled_job {
     _Atomic uint64_t stamp; /* 0 for none */
     uint64_t id;
     uint8_t token[TOKEN_SIZE];
@@ -38,7 +38,7 @@ struct buffer_record {
     _Atomic uint32_t interrupted;
     _Atomic uint64_t writes_in_flight; /* but for the pending job */
     uint64_t last_stamp;
-    struct pending_job pending;
+    struct journalled_job pending;
     struct stored_memory contents, journal;
 
     uint64_t identity;
@@ -48,21 +48,21 @@ struct buffer_record {
 };
 
 /* From the most needed to the least. */
-enum ledger_state {
-    LEDGER_FREE,
-    LEDGER_OPEN,
-    LEDGER_LOST,    /* with an earlier process */
-    LEDGER_CUT_OFF, /* by this one */
-    LEDGER_RECALLED,
+enum applied_log_state {
+    APPLIED_LOG_FREE,
+    APPLIED_LOG_OPEN,
+    APPLIED_LOG_LOST,    /* with an earlier process */
+    APPLIED_LOG_CUT_OFF, /* by this one */
+    APPLIED_LOG_RECALLED,
 };
 
-struct ledger_record {
+struct applied_log_record {
     _Atomic uint32_t state;
     uint32_t user;
     uint8_t token[TOKEN_SIZE];
     uint64_t changed_at; /* when it entered its state, in seconds since boot */
-    uint64_t ring_size;
-    _Atomic uint64_t appended; /* the next job goes at this index, modulo ring_size */
+    uint64_t slot_count;
+    _Atomic uint64_t appended; /* the next job goes at this index, modulo slot_count */
 };
 
 struct table {
@@ -74,9 +74,9 @@ struct table {
     uint64_t fault_streak;
     char fault[320];       /* why the last process gave up; empty if it did not */
     uint64_t buffer_count; /* records past these counts have never been used */
-    uint64_t ledger_count;
+    uint64_t log_count;
     struct buffer_record buffers[TABLE_BUFFERS];
-    struct ledger_record ledgers[TABLE_LEDGERS];
+    struct applied_log_record logs[TABLE_LOGS];
 };
 
 /* Valid after table_open. */
@@ -87,8 +87,9 @@ bool table_open(struct failure *failure);
 
 bool table_is_inherited(void);
 
-/* Maps a ledger's ring of `size` jobs; NULL and errno on failure. Calls must not overlap. */
-struct applied_job *table_map_ring(uint64_t ledger, uint64_t size);
+/* Maps the first `size` slots of an applied log; NULL and errno on failure. Calls must not overlap.
+ */
+struct applied_job *table_map_slots(uint64_t log, uint64_t size);
 
-/* Gives a ring's memory back. */
-void table_clear_ring(uint64_t ledger);
+/* Gives a log's memory back. */
+void table_clear_slots(uint64_t log);

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "daemon/process/endpoint.h"
-#include "daemon/process/store.h"
 
 /* The shell's. */
 enum { EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
@@ -36,7 +36,8 @@ static int report_failure(const char *action) {
     return EXIT_FAILURE;
 }
 
-static bool make_temporary_folder(char folder[ENDPOINT_SIZE], const struct options *options) {
+static bool make_temporary_folder(char folder[ENDPOINT_SIZE],
+                                  const struct daemon_options *options) {
     const char *parent = getenv("TMPDIR");
     if (!parent || parent[0] != '/' || strlen(parent) > LONGEST_TEMPORARY_PARENT)
         parent = "/tmp";
@@ -64,8 +65,8 @@ static struct signalfd_siginfo next_signal(const struct supervisor *supervisor) 
     return signal;
 }
 
-static bool fork_daemon(struct supervisor *supervisor, const struct options *options,
-                        int (*serve)(const struct options *options)) {
+static bool fork_daemon(struct supervisor *supervisor, const struct daemon_options *options,
+                        int (*serve)(const struct daemon_options *options)) {
     int ends[2];
     if (supervisor->signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
@@ -124,7 +125,7 @@ static int wait_for_command(struct supervisor *supervisor, pid_t command) {
     return exit_status(status);
 }
 
-static int run_command(struct supervisor *supervisor, const struct options *options) {
+static int run_command(struct supervisor *supervisor, const struct daemon_options *options) {
     char folder[ENDPOINT_SIZE]; /* absolute, since the command may change its directory */
     if (!realpath(options->endpoint, folder) || setenv(ENDPOINT_VARIABLE, folder, true) != 0)
         return report_failure("set " ENDPOINT_VARIABLE);
@@ -143,7 +144,7 @@ static int run_command(struct supervisor *supervisor, const struct options *opti
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
-static int supervise(struct supervisor *supervisor, const struct options *options) {
+static int supervise(struct supervisor *supervisor, const struct daemon_options *options) {
     int status = wait_until_ready(supervisor);
     if (status == 0)
         status = run_command(supervisor, options);
@@ -152,11 +153,12 @@ static int supervise(struct supervisor *supervisor, const struct options *option
     return status;
 }
 
-int command_run(const struct options *given, int (*serve)(const struct options *options)) {
+int command_run(const struct daemon_options *given,
+                int (*serve)(const struct daemon_options *options)) {
     struct supervisor supervisor = {0};
     supervisor.signals = catch_signals(&supervisor.first_mask);
 
-    struct options options = *given;
+    struct daemon_options options = *given;
     char temporary[ENDPOINT_SIZE];
     if (!given->endpoint) {
         if (!make_temporary_folder(temporary, given))

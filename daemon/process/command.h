@@ -14,4 +14,5 @@
 
 /* Calls `serve` in a child. Returns the command's exit status, or the daemon's if it never got
  * ready. */
-int command_run(const struct options *options, int (*serve)(const struct options *options));
+int command_run(const struct daemon_options *options,
+                int (*serve)(const struct daemon_options *options));

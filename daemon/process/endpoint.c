@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/process/store.h"
+#include "daemon/base/store.h"
 #include "proto/system.h"
 #include "proto/wire.h"
 
@@ -25,7 +25,7 @@ static bool address_in(const char *folder, const char *name, struct sockaddr_un 
                 sizeof address->sun_path - 1, folder);
 }
 
-static bool choose_folder(const struct options *options, char folder[ENDPOINT_SIZE],
+static bool choose_folder(const struct daemon_options *options, char folder[ENDPOINT_SIZE],
                           struct failure *failure) {
     const char *named = options->endpoint ? options->endpoint : getenv(ENDPOINT_VARIABLE);
     if (named && *named)
@@ -42,7 +42,8 @@ static bool choose_folder(const struct options *options, char folder[ENDPOINT_SI
 }
 
 /* With its parents, which anyone may pass through. */
-static bool make_folder(char *folder, const struct options *options, struct failure *failure) {
+static bool make_folder(char *folder, const struct daemon_options *options,
+                        struct failure *failure) {
     for (char *slash = folder; (slash = strchr(slash + 1, '/')) && slash[1];) {
         *slash = '\0';
         mkdir(folder, 0755);
@@ -78,8 +79,9 @@ static bool someone_listens(const char *folder) {
             (errno != ENOENT && errno != ECONNREFUSED));
 }
 
-static bool listen_at(const char *folder, const char *name, int type, const struct options *options,
-                      int *listener, struct failure *failure) {
+static bool listen_at(const char *folder, const char *name, int type,
+                      const struct daemon_options *options, int *listener,
+                      struct failure *failure) {
     struct sockaddr_un address;
     if (!address_in(folder, name, &address, failure))
         return false;
@@ -101,7 +103,7 @@ static bool listen_at(const char *folder, const char *name, int type, const stru
     return true;
 }
 
-static bool bind_both(const struct options *options, struct endpoint *endpoint,
+static bool bind_both(const struct daemon_options *options, struct endpoint *endpoint,
                       struct failure *failure) {
     char *folder = endpoint->folder;
     if (!choose_folder(options, folder, failure) || !make_folder(folder, options, failure))
@@ -137,7 +139,7 @@ static bool adopt_both(struct endpoint *endpoint, struct failure *failure) {
     return true;
 }
 
-bool endpoint_open(const struct options *options, struct endpoint *endpoint,
+bool endpoint_open(const struct daemon_options *options, struct endpoint *endpoint,
                    struct failure *failure) {
     endpoint->control_listener = store_claim_listener(SOCK_SEQPACKET);
     endpoint->job_listener = store_claim_listener(SOCK_STREAM);

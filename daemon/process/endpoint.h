@@ -12,7 +12,7 @@ struct endpoint {
 
 /* Never takes the place of a daemon that listens, or of a file that is no socket. Changes the
  * umask for a moment, so it comes before any thread starts. */
-bool endpoint_open(const struct options *options, struct endpoint *endpoint,
+bool endpoint_open(const struct daemon_options *options, struct endpoint *endpoint,
                    struct failure *failure);
 
 /* Removes the sockets from a folder. */

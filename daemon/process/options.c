@@ -157,7 +157,7 @@ static int parse_priority(const char *text) {
     refuse_value("log-level", text, "error, warning, notice, info or debug");
 }
 
-static void apply_option(int option, const char *text, struct options *options) {
+static void apply_option(int option, const char *text, struct daemon_options *options) {
     switch (option) {
     case OPTION_BACKEND:
         options->backend = parse_backend(text);
@@ -193,7 +193,7 @@ static void apply_option(int option, const char *text, struct options *options) 
 }
 
 /* Returns the number of arguments before any "--". */
-static int split_off_command(int argc, char **argv, struct options *options) {
+static int split_off_command(int argc, char **argv, struct daemon_options *options) {
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "--") == 0) {
             argv[i] = NULL;
@@ -203,8 +203,8 @@ static int split_off_command(int argc, char **argv, struct options *options) {
     return argc;
 }
 
-void options_parse(int argc, char **argv, struct options *options) {
-    *options = (struct options){.backend = "auto", .arguments = argv};
+void options_parse(int argc, char **argv, struct daemon_options *options) {
+    *options = (struct daemon_options){.backend = "auto", .arguments = argv};
     argc = split_off_command(argc, argv, options);
     for (int option; (option = getopt_long(argc, argv, "+h", LONG_OPTIONS, NULL)) != -1;)
         apply_option(option, optarg, options);

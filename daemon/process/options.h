@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
-#include "daemon/client/limits.h"
+#include "daemon/base/limits.h"
 
-struct options {
+struct daemon_options {
     const char *backend;
     int device;
     const char *endpoint; /* NULL for the default */
@@ -20,4 +20,4 @@ struct options {
 enum { EXIT_USAGE = 2, EXIT_DEVICE = 4 };
 
 /* Exits after --help, --version or a mistake. Cuts argv short at "--". */
-void options_parse(int argc, char **argv, struct options *options);
+void options_parse(int argc, char **argv, struct daemon_options *options);

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "daemon/named/table.h"
 #include "daemon/process/service.h"
-#include "daemon/process/store.h"
 #include "proto/system.h"
 
 /* Either this much work or this much time before a fault ends a streak of them. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
@@ -11,15 +12,16 @@
 
 #include "daemon/base/device.h"
 #include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/store.h"
 #include "daemon/process/command.h"
-#include "daemon/process/store.h"
-#include "proto/system.h"
 
 /* A drain hurries after DRAIN_MS, and the units' TimeoutStopSec leaves it time to end. */
 enum { LONGEST_TICK_MS = 5000, TICKS_PER_WATCHDOG = 4, DRAIN_MS = 20000 };
 
 static struct {
     int leash, signals, tick_timer, drain_timer;
+    struct watch stop_watch, tick_watch, drain_watch;
     bool stopping, stalled;
 } service;
 
@@ -111,11 +113,16 @@ static void on_stop_request(void *server) {
     server_stop(server, hurry);
 }
 
+static void watch(int descriptor, struct watch *kept, struct watch watch) {
+    *kept = watch;
+    loop_watch(descriptor, EPOLLIN, kept);
+}
+
 void service_attend(struct server *server) {
-    server_watch(server, service_stop_descriptor(), on_stop_request, server);
-    server_watch(server, service.drain_timer, on_drain_timeout, server);
+    watch(service_stop_descriptor(), &service.stop_watch, (struct watch){on_stop_request, server});
+    watch(service.drain_timer, &service.drain_watch, (struct watch){on_drain_timeout, server});
     if (store_is_supervised()) {
-        server_watch(server, service.tick_timer, on_tick, server);
+        watch(service.tick_timer, &service.tick_watch, (struct watch){on_tick, server});
         set_timer(service.tick_timer, tick_ms());
         report(server);
         sd_notify(false, "READY=1");

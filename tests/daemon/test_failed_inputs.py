@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402
 
+import gpujob
 import numpy as np
 import pytest
 
@@ -114,8 +115,20 @@ def test_a_failure_that_reached_no_buffer_did_not_run(stage):
     assert (failure.status, failure.effect) == ("not_finite", "did not run")
 
 
-def test_a_client_that_never_says_it_knows_is_remembered_only_so_far(start):
+def test_a_failure_is_remembered_behind_any_number_of_others(stage):
+    client = stage.connect()
+    array = client.device_array(LARGE, "i32")
+    with pytest.raises(gpujob.Error), client.batch() as batch:
+        for at in range(20_000):
+            batch.fill(array[at : at + 1], 1 << 40)
+        read = batch.reduce(array[:1], "sum")
+    assert read.exception().status == "input_failed"
+
+
+def test_past_the_limit_on_failures_no_read_succeeds(start):
     jobs = Jobs(start("--credit-jobs", 4).wire())
-    for at in range(100):
+    for at in range(32):
         assert jobs.statuses(jobs.failing_fill(at, at + 1)) == ["does_not_fit"]
-    assert jobs.statuses(jobs.read(0, 1), jobs.read(96, 97)) == ["ok", "input_failed"]
+    assert jobs.statuses(jobs.read(32, 33)) == ["ok"]
+    assert jobs.statuses(jobs.failing_fill(32, 33), jobs.read(32, 33)) == ["does_not_fit", "limit"]
+    assert jobs.statuses(jobs.read(0, 1)) == ["limit"]

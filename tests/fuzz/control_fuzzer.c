@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/named/ledger.h"
+#include "daemon/named/applied_log.h"
 #include "daemon/named/named.h"
 #include "daemon/process/endpoint.h"
 #include "daemon/server.h"
@@ -26,9 +26,10 @@ static int sealed_memfd;
 
 static void *serve(void *unused) {
     struct failure failure;
-    struct server *server = server_open(&setup, &failure);
-    assert(server);
-    server_run(server, &failure);
+    struct server server;
+    bool opened = server_open(&server, &setup, &failure);
+    assert(opened);
+    server_run(&server, &failure);
     abort();
     return unused;
 }
@@ -40,7 +41,7 @@ static void remove_folder(void) {
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    struct options options = {.endpoint = mkdtemp(folder)};
+    struct daemon_options options = {.endpoint = mkdtemp(folder)};
     struct endpoint endpoint;
     struct failure failure;
     log_open(LOG_ERR);
@@ -50,7 +51,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
                    endpoint_open(&options, &endpoint, &failure) && table_open(&failure);
     assert(started);
     atexit(remove_folder);
-    ledger_start(setup.limits.values[LIMIT_CREDIT_JOBS]);
+    applied_log_start(setup.limits.values[LIMIT_CREDIT_JOBS]);
     setup.control_listener = endpoint.control_listener;
     setup.job_listener = endpoint.job_listener;
 

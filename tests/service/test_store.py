@@ -5,7 +5,7 @@ again, since upgrades must go on reading it. Its buffers are user 61001's, and o
 
     plain     i16 [[1, 2, 3], [4, 5, 6]]
     cut       a fill was in flight
-    listed    job 11 had added 1.5 to element 2 and was in the ledger, but was still pending
+    listed    job 11 had added 1.5 to element 2 and was in the applied log, but still pending
     stamped   job 12 had journalled 7 for elements 1 and 3, and had written only the first
     unbegun   job 13 was pending, and its journal bore the stamp of job 10, which had added 1
 """
@@ -69,7 +69,7 @@ def test_a_version_1_store_is_taken_up(store):
         assert len(daemon.store) == 6  # the table and the buffers: the journals have gone
 
 
-def test_a_ledger_is_recalled_by_its_user_alone_even_after_more_crashes(store):
+def test_an_applied_log_is_recalled_by_its_user_alone_even_after_more_crashes(store):
     with ManagedDaemon(store=store) as daemon:
         for _ in range(3):
             assert recall(daemon, TOKEN, OWNER) == [10, 11, 12]
@@ -127,7 +127,7 @@ def test_hundreds_of_buffers_survive_a_restart_and_a_recovery(number):
         assert [array.read()[0] for array in arrays] == list(range(200))
 
 
-def test_a_ledger_that_has_wrapped_lists_its_last_jobs():
+def test_an_applied_log_that_has_wrapped_lists_its_last_jobs():
     with ManagedDaemon("--credit-jobs=4") as daemon, daemon.connect() as client:
         counts = client.create_named("counts", 1, "i64")
         for _ in range(50):
@@ -139,7 +139,7 @@ def test_a_ledger_that_has_wrapped_lists_its_last_jobs():
         assert len(listed) == 8 and listed == sorted(set(listed)) and listed[-1] >= 50
 
 
-def test_a_ledger_that_nobody_recalls_goes_after_a_day():
+def test_an_applied_log_that_nobody_recalls_goes_after_a_day():
     def restart_after(hours):
         daemon.kill()
         place = FIRST_TOKEN_OFFSET + len(token)

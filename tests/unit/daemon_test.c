@@ -8,8 +8,8 @@
 #undef fail
 
 #include "daemon/base/metrics.h"
-#include "daemon/job/deadline.h"
-#include "daemon/job/range_set.h"
+#include "daemon/schedule/deadlines.h"
+#include "daemon/schedule/range_set.h"
 
 enum { BYTES = 200, JOBS = 100 };
 
@@ -46,9 +46,9 @@ static void a_range_set_holds_exactly_its_bytes(void **state) {
 
 static void the_soonest_deadline_is_on_top(void **state) {
     (void)state;
-    static struct pending jobs[JOBS]; /* in the heap where the deadline is not 0 */
+    static struct admitted_job jobs[JOBS]; /* in the heap where the deadline is not 0 */
     for (int step = 0; step < 20000; step++) {
-        struct pending *job = &jobs[below(JOBS)];
+        struct admitted_job *job = &jobs[below(JOBS)];
         if (job->deadline) {
             deadline_remove(job);
             job->deadline = 0;

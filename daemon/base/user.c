@@ -1,0 +1,100 @@
+#include "daemon/base/user.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "daemon/base/loop.h"
+
+#define AS_UNIT_NAME(id, option, unit, ...) (unit) == UNIT_BYTES ? " bytes" : "",
+static const char *const unit_names[] = {LIMITS(AS_UNIT_NAME)};
+
+struct limits limits;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of `users` and of buffers' counts */
+static struct user *users;
+static struct limits totals;
+
+void users_stop(void) {
+    struct user *user = users;
+    HASH_CLEAR(hh, users);
+    while (user) {
+        struct user *next = user->hh.next;
+        free(user->turns);
+        free(user);
+        user = next;
+    }
+}
+
+struct user *user_of(uid_t uid) {
+    pthread_mutex_lock(&lock);
+    struct user *user;
+    HASH_FIND(hh, users, &uid, sizeof uid, user);
+    if (!user) {
+        user = must_have(calloc(1, sizeof *user));
+        user->uid = uid;
+        HASH_ADD(hh, users, uid, sizeof uid, user);
+    }
+    pthread_mutex_unlock(&lock);
+    return user;
+}
+
+static inline bool fits(enum limit limit, uint64_t held, uint64_t amount, struct failure *failure) {
+    uint64_t most = limits.values[limit];
+    if (amount <= most && (held <= most - amount || !amount))
+        return true;
+    return fail(failure, STATUS_LIMIT,
+                "the daemon's --%s is %" PRIu64 "%s, with %" PRIu64 " in use and %" PRIu64
+                " more asked for; release some, or raise the limit",
+                limit_option(limit), most, unit_names[limit], held, amount);
+}
+
+static inline bool has_room(const struct user *user, enum limit total, uint64_t amount,
+                            struct failure *failure) {
+    return fits(total, totals.values[total], amount, failure) &&
+           fits(total + 1, user->held[total], amount, failure);
+}
+
+static void add(struct user *user, enum limit total, uint64_t amount) {
+    totals.values[total] += amount;
+    user->held[total] += amount;
+}
+
+bool quota_take(struct user *user, enum limit total, uint64_t amount, struct failure *failure) {
+    if (!has_room(user, total, amount, failure))
+        return false;
+    add(user, total, amount);
+    return true;
+}
+
+void quota_return(struct user *user, enum limit total, uint64_t amount) {
+    totals.values[total] -= amount;
+    user->held[total] -= amount;
+}
+
+bool charge_take(struct charge charge, bool forced, struct failure *failure) {
+    pthread_mutex_lock(&lock);
+    bool taken = forced || (has_room(charge.user, charge.count_limit, charge.count, failure) &&
+                            has_room(charge.user, charge.byte_limit, charge.bytes, failure));
+    if (taken) {
+        add(charge.user, charge.count_limit, charge.count);
+        add(charge.user, charge.byte_limit, charge.bytes);
+    } else {
+        failure->stage = STAGE_ALLOCATE;
+    }
+    pthread_mutex_unlock(&lock);
+    return taken;
+}
+
+void charge_return(struct charge charge) {
+    pthread_mutex_lock(&lock);
+    quota_return(charge.user, charge.count_limit, charge.count);
+    quota_return(charge.user, charge.byte_limit, charge.bytes);
+    pthread_mutex_unlock(&lock);
+}
+
+struct limits quota_totals(void) {
+    pthread_mutex_lock(&lock);
+    struct limits copy = totals;
+    pthread_mutex_unlock(&lock);
+    return copy;
+}

@@ -1,0 +1,75 @@
+#include "daemon/client/admitted_job.h"
+
+#include <utlist.h>
+
+#include "daemon/base/metrics.h"
+
+static struct admitted_job *pool;
+
+struct admitted_job *job_new(void) {
+    struct admitted_job *job = pool;
+    if (!job)
+        return must_have(malloc(sizeof *job));
+    pool = job->next;
+    return job;
+}
+
+void job_discard(struct admitted_job *job) { LL_PREPEND(pool, job); }
+
+void jobs_trim(void) {
+    while (pool)
+        free(job_new());
+}
+
+bool job_admit(struct admitted_job *job, struct failure *failure) {
+    struct client *client = job->client;
+    if (!quota_take(client->user, LIMIT_JOBS, 1, failure))
+        return false;
+    if (job->message && !message_keep(job->message, client->user, failure)) {
+        quota_return(client->user, LIMIT_JOBS, 1);
+        return false;
+    }
+    FOR_EACH_ROLE (role, job->buffer_roles) {
+        job->buffers[role]->references++;
+    }
+    client->references++;
+    client->unanswered++;
+    client->unanswered_bytes += job->credit_bytes;
+    metrics.unanswered++;
+    return true;
+}
+
+void job_retire(struct admitted_job *job) {
+    struct client *client = job->client;
+    metrics.unanswered--;
+    client->unanswered--;
+    client->unanswered_bytes -= job->credit_bytes;
+    quota_return(client->user, LIMIT_JOBS, 1);
+    if (job->message)
+        message_unref(job->message);
+    FOR_EACH_ROLE (role, job->buffer_roles) {
+        buffer_unref(job->buffers[role]);
+    }
+    client_unref(client);
+    job_discard(job);
+}
+
+char *job_place_inline(struct admitted_job *job, char *arena) {
+    FOR_EACH_ROLE (role, job->inline_roles) {
+        struct span *span = &job->task.spans[role];
+        uint64_t bytes = span_bytes(span);
+        /* Even an output is cleared: the arena still holds other users' data. */
+        span->address =
+            span->address ? memcpy(arena, span->address, bytes) : memset(arena, 0, bytes);
+        arena += divide_up(bytes, INLINE_ALIGNMENT) * INLINE_ALIGNMENT;
+    }
+    return arena;
+}
+
+struct named_job job_as_named(const struct admitted_job *job) {
+    struct named_job named = {.applied_log = job->client->applied_log, .id = job->id};
+    FOR_EACH_ROLE (role, job->named_roles) {
+        named.buffers[role] = job->buffers[role]->named.buffer;
+    }
+    return named;
+}

@@ -1,0 +1,60 @@
+/* A job from its admission to its reply: in its client's queue, and then in a launch. All that
+ * time it holds its share of the credit and the limits, and keeps its client, its buffers and its
+ * message alive. */
+#pragma once
+
+#include "daemon/client/client.h"
+#include "daemon/named/named_job.h"
+#include "proto/validate.h"
+
+enum { INLINE_ALIGNMENT = 16, MOST_ARENA_BYTES = ROLE_END * (INLINE_LIMIT + INLINE_ALIGNMENT) };
+
+/* How a job gets to the device: in a batch, or alone on a lane. */
+enum track { TRACK_BATCH, TRACK_LANE, TRACK_HUGE, TRACK_END };
+
+struct admitted_job {
+    /* An inline span points into the message, or is NULL for zeros, until job_place_inline. */
+    struct task task;
+    struct open_buffer *buffers[ROLE_END]; /* NULL where the operand is not a slice */
+    struct message *message;               /* NULL unless it holds operands */
+    struct client *client;
+    struct launch *launch; /* NULL while it waits */
+    uint64_t id, sequence, credit_bytes;
+    uint64_t arrival, deadline;
+    uint32_t slot; /* in the heap of deadlines while it waits, and then in its launch */
+    enum track track;
+    /* A bit for each role: */
+    uint8_t inline_roles, buffer_roles, named_roles, written_roles;
+    uint8_t scratch_roles; /* named outputs of a job that could fail after it began to write */
+    struct admitted_job *prev, *next;
+};
+
+#define FOR_EACH_ROLE(role, roles)                                                                 \
+    for (unsigned left_ = (roles), role; left_ && ((role) = __builtin_ctz(left_), true);           \
+         left_ &= left_ - 1)
+
+/* From a pool, and not cleared. */
+struct admitted_job *job_new(void);
+
+/* For one that was never admitted. */
+void job_discard(struct admitted_job *job);
+
+/* Takes the job's credit and its references, if the limits allow. */
+bool job_admit(struct admitted_job *job, struct failure *failure);
+
+/* Gives all of that back, once the job has its reply. */
+void job_retire(struct admitted_job *job);
+
+/* Copies the inline operands to pinned memory, and returns the end of what they took. */
+char *job_place_inline(struct admitted_job *job, char *arena);
+
+struct named_job job_as_named(const struct admitted_job *job);
+
+static inline struct byte_range operand_range(const struct admitted_job *job, unsigned role) {
+    const struct span *span = &job->task.spans[role];
+    return (struct byte_range){(uintptr_t)span->address,
+                               (uintptr_t)span->address + span_bytes(span)};
+}
+
+/* Gives the pool's memory back. */
+void jobs_trim(void);

@@ -1,0 +1,130 @@
+#include "daemon/execute/lane_run.h"
+
+#include "daemon/base/device.h"
+
+static bool run_task(struct lane_run *run, const struct task *task, struct watcher *watcher,
+                     struct tallies *tallies) {
+    struct outcome outcome;
+    device->run(run->stream, task, watcher, &outcome);
+    *tallies = outcome.tallies;
+    if (outcome.status != STATUS_OK)
+        failure_of_task(&run->failure, device, task, &outcome);
+    return outcome.status == STATUS_OK;
+}
+
+static bool writes_named(const struct named_job *named, const struct task *task) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (named->buffers[role] && role_is_written(&task->recipe, role))
+            return true;
+    return false;
+}
+
+/* After an error that the device survived, the journal makes the job wholly done or not begun, so
+ * that the buffer's other users can carry on. Returns whether it is done. */
+static bool settle_from_journal(struct lane_run *run, const struct task *task) {
+    struct outcome outcome;
+    device->replay(run->stream, task, &outcome);
+    run->tallies = outcome.tallies;
+    if (outcome.status == STATUS_NOT_FOUND)
+        run->failure.effect = EFFECT_DID_NOT_RUN;
+    if (outcome.status == STATUS_OK)
+        run->failure.status = STATUS_OK;
+    return outcome.status == STATUS_OK;
+}
+
+static bool run_recorded(struct lane_run *run, const struct named_job *named, struct task *task) {
+    if (!named_job_make_room(named, task, &run->failure) ||
+        !named_job_begin(named, task, &run->failure))
+        return false;
+    /* An atomic task asks its watcher only before it writes. */
+    bool firm = writes_named(named, task) && task->recipe.kind != KIND_ATOMIC;
+    bool done = run_task(run, task, firm ? run->firm_watcher : run->watcher, &run->tallies);
+    if (!done && task->journal && run->failure.effect == EFFECT_MAY_HAVE_RUN && !device->lost())
+        done = settle_from_journal(run, task);
+    named_job_end(named, task, done ? EFFECT_RAN : effect_on_named(&run->failure), &run->tallies);
+    return done;
+}
+
+/* Private memory that takes a job's named outputs until the job is known to have succeeded. */
+struct scratch_outputs {
+    struct open_buffer *buffers[ROLE_END];
+    char *arena;
+};
+
+static void scratch_release(struct scratch_outputs *scratch) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (scratch->buffers[role])
+            buffer_destroy(scratch->buffers[role]);
+}
+
+/* A small output takes the part of the arena that it would have had inline. */
+static bool take_scratch(struct lane_run *run, struct scratch_outputs *scratch, unsigned role,
+                         struct span *span) {
+    uint64_t bytes = span_bytes(span);
+    if (bytes <= INLINE_LIMIT) {
+        span->memory = MEMORY_HOST;
+        span->address = memset(scratch->arena, 0, bytes);
+        scratch->arena += INLINE_LIMIT;
+        return true;
+    }
+    scratch->buffers[role] = buffer_allocate(run->user, bytes, &run->failure);
+    span->address = scratch->buffers[role] ? scratch->buffers[role]->address : NULL;
+    return span->address;
+}
+
+static bool copy(struct lane_run *run, const struct span *to, const struct span *from) {
+    struct task task = {
+        .recipe = {.kind = KIND_CONVERT, .round = ROUND_ZERO, .stride = 1},
+        .input = {{from->address}, span_bytes(from), TYPE_U8, from->memory},
+        .output = {{to->address}, span_bytes(to), TYPE_U8, to->memory},
+    };
+    return run_task(run, &task, run->firm_watcher, &(struct tallies){0});
+}
+
+static void commit(struct lane_run *run, const struct named_job *outputs,
+                   const struct task *written) {
+    if (!named_job_begin(outputs, &run->task, &run->failure))
+        return;
+    bool done = true;
+    FOR_EACH_ROLE (role, run->scratch_roles) {
+        done = done && copy(run, &run->task.spans[role], &written->spans[role]);
+    }
+    named_job_end(outputs, &run->task, done ? EFFECT_RAN : EFFECT_MAY_HAVE_RUN, &run->tallies);
+}
+
+static void run_through_scratch(struct lane_run *run) {
+    __attribute__((cleanup(scratch_release))) struct scratch_outputs scratch = {
+        .arena = run->spare_arena};
+    struct task task = run->task;
+    struct named_job inputs = run->named,
+                     outputs = {.applied_log = inputs.applied_log, .id = inputs.id};
+    FOR_EACH_ROLE (role, run->scratch_roles) {
+        if (!take_scratch(run, &scratch, role, &task.spans[role]))
+            return;
+        outputs.buffers[role] = inputs.buffers[role];
+        inputs.buffers[role] = NULL;
+    }
+    if (run_recorded(run, &inputs, &task))
+        commit(run, &outputs, &task);
+    else if (!run->roles_written_in_place)
+        run->failure.effect = EFFECT_DID_NOT_RUN;
+}
+
+static void attempt(struct lane_run *run) {
+    run->failure.status = STATUS_OK;
+    if (run->scratch_roles)
+        run_through_scratch(run);
+    else
+        run_recorded(run, &run->named, &run->task);
+}
+
+/* Memory that was freed a moment ago may still be on its way back. */
+void lane_run_job(struct lane_run *run) {
+    const struct failure *failure = &run->failure;
+    attempt(run);
+    if (failure->status && failure->stage == STAGE_ALLOCATE &&
+        failure->effect == EFFECT_DID_NOT_RUN) {
+        blocking_await_releases();
+        attempt(run);
+    }
+}

@@ -1,0 +1,104 @@
+#include "daemon/intake/messages.h"
+
+#include <inttypes.h>
+
+#include "daemon/base/metrics.h"
+#include "daemon/intake/admit.h"
+#include "daemon/intake/disconnect.h"
+#include "daemon/schedule/failed_inputs.h"
+#include "daemon/schedule/scheduler.h"
+
+enum { JOBS_IN_A_TURN = 448, MESSAGES_IN_A_TURN = 64 };
+
+/* One message on its way through. */
+struct intake {
+    struct client *client;
+    struct message *message;
+    struct reader reader;
+    const struct failure *refusal;
+    UT_array cancelled, known;
+};
+
+static void take_note(struct intake *intake, const struct entry *entry) {
+    struct job_note note = {entry->subject, intake->client->received};
+    if (entry->note == NOTE_FREE)
+        client_free_buffer(intake->client, entry->subject);
+    else
+        utarray_push_back(entry->note == NOTE_CANCEL ? &intake->cancelled : &intake->known, &note);
+}
+
+/* Fails only for what ends the connection. */
+static bool take_entry(struct intake *intake, struct failure *failure) {
+    struct entry entry;
+    struct job job;
+    enum decoded decoded = decode_entry(&intake->reader, &entry, &job, failure);
+    if (decoded == DECODED_GARBAGE)
+        return false;
+    if (entry.note != NOTE_NONE) {
+        take_note(intake, &entry);
+        return true;
+    }
+    bool valid = decoded == DECODED && job_validate(&job, failure);
+    if (valid && !intake->refusal)
+        return admit_job(intake->client, &job, intake->message, failure);
+    refuse_job(intake->client, &job, valid ? intake->refusal : failure);
+    return true;
+}
+
+static void apply_notes(struct intake *intake) {
+    if (utarray_len(&intake->cancelled)) {
+        utarray_sort(&intake->cancelled, compare_notes);
+        scheduler_cancel(intake->client, &intake->cancelled);
+    }
+    for (struct job_note *note = NULL; (note = utarray_next(&intake->known, note));)
+        failed_inputs_know(intake->client, note->id, note->sequence);
+}
+
+static bool take_entries(struct intake *intake, struct failure *failure) {
+    static const UT_icd NOTE = {sizeof(struct job_note), NULL, NULL, NULL};
+    utarray_init(&intake->cancelled, &NOTE);
+    utarray_init(&intake->known, &NOTE);
+    /* Jobs that are refused count too, or one message could call for a million replies. */
+    uint64_t most = intake->client->received + limits.values[LIMIT_CREDIT_JOBS];
+    bool sound = true;
+    while (sound && !reader_at_end(&intake->reader))
+        sound = take_entry(intake, failure) && (intake->client->received <= most ||
+                                                fail_beyond_credit(LIMIT_CREDIT_JOBS, failure));
+    apply_notes(intake);
+    utarray_done(&intake->cancelled);
+    utarray_done(&intake->known);
+    return sound;
+}
+
+static bool check_envelope(const struct message *message, struct failure *failure) {
+    if (message->multipart)
+        return fail(failure, STATUS_PROTOCOL_ERROR, "a malformed message: it has several frames");
+    return message->size <= limits.values[LIMIT_MESSAGE] ||
+           fail(failure, STATUS_LIMIT, "a message has %zu bytes, and the daemon's --%s is %" PRIu64,
+                message->size, limit_option(LIMIT_MESSAGE), limits.values[LIMIT_MESSAGE]);
+}
+
+static void take_message(struct message *message, const struct failure *refusal) {
+    struct intake intake = {.message = message,
+                            .reader = reader_over(message->data, message->size),
+                            .refusal = refusal};
+    uint8_t token[TOKEN_SIZE];
+    intake.client = decode_token(&intake.reader, token) ? client_with_token(token) : NULL;
+    if (!intake.client || !channel_accepts(&intake.client->channel, message))
+        return;
+    struct failure failure;
+    if (!check_envelope(message, &failure) || !take_entries(&intake, &failure))
+        disconnect_offender(intake.client, &failure);
+}
+
+bool messages_take(const struct failure *refusal) {
+    uint64_t enough = metrics.received + JOBS_IN_A_TURN;
+    unsigned taken = 0;
+    for (struct message *message; taken < MESSAGES_IN_A_TURN && metrics.received < enough &&
+                                  (message = transports_receive());
+         taken++) {
+        take_message(message, refusal);
+        message_unref(message);
+    }
+    return taken;
+}

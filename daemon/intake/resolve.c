@@ -1,0 +1,120 @@
+#include "daemon/intake/resolve.h"
+
+#include <inttypes.h>
+
+#include "daemon/base/device.h"
+#include "proto/names.h"
+
+/* About a millisecond of work: host memory is that much slower than the device's own. */
+static const uint64_t HUGE_COST = 2ULL << 30;
+enum { HOST_BYTE_COST = 64, UPDATE_COST = 64 };
+
+static bool resolve_slice(const struct job *asked, unsigned role, struct admitted_job *job,
+                          struct failure *failure) {
+    const struct operand *slice = &asked->operands[role];
+    struct open_buffer *buffer = client_buffer(job->client, slice->buffer);
+    unsigned size = type_size(slice->type);
+    if (!buffer)
+        return fail(failure, STATUS_NOT_FOUND,
+                    "the %s is in buffer %" PRIu32 ", which this connection does not have",
+                    role_name(&asked->recipe, (int)role), slice->buffer);
+    if ((slice->offset + slice->count) * size > buffer->bytes)
+        return fail(failure, STATUS_INVALID,
+                    "the %s is out of range: %" PRIu64 " elements from offset %" PRIu64
+                    ", in a buffer that holds %" PRIu64 " of %s",
+                    role_name(&asked->recipe, (int)role), slice->count, slice->offset,
+                    buffer->bytes / size, type_name(slice->type));
+    if (buffer->named.buffer) {
+        if (job->written_roles >> role & 1 && !named_check_writable(&buffer->named, failure))
+            return false;
+        job->named_roles |= 1U << role;
+    }
+    job->buffers[role] = buffer;
+    job->buffer_roles |= 1U << role;
+    job->task.spans[role].address = buffer->bytes ? buffer->address + slice->offset * size : NULL;
+    job->task.spans[role].memory = buffer->memory;
+    return true;
+}
+
+static bool resolve_operand(const struct job *asked, unsigned role, struct message *message,
+                            struct admitted_job *job, struct failure *failure) {
+    const struct operand *operand = &asked->operands[role];
+    struct span *span = &job->task.spans[role];
+    *span = (struct span){0};
+    if (operand->place == PLACE_NONE)
+        return true;
+    span->count = operand->count;
+    span->type = operand->type;
+    job->written_roles |= role_is_written(&asked->recipe, (int)role) << role;
+    if (operand->place == PLACE_BUFFER)
+        return resolve_slice(asked, role, job, failure);
+    if (operand->place == PLACE_SCALAR) {
+        span->memory = MEMORY_SCALAR;
+        span->bits = operand->bits;
+        return true;
+    }
+    span->memory = MEMORY_HOST;
+    span->address = (void *)operand->data;
+    job->inline_roles |= 1U << role;
+    job->credit_bytes += span_bytes(span);
+    if (operand->data)
+        job->message = message;
+    return true;
+}
+
+static bool check_overlap(const struct admitted_job *job, struct failure *failure) {
+    if (!(job->buffer_roles & job->written_roles))
+        return true;
+    struct byte_range ranges[ROLE_END] = {0};
+    FOR_EACH_ROLE (role, job->buffer_roles) {
+        ranges[role] = operand_range(job, role);
+    }
+    return job_validate_overlap(&job->task.recipe, ranges, failure);
+}
+
+static bool can_fail_half_way(const struct task *task) {
+    if (task->recipe.kind == KIND_CONVERT)
+        return convert_can_fail(&task->recipe, task->input.type, task->output.type);
+    return task->recipe.kind == KIND_REDUCE || task->recipe.kind == KIND_SCALE;
+}
+
+static bool is_huge(const struct task *task) {
+    bool atomic = task->recipe.kind == KIND_ATOMIC;
+    uint64_t cost = atomic ? task->index.count * UPDATE_COST : 0;
+    for (int role = 0; role < ROLE_END; role++) {
+        const struct span *span = &task->spans[role];
+        if (!atomic || role != ROLE_OUTPUT)
+            cost += span_bytes(span) * (span->memory == MEMORY_HOST ? HOST_BYTE_COST : 1);
+    }
+    return cost > HUGE_COST;
+}
+
+__attribute__((flatten)) bool resolve_job(const struct job *asked, struct message *message,
+                                          struct admitted_job *job, struct failure *failure) {
+    struct task *task = &job->task;
+    task->recipe = asked->recipe;
+    task->journal = NULL;
+    task->stamp = 0;
+    job->id = asked->id;
+    job->message = NULL;
+    job->launch = NULL;
+    job->credit_bytes = 0;
+    job->inline_roles = job->buffer_roles = 0;
+    job->named_roles = job->written_roles = 0;
+#pragma GCC unroll ROLE_END
+    for (unsigned role = 0; role < ROLE_END; role++)
+        if (!resolve_operand(asked, role, message, job, failure))
+            return false;
+    if (!check_overlap(job, failure))
+        return false;
+
+    unsigned named_outputs = job->named_roles & job->written_roles;
+    job->scratch_roles = named_outputs && can_fail_half_way(task) ? named_outputs : 0;
+    job->track = !job->scratch_roles && device->fusable(task) ? TRACK_BATCH
+                 : is_huge(task)                              ? TRACK_HUGE
+                                                              : TRACK_LANE;
+    bool has_deadline = asked->timeout_us && asked->timeout_us < (NEVER - loop_now) / MICROSECONDS;
+    job->arrival = loop_now;
+    job->deadline = has_deadline ? loop_now + asked->timeout_us * MICROSECONDS : NEVER;
+    return true;
+}

@@ -1,0 +1,194 @@
+#include "daemon/transport/zeromq.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#include "daemon/base/loop.h"
+
+enum {
+    LINGER_MS = 200,
+    /* ZeroMQ drops a peer without a word for a frame past its limit, so that is set well above
+     * ours, which can be explained. */
+    OVERSIZE_ALLOWANCE = 64 << 20,
+    PARCEL_OVERHEAD = 256,
+    REPLY_ALLOWANCE = 1024, /* a reply's bytes beside its inline operands, in a parcel of its own */
+};
+
+struct zeromq_message {
+    struct message message;
+    zmq_msg_t route, body;
+};
+
+struct zeromq_channel {
+    struct channel channel;
+    /* The bytes of its parcels, plus one while it is open. The thread that ends them frees it. */
+    _Atomic uint64_t unread;
+    size_t route_size;
+    char route[];
+};
+
+/* Replies that ZeroMQ holds. */
+struct parcel {
+    struct zeromq_channel *channel;
+    uint64_t bytes;
+};
+
+static void *context, *router;
+
+static bool set_option(int option, int value) {
+    return zmq_setsockopt(router, option, &value, sizeof value) == 0;
+}
+
+/* The loop receives in every turn, so waking it is enough. */
+static void ignore(void *unused) { (void)unused; }
+
+static bool watch_router(void) {
+    static struct watch watch = {.ready = ignore};
+    int descriptor;
+    size_t size = sizeof descriptor;
+    return zmq_getsockopt(router, ZMQ_FD, &descriptor, &size) == 0 &&
+           loop_watch(descriptor, EPOLLIN, &watch);
+}
+
+/* ZeroMQ closes the descriptor that it is given, and ignores the address. */
+static bool bind_router(int listener) {
+    int copy = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return false;
+    if (set_option(ZMQ_USE_FD, copy) && zmq_bind(router, "ipc://listener") == 0)
+        return true;
+    close(copy);
+    return false;
+}
+
+bool zeromq_start(int listener, struct failure *failure) {
+    int64_t largest = (int64_t)limits.values[LIMIT_MESSAGE] + OVERSIZE_ALLOWANCE;
+    context = must_have(zmq_ctx_new());
+    router = zmq_socket(context, ZMQ_ROUTER);
+    /* No high-water mark, at which replies would be lost: send_replies bounds them in bytes. No
+     * limit on the handshake, which would cut off for good a client that was stopped during it. */
+    return (router && set_option(ZMQ_ROUTER_MANDATORY, 1) && set_option(ZMQ_SNDHWM, 0) &&
+            set_option(ZMQ_LINGER, LINGER_MS) && set_option(ZMQ_HANDSHAKE_IVL, 0) &&
+            zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &largest, sizeof largest) == 0 &&
+            watch_router() && bind_router(listener)) ||
+           fail_with_errno(failure, "gpujobd cannot open the job socket");
+}
+
+static void stop(void) {
+    zmq_close(router);
+    zmq_ctx_term(context);
+}
+
+/* The frames of a message arrive together, so only a signal can make this fail. Returns whether
+ * more follow. */
+static bool receive_frame(zmq_msg_t *frame) {
+    while (zmq_msg_recv(frame, router, ZMQ_DONTWAIT) < 0 && zmq_errno() == EINTR)
+        continue;
+    return zmq_msg_more(frame);
+}
+
+static struct message *receive(void) {
+    zmq_msg_t frame;
+    zmq_msg_init(&frame);
+    if (zmq_msg_recv(&frame, router, ZMQ_DONTWAIT) < 0)
+        return NULL;
+    struct zeromq_message *own = must_have(malloc(sizeof *own));
+    zmq_msg_init(&own->route);
+    zmq_msg_init(&own->body);
+    zmq_msg_move(&own->route, &frame);
+    bool multipart = receive_frame(&own->body);
+    while (multipart && receive_frame(&frame))
+        continue;
+    zmq_msg_close(&frame);
+    own->message = (struct message){&ZEROMQ_TRANSPORT, zmq_msg_data(&own->body),
+                                    zmq_msg_size(&own->body), multipart, .references = 1};
+    return &own->message;
+}
+
+static void release(struct message *message) {
+    struct zeromq_message *own = (struct zeromq_message *)message;
+    zmq_msg_close(&own->route);
+    zmq_msg_close(&own->body);
+    free(own);
+}
+
+static struct channel *open_channel(const struct message *first) {
+    zmq_msg_t *route = &((struct zeromq_message *)first)->route;
+    struct zeromq_channel *own = must_have(malloc(sizeof *own + zmq_msg_size(route)));
+    *own = (struct zeromq_channel){{&ZEROMQ_TRANSPORT}, 1, zmq_msg_size(route)};
+    memcpy(own->route, zmq_msg_data(route), own->route_size);
+    return &own->channel;
+}
+
+static bool came_by(const struct channel *channel, const struct message *message) {
+    const struct zeromq_channel *own = (const struct zeromq_channel *)channel;
+    zmq_msg_t *route = &((struct zeromq_message *)message)->route;
+    return message->transport == &ZEROMQ_TRANSPORT && zmq_msg_size(route) == own->route_size &&
+           memcmp(own->route, zmq_msg_data(route), own->route_size) == 0;
+}
+
+static void reduce_unread(struct zeromq_channel *own, uint64_t bytes) {
+    if (atomic_fetch_sub(&own->unread, bytes) == bytes)
+        free(own);
+}
+
+static void close_channel(struct channel *channel) {
+    reduce_unread((struct zeromq_channel *)channel, 1);
+}
+
+/* On ZeroMQ's thread. */
+static void parcel_gone(void *data, void *hint) {
+    struct parcel *parcel = hint;
+    reduce_unread(parcel->channel, parcel->bytes);
+    free(parcel);
+    free(data);
+}
+
+static bool send_parcel(struct zeromq_channel *own, msgpack_sbuffer *replies) {
+    size_t size = replies->size;
+    void *data = must_have(realloc(msgpack_sbuffer_release(replies), size));
+    struct parcel *parcel = must_have(malloc(sizeof *parcel));
+    *parcel = (struct parcel){own, size + PARCEL_OVERHEAD};
+    own->unread += parcel->bytes;
+    zmq_msg_t body;
+    if (zmq_msg_init_data(&body, data, size, parcel_gone, parcel) < 0)
+        must_have(NULL);
+    int sent;
+    do
+        sent = zmq_send(router, own->route, own->route_size, ZMQ_SNDMORE | ZMQ_DONTWAIT);
+    while (sent < 0 && zmq_errno() == EINTR);
+    if (sent >= 0) {
+        do
+            sent = zmq_msg_send(&body, router, ZMQ_DONTWAIT);
+        while (sent < 0 && zmq_errno() == EINTR);
+    }
+    zmq_msg_close(&body);
+    return sent >= 0;
+}
+
+static bool send_replies(struct channel *channel, msgpack_sbuffer *replies,
+                         struct failure *failure) {
+    struct zeromq_channel *own = (struct zeromq_channel *)channel;
+    uint64_t credit =
+        limits.values[LIMIT_CREDIT_BYTES] + limits.values[LIMIT_CREDIT_JOBS] * REPLY_ALLOWANCE;
+    /* Twice, since ZeroMQ may let go of a parcel only after the client has read it. */
+    if (own->unread > 2 * credit)
+        return fail(failure, STATUS_LIMIT,
+                    "the client has more replies unread than --credit-jobs and --credit-bytes "
+                    "allow; read replies before sending more jobs");
+    return send_parcel(own, replies) ||
+           fail(failure, STATUS_DISCONNECTED, "the client's job socket has closed");
+}
+
+const struct server_transport ZEROMQ_TRANSPORT = {
+    .receive = receive,
+    .release = release,
+    .open = open_channel,
+    .came_by = came_by,
+    .send = send_replies,
+    .close = close_channel,
+    .stop = stop,
+};
