@@ -30,6 +30,10 @@ systemd they also survive a crash and a restart, but not a stop or a reboot.
 *--device* _n_
 	The GPU, counted within *CUDA_VISIBLE_DEVICES*. The default is 0.
 
+*--always-device*
+	Runs every job on the GPU. By default a small job whose operands are all in
+	host memory runs on the daemon's CPU, which is quicker and gives the same bits.
+
 *--endpoint* _dir_
 	The folder for the two sockets. The default is *$GPUJOB_ENDPOINT*, else
 	*$XDG_RUNTIME_DIR/gpujob/*_n_, else for root */run/gpujob/*_n_. With a

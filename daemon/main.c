@@ -65,7 +65,8 @@ static int serve_at(const struct daemon_options *options, const struct limits *s
         return EXIT_FAILURE;
     }
     applied_log_start(settled->values[LIMIT_CREDIT_JOBS]);
-    struct server_setup setup = {.limits = *settled,
+    struct server_setup setup = {.always_device = options->always_device,
+                                 .limits = *settled,
                                  .control_listener = endpoint->control_listener,
                                  .job_listener = endpoint->job_listener};
     int status = recovery_back_off(endpoint->control_listener)

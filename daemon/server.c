@@ -9,6 +9,7 @@
 #include "daemon/base/metrics.h"
 #include "daemon/client/outbox.h"
 #include "daemon/execute/batch.h"
+#include "daemon/execute/host.h"
 #include "daemon/execute/lane.h"
 #include "daemon/intake/connections.h"
 #include "daemon/intake/disconnect.h"
@@ -54,6 +55,7 @@ static bool turn(struct server *server) {
     worked |= scheduler_fill_lanes();
     send_replies();
     worked |= take_messages(server);
+    worked |= scheduler_run_on_host();
     worked |= scheduler_fill_batch();
     worked |= scheduler_fill_lanes();
     clients_sweep();
@@ -191,8 +193,10 @@ struct server_health server_health(struct server *server) {
 bool server_open(struct server *server, const struct server_setup *setup, struct failure *failure) {
     *server = (struct server){.trim_at = NEVER};
     device = setup->backend;
+    always_device = setup->always_device;
     limits = setup->limits;
     metrics.started = clock_read();
+    host_open();
     return loop_open(failure) && batches_open(failure) && lanes_open(failure) &&
            named_start(failure) && transports_start(setup->job_listener, failure) &&
            connections_listen(setup->control_listener, failure);

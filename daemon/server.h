@@ -13,6 +13,7 @@ struct server {
 
 struct server_setup {
     const struct backend *backend;
+    bool always_device;
     struct limits limits; /* settled */
     /* Both are listening. They stay the caller's, and open after server_close. */
     int control_listener, job_listener;

@@ -7,6 +7,7 @@
 #include "proto/system.h"
 
 const struct backend *device;
+bool always_device;
 
 static struct failure loss;
 

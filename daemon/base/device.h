@@ -4,7 +4,9 @@
 
 #include "kernels/outcome.h"
 
+/* Both are fixed once the server has opened. */
 extern const struct backend *device;
+extern bool always_device; /* no job runs on the host instead */
 
 /* Sets a failure that changed nothing, whose message ends with the error's name and text. Returns
  * false, as fail does. */

@@ -4,7 +4,8 @@
 
 #include "proto/system.h"
 
-/* The clock as the loop's turn began, so that no job needs to read it. */
+/* The clock as the loop's turn began, or last ran a job itself, so that few jobs need to read it.
+ */
 extern uint64_t loop_now;
 
 /* Must outlive the loop_poll in which its descriptor is unwatched. */

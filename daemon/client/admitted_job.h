@@ -9,8 +9,8 @@
 
 enum { INLINE_ALIGNMENT = 16, MOST_ARENA_BYTES = ROLE_END * (INLINE_LIMIT + INLINE_ALIGNMENT) };
 
-/* How a job gets to the device: in a batch, or alone on a lane. */
-enum track { TRACK_BATCH, TRACK_LANE, TRACK_HUGE, TRACK_END };
+/* Where a job runs: on the loop itself, in a batch, or alone on a lane. */
+enum track { TRACK_HOST, TRACK_BATCH, TRACK_LANE, TRACK_HUGE, TRACK_END };
 
 struct admitted_job {
     /* An inline span points into the message, or is NULL for zeros, until job_place_inline. */
@@ -21,8 +21,9 @@ struct admitted_job {
     struct launch *launch; /* NULL while it waits */
     uint64_t id, sequence, credit_bytes;
     uint64_t arrival, deadline;
-    uint32_t slot; /* in the heap of deadlines while it waits, and then in its launch */
-    enum track track;
+    uint32_t slot;    /* in the heap of deadlines while it waits, and then in its launch */
+    enum track track; /* its way to the device, so never TRACK_HOST */
+    bool tries_host;  /* first, which may be quicker */
     /* A bit for each role: */
     uint8_t inline_roles, buffer_roles, named_roles, written_roles;
     uint8_t scratch_roles; /* named outputs of a job that could fail after it began to write */

@@ -78,6 +78,13 @@ static bool can_fail_half_way(const struct task *task) {
     return task->recipe.kind == KIND_REDUCE || task->recipe.kind == KIND_SCALE;
 }
 
+static bool is_all_on_host(const struct task *task) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (task->spans[role].memory == MEMORY_DEVICE)
+            return false;
+    return true;
+}
+
 static bool is_huge(const struct task *task) {
     bool atomic = task->recipe.kind == KIND_ATOMIC;
     uint64_t cost = atomic ? task->index.count * UPDATE_COST : 0;
@@ -113,6 +120,7 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     job->track = !job->scratch_roles && device->fusable(task) ? TRACK_BATCH
                  : is_huge(task)                              ? TRACK_HUGE
                                                               : TRACK_LANE;
+    job->tries_host = job->track == TRACK_BATCH && !always_device && is_all_on_host(task);
     bool has_deadline = asked->timeout_us && asked->timeout_us < (NEVER - loop_now) / MICROSECONDS;
     job->arrival = loop_now;
     job->deadline = has_deadline ? loop_now + asked->timeout_us * MICROSECONDS : NEVER;

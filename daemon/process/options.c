@@ -23,6 +23,7 @@ static const struct limit_row {
 enum {
     OPTION_BACKEND = 256,
     OPTION_DEVICE,
+    OPTION_ALWAYS_DEVICE,
     OPTION_ENDPOINT,
     OPTION_GROUP,
     OPTION_LOG_LEVEL,
@@ -35,6 +36,7 @@ enum {
 static const struct option LONG_OPTIONS[] = {
     {"backend", required_argument, NULL, OPTION_BACKEND},
     {"device", required_argument, NULL, OPTION_DEVICE},
+    {"always-device", no_argument, NULL, OPTION_ALWAYS_DEVICE},
     {"endpoint", required_argument, NULL, OPTION_ENDPOINT},
     {"group", required_argument, NULL, OPTION_GROUP},
     {"log-level", required_argument, NULL, OPTION_LOG_LEVEL},
@@ -51,6 +53,7 @@ static const char USAGE[] =
     "\n"
     "  --backend NAME     cuda, cpu, or auto (the default): the CPU only where there is no GPU\n"
     "  --device N         the GPU, counted within CUDA_VISIBLE_DEVICES (0)\n"
+    "  --always-device    run even small jobs on host memory on the GPU, though it is slower\n"
     "  --endpoint DIR     the folder for the sockets ($GPUJOB_ENDPOINT, else\n"
     "                     $XDG_RUNTIME_DIR/gpujob/N; with a COMMAND, a temporary one)\n"
     "  --group GROUP      let this group's members connect too\n"
@@ -164,6 +167,9 @@ static void apply_option(int option, const char *text, struct daemon_options *op
         break;
     case OPTION_DEVICE:
         options->device = parse_device(text);
+        break;
+    case OPTION_ALWAYS_DEVICE:
+        options->always_device = true;
         break;
     case OPTION_ENDPOINT:
         if (!*text)

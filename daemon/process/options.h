@@ -8,6 +8,7 @@
 struct daemon_options {
     const char *backend;
     int device;
+    bool always_device;
     const char *endpoint; /* NULL for the default */
     bool has_group;
     gid_t group;          /* whose members may connect too */

@@ -4,6 +4,7 @@
 
 #include "daemon/base/device.h"
 #include "daemon/execute/batch.h"
+#include "daemon/execute/host.h"
 #include "daemon/execute/lane.h"
 #include "daemon/schedule/answer.h"
 #include "daemon/schedule/deadlines.h"
@@ -18,6 +19,9 @@ enum {
     LANES_OF_A_CLIENT = 2,
 };
 
+/* After this long in one turn of the loop, the device takes the jobs that are left. */
+static const uint64_t HOST_TIME_IN_A_TURN = 100 * MICROSECONDS;
+
 /* Whether a client's first job may start. If not, the client waits for the job in its way. */
 static bool way_is_clear(struct client *client) {
     const struct admitted_job *ahead = hazards_job_in_the_way(client->queue);
@@ -26,6 +30,31 @@ static bool way_is_clear(struct client *client) {
         turns_wait(client, ahead->launch ? &ahead->launch->waiters : &ahead->client->followers);
     }
     return !ahead;
+}
+
+static void run_on_host(struct admitted_job *job) {
+    struct failure failure;
+    struct tallies tallies;
+    bool done = failed_inputs_check(job, &failure) && host_run(job, &tallies, &failure);
+    loop_now = clock_read();
+    if (done)
+        answer_success(job, &tallies);
+    else
+        answer_failure(job, &failure);
+}
+
+/* A client's other jobs are taken to be like its first, and follow that one into a batch. */
+bool scheduler_run_on_host(void) {
+    if (!turns_are_due(TRACK_HOST))
+        return false;
+    uint64_t end = clock_read() + HOST_TIME_IN_A_TURN;
+    for (struct client *client; (client = turns_take(TRACK_HOST)); turns_add(client)) {
+        if (loop_now > end || !host_is_quicker(client->queue, client->waiting))
+            client->queue->tries_host = false;
+        else if (way_is_clear(client))
+            run_on_host(queue_take(client));
+    }
+    return true;
 }
 
 static void add_to_batch(struct launch *launch, struct admitted_job *job) {

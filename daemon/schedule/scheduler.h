@@ -1,6 +1,7 @@
 /* Decides which jobs run when, and answers them when their launch has ended. A client's jobs start
  * in the order sent, each once no job that it conflicts with is in the way.
  *
+ * A few small jobs on host memory run at once, on the loop. Many of them are quicker in a batch.
  * A vacant batch takes whatever is ready from all clients and starts at once, so jobs gather only
  * while every batch is in flight or the loop is busy. Huge jobs may take only some of the lanes,
  * and a client only two of either sort, so that nobody waits for long behind another's work. */
@@ -9,7 +10,8 @@
 #include "daemon/client/client.h"
 #include "daemon/schedule/notes.h"
 
-/* These three return whether they did anything. */
+/* These four return whether they did anything. */
+bool scheduler_run_on_host(void);
 bool scheduler_fill_batch(void);
 bool scheduler_fill_lanes(void);
 

@@ -24,7 +24,7 @@ void turns_remove(struct client *client) {
 void turns_add(struct client *client) {
     if (client->list || !client->queue)
         return;
-    enum track track = client->queue->track;
+    enum track track = client->queue->tries_host ? TRACK_HOST : client->queue->track;
     if (!client->user->turns)
         client->user->turns = must_have(calloc(TRACK_END, sizeof(struct user_turns)));
     struct user_turns *user = &client->user->turns[track];

@@ -6,6 +6,9 @@
 
 const struct backend *cpu_backend_open(void);
 
+/* An estimate of the nanoseconds that one thread takes for a task. */
+uint64_t cpu_cost(const struct task *task);
+
 void cpu_convert(const struct task *task, struct watcher *watcher, struct outcome *outcome);
 void cpu_fill(const struct task *task, struct watcher *watcher, struct outcome *outcome);
 void cpu_scale(const struct task *task, struct watcher *watcher, struct outcome *outcome);

@@ -16,6 +16,8 @@ enum { HELD_BYTES = 0xfa171, RELEASING_BYTES = 0xfa172 };
 
 const struct backend *__real_backend_open(const char *name, int device, struct failure *failure);
 const struct backend *__wrap_backend_open(const char *name, int device, struct failure *failure);
+uint64_t __real_cpu_cost(const struct task *task);
+uint64_t __wrap_cpu_cost(const struct task *task);
 void cuda_fault_arm(int fault) __attribute__((weak));
 
 static const struct backend *real;
@@ -181,6 +183,11 @@ static device_code allocate(uint64_t bytes, void **address) {
     while (bytes == HELD_BYTES && !released)
         usleep(1000);
     return real->allocate(bytes, address);
+}
+
+/* A job that is to be delayed or to fail must reach the device, so the host seems slow for it. */
+uint64_t __wrap_cpu_cost(const struct task *task) {
+    return order_in(task) || (longest_delay_us && random() % 2) ? SECONDS : __real_cpu_cost(task);
 }
 
 static bool lost(void) { return cpu_is_lost || real->lost(); }

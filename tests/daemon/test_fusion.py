@@ -1,7 +1,7 @@
 """Small jobs share launches, whatever their kinds and clients."""
 
 import numpy as np
-from daemon.stage import LARGE, SMALL
+from daemon.stage import LARGE, SMALL, UNTIL_CANCELLED
 
 
 def launches(stage):
@@ -63,9 +63,23 @@ def test_a_job_that_fails_on_its_data_leaves_its_neighbours_alone(stage):
     assert [each.first_value for each in offenders] == [20 * n for n in range(7, 20)]
 
 
-def test_the_largest_inline_jobs_are_spread_over_launches(stage):
-    client = stage.connect()
-    arrays = [np.full(16 << 10, n, np.int32) for n in range(200)]
-    with client.batch() as batch:
-        futures = [batch.convert(array, "u32") for array in arrays]
-    assert all((future.result() == n).all() for n, future in enumerate(futures))
+def test_the_largest_inline_jobs_are_spread_over_launches(start):
+    stage = start("--always-device")
+    peer = stage.wire()
+    from support.wire_client import CANCEL, blank, inline, part, scalar
+
+    buffer, count = peer.allocate(4 * LARGE), 16 << 10
+    whole = part("i32", LARGE, buffer)
+    gate = peer.job("reduce", "sum", whole, blank("i64", 1), seed=UNTIL_CANCELLED)
+    arrays = [np.full(count, n, np.int32) for n in range(100)]
+    jobs = [peer.job("convert", None, inline("i32", each), blank("u32", count)) for each in arrays]
+    with stage.adding("queued", 1 + len(jobs)):
+        peer.send(gate, peer.job("fill", None, scalar("i32", 1), part("i32", 1, buffer)))
+        for job in jobs:
+            peer.send(job)
+    before = launches(stage)
+    peer.send([CANCEL, gate[1]])
+    assert [peer.reply_to(job).output for job in jobs] == [each.tobytes() for each in arrays]
+    # Their 12.5 MiB need five arenas at least, and a launch takes jobs until half of one is full.
+    fused_launches, fused_jobs, alone = launches(stage) - before
+    assert 5 <= fused_launches <= 10 and (fused_jobs, alone) == (1 + len(jobs), 0)

@@ -11,8 +11,8 @@ from daemon import faults
 def test_jobs_errors_and_latencies(start, backend):
     stage = start()
     client = stage.observer
-    for _ in range(97):
-        client.reduce(np.ones(3), "sum")
+    for array in [np.ones(3)] * 90 + [client.device_array(3, "f64")] * 7:
+        client.reduce(array, "sum")
     error_of(client.convert, np.int32([999]), "i8")
     error_of(client.atomic, np.zeros(1), "add", [1], 1)
     client.fill(client.device_array(LARGE, "i32"), 1, seed=faults.taking(200))
@@ -22,8 +22,8 @@ def test_jobs_errors_and_latencies(start, backend):
     assert status["backend"] == backend
     totals = {"received_total": 100, "answered_total": 100, "failed_total": 2}
     assert status["jobs"] == {"queued": 0, "running": 0, **totals}
-    launches = {"fused_total": 99, "fused_jobs_total": 99, "alone_total": 1, "jobs_per_launch": 1}
-    assert status["launches"] == launches
+    launches = {"fused_total": 7, "fused_jobs_total": 7, "alone_total": 1, "jobs_per_launch": 1}
+    assert status["launches"] == launches | {"on_host_total": 92}
     assert status["errors"] == {"does_not_fit": 1, "bad_index": 1, "not_found": 1}
     latency = status["latency_us"]
     assert 0 < latency["p50"] <= latency["p90"] <= latency["p99"] <= latency["p999"]

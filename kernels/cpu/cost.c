@@ -1,0 +1,20 @@
+/* How long the CPU's kernels take, roughly. Sums of widely spread values can take ten times as
+ * long. */
+#include "kernels/cpu/cpu.h"
+
+/* Operands that are in memory are far too small for these products to overflow. */
+uint64_t cpu_cost(const struct task *task) {
+    uint64_t inputs = task->input.count, outputs = task->output.count;
+    switch (task->recipe.kind) {
+    case KIND_CONVERT:
+        return 200 + outputs / 2;
+    case KIND_FILL:
+        return 100 + (task->recipe.round == ROUND_STOCHASTIC ? outputs * 2 : outputs / 4);
+    case KIND_REDUCE:
+        return 400 + inputs + 100 * task->recipe.outer * task->recipe.inner;
+    case KIND_ATOMIC:
+        return 3000 + 8 * (inputs + task->index.count) + outputs / 16;
+    default:
+        return 400 + inputs + 20 * task->aux.count;
+    }
+}

@@ -1,0 +1,118 @@
+"""Small jobs on host memory run on the daemon's CPU kernels, and nothing shows it but the time."""
+
+import os
+
+import gpujob
+import numpy as np
+from daemon.stage import LARGE, SMALL
+from support.build import GPUJOBD
+
+
+def places(stage):
+    figures = stage.observer.status()["launches"]
+    return np.array(
+        [figures[name] for name in ("on_host_total", "fused_jobs_total", "alone_total")]
+    )
+
+
+def place_of(stage, call, *arguments):
+    before = places(stage)
+    call(*arguments)
+    return ["host", "batch", "lane"][(places(stage) - before).tolist().index(1)]
+
+
+def test_where_jobs_run(stage):
+    client = stage.observer
+    assert place_of(stage, client.reduce, np.ones(5000, np.float32), "sum") == "host"
+    assert place_of(stage, client.convert, np.ones(5000, np.float32), "f16") == "host"
+    assert place_of(stage, client.fill, client.host_array(SMALL, "i32"), 1) == "host"
+    assert place_of(stage, client.atomic, np.zeros(4), "add", [1, 1], 1) == "host"
+    assert place_of(stage, client.reduce, client.host_array(30_000, "u8"), "sum") == "batch"
+    assert place_of(stage, client.reduce, client.device_array(SMALL, "i32"), "sum") == "batch"
+    assert place_of(stage, client.fill, stage.named(SMALL), 1) == "batch"
+
+
+def test_an_option_keeps_them_on_the_device(start):
+    stage = start("--always-device")
+    assert place_of(stage, stage.observer.reduce, np.ones(3), "sum") == "batch"
+
+
+def test_many_at_once_share_a_launch_instead(stage):
+    peer = stage.wire()
+    from support.wire_client import blank, inline
+
+    values = inline("i32", np.ones(1000, np.int32))
+    jobs = [peer.job("reduce", "sum", values, blank("i64", 1)) for _ in range(100)]
+    before = places(stage)
+    peer.send(*jobs)
+    assert {peer.reply_to(job).output for job in jobs} == {np.int64(1000).tobytes()}
+    assert (places(stage) - before).tolist() == [0, 100, 0]
+
+
+def test_one_waits_for_a_job_in_flight_on_its_memory(stage):
+    client = stage.connect()
+    array = client.host_array(LARGE, "i32")
+    gate = stage.gate(client, array)
+    before = places(stage)
+    with stage.adding("queued"):
+        fill = client.submit.fill(array[:1], 7)
+    assert np.asarray(array)[0] == 0
+    stage.open(gate)
+    fill.result()
+    assert np.asarray(array)[0] == 7
+    assert (places(stage) - before).tolist() == [1, 0, 0]
+
+
+def test_one_that_reads_a_failed_output_fails(stage):
+    peer = stage.wire()
+    from support.wire_client import blank, part, scalar
+
+    array = part("i8", 4, peer.attach(4)[0])
+    jobs = [
+        peer.job("fill", None, scalar("i32", 999), array),
+        peer.job("reduce", "sum", array, blank("i64", 1)),
+    ]
+    before = places(stage)
+    peer.send(*jobs)
+    assert [peer.reply_to(job).failure.status for job in jobs] == ["does_not_fit", "input_failed"]
+    assert (places(stage) - before).tolist() == [1, 0, 0]
+
+
+def random_job(random):
+    count = int(2 ** random.uniform(0, 14))
+    values = (random.normal(size=count) * np.exp(3 * random.normal(size=count))).astype(np.float32)
+    rows = values[: count - count % 4].reshape(-1, 4)
+    index = random.integers(0, 17 if random.random() < 0.2 else 16, count)
+    target, op = random.choice(["f16", "bf16", "e4m3fn", "i16"]), random.choice(["sum", "norm"])
+    return random.choice(
+        [
+            lambda client: client.convert(values, target),
+            lambda client: client.convert(values, target, round="stochastic", seed=1),
+            lambda client: client.reduce(values, op),
+            lambda client: client.reduce(values, "std"),
+            lambda client: client.reduce(rows, op, axis=0),
+            lambda client: client.reduce(rows, op, axis=1),
+            lambda client: client.atomic(np.zeros(16, np.float32), "add", index, values),
+            lambda client: client.fill(np.zeros(count, np.float16), float(values[0])),
+        ]
+    )
+
+
+def result_of(job, client):
+    try:
+        return np.asarray(job(client)).tobytes()
+    except gpujob.Error as error:
+        return error.status, error.stage, error.effect, str(error)
+
+
+def test_they_give_the_bits_and_failures_of_the_device_and_start_no_thread(start):
+    host, device = start(program=GPUJOBD), start("--always-device", program=GPUJOBD)
+    random, before = np.random.default_rng(3), places(host)
+    for _ in range(400):
+        job, on_host = random_job(random), places(host)[0]
+        threads = len(os.listdir(f"/proc/{host.daemon.pid}/task"))
+        assert result_of(job, host.observer) == result_of(job, device.observer)
+        if len(os.listdir(f"/proc/{host.daemon.pid}/task")) != threads:
+            assert places(host)[0] == on_host
+    on_host, elsewhere, _ = places(host) - before
+    assert on_host > 200 and elsewhere > 10 and places(device)[0] == 0
