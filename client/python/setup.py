@@ -28,7 +28,7 @@ def zeromq(option: str) -> list[str]:
 class BuildWithLibrary(build_ext):
     def build_extension(self, extension: Extension) -> None:
         for folder in LIBRARY_FOLDERS:
-            extension.sources += sorted(map(str, (ROOT / folder).glob("*.c")))
+            extension.sources += sorted(map(str, (ROOT / folder).rglob("*.c")))
         extension.extra_compile_args += zeromq("--cflags")
         extension.extra_link_args += zeromq("--libs")
         self.force = True  # setuptools does not see the headers change

@@ -1,4 +1,4 @@
-/* Buffers and their lifetimes, and what staging asks of the daemon. */
+/* Buffers and their lifetimes, and what a job in chunks asks of the daemon. */
 #include <sys/mman.h>
 
 #include "tests/library/harness.h"
@@ -14,7 +14,7 @@ static void uses_host_memory_in_place(void **state) {
     assert_ok(gpujob_fill(connection, longs(values + 1, MILLION - 2), gpujob_integer(3)));
     assert_int_equal(sum_of(long_slice(host, MILLION)), 3 * (MILLION - 2));
     assert_int_equal(values[0] | values[MILLION - 1], 0);
-    assert_int_equal(count_own("fd"), descriptors); /* no staging buffer was made */
+    assert_int_equal(count_own("fd"), descriptors); /* no buffer was made for chunks */
     gpujob_buffer_free(host);
 }
 

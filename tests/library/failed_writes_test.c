@@ -42,11 +42,11 @@ static void compare_with_flags(bool gaps) {
             use.bytes.run = 1 + (unsigned)rand_r(&seed) % (use.bytes.step - 1);
         }
         enum { ADD, OVERWRITE, KNOW, READ } action = (unsigned)rand_r(&seed) % 4;
-        bool spoilt = false;
+        bool hit = false;
         for (uint64_t each = 0; each < JOBS; each++) {
             for (uint64_t at = 0; at < SPAN; at++) {
                 bool *flag = &failed[each][at], used = has_byte(&use.bytes, at);
-                spoilt |= *flag && used;
+                hit |= *flag && used;
                 *flag |= action == ADD && each == job && used;
                 *flag &= !(action == OVERWRITE && used) && !(action == KNOW && each == job);
             }
@@ -58,9 +58,9 @@ static void compare_with_flags(bool gaps) {
         } else if (action == KNOW) {
             failed_writes_know(&set, job, sequence);
             failed_writes_expire(&set, sequence - sequence % 64);
-        } else if (spoilt || !gaps) {
-            assert_int_equal(readable(&set, use), !spoilt);
-            refused += spoilt;
+        } else if (hit || !gaps) {
+            assert_int_equal(readable(&set, use), !hit);
+            refused += hit;
         }
     }
     assert_true(refused > 1000);

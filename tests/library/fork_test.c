@@ -16,7 +16,7 @@ static bool child_starts_afresh(gpujob_buffer *named, gpujob_buffer *device) {
     size_t collected;
     gpujob_job increment = increment_job(long_slice(named, 1), 0);
     bool well =
-        gpujob_run(connection, &increment, NULL) == GPUJOB_OK && sums_right(STAGED_COUNT) &&
+        gpujob_run(connection, &increment, NULL) == GPUJOB_OK && sums_right(CHUNKED_COUNT) &&
         gpujob_wait(connection, &result, 1, 0, &collected) == GPUJOB_WOULD_BLOCK &&
         gpujob_fill(connection, long_slice(device, 1), gpujob_integer(1)) == GPUJOB_BUFFER_LOST;
     gpujob_buffer_free(device);
@@ -28,7 +28,7 @@ static void a_child_connects_afresh(void **state) {
     (void)state;
     gpujob_buffer *named = named_longs("counter", 1), *device;
     assert_ok(gpujob_device_buffer(connection, 8, &device));
-    assert_true(sums_right(STAGED_COUNT));
+    assert_true(sums_right(CHUNKED_COUNT));
     daemon_pause();
     submit(fill_job(long_slice(device, 1), 42, 0));
     pid_t child = fork();
@@ -86,7 +86,7 @@ static void a_child_lets_go_of_the_connection(void **state) {
 
 static void *keep_busy(void *stop) {
     for (int round = 0; !*(atomic_bool *)stop; round++)
-        if (!sums_right(round % 20 ? 10 : STAGED_COUNT))
+        if (!sums_right(round % 20 ? 10 : CHUNKED_COUNT))
             return FAULT;
     return NULL;
 }

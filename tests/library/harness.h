@@ -84,7 +84,7 @@ int count_own(const char *folder);
 /* The thread must return NULL. */
 void join_well(pthread_t thread);
 
-enum { STAGED_COUNT = 600000 };
+enum { CHUNKED_COUNT = 600000 };
 
 /* Whether the sum of counting(count) comes back right. */
 bool sums_right(int64_t count);

@@ -141,7 +141,7 @@ static void orders_jobs_on_plain_memory(void **state) {
 }
 
 /* The failure is the daemon's, or with `invalid` the library's own. */
-static void check_spoiling(gpujob_array bytes, bool invalid) {
+static void check_failed_write(gpujob_array bytes, bool invalid) {
     int64_t sum;
     gpujob_job failing = fill_job(bytes, 1000, 0);
     failing.ddof = invalid;
@@ -164,12 +164,62 @@ static void fails_a_reader_until_the_failure_is_known(void **state) {
     gpujob_buffer *device;
     assert_ok(gpujob_device_buffer(connection, 8, &device));
     for (int invalid = 0; invalid < 2; invalid++) {
-        check_spoiling(gpujob_plain(plain, GPUJOB_U8, 8), invalid);
-        check_spoiling(gpujob_plain(plain, GPUJOB_U8, LARGE), invalid);
-        check_spoiling(gpujob_slice(device, GPUJOB_U8, 0, 8), invalid);
+        check_failed_write(gpujob_plain(plain, GPUJOB_U8, 8), invalid);
+        check_failed_write(gpujob_plain(plain, GPUJOB_U8, LARGE), invalid);
+        check_failed_write(gpujob_slice(device, GPUJOB_U8, 0, 8), invalid);
     }
     gpujob_buffer_free(device);
     free(plain);
+}
+
+static void check_overwriting_by_halves(gpujob_array bytes, gpujob_array low, gpujob_array high) {
+    int64_t sum;
+    submit(fill_job(bytes, 1000, 0));
+    assert_ok(gpujob_fill(connection, low, gpujob_integer(1)));
+    assert_int_equal(sum_of(low), 4);
+    assert_status(gpujob_reduce(connection, GPUJOB_SUM, longs(&sum, 1), bytes),
+                  GPUJOB_INPUT_FAILED);
+    assert_ok(gpujob_fill(connection, high, gpujob_integer(2)));
+    assert_int_equal(sum_of(bytes), 12);
+    assert_status(collect().status, GPUJOB_DOES_NOT_FIT);
+}
+
+static void reads_a_failed_output_that_was_overwritten_by_halves(void **state) {
+    (void)state;
+    uint8_t plain[8];
+    gpujob_buffer *device;
+    assert_ok(gpujob_device_buffer(connection, 8, &device));
+    check_overwriting_by_halves(gpujob_plain(plain, GPUJOB_U8, 8),
+                                gpujob_plain(plain, GPUJOB_U8, 4),
+                                gpujob_plain(plain + 4, GPUJOB_U8, 4));
+    check_overwriting_by_halves(gpujob_slice(device, GPUJOB_U8, 0, 8),
+                                gpujob_slice(device, GPUJOB_U8, 0, 4),
+                                gpujob_slice(device, GPUJOB_U8, 4, 4));
+    gpujob_buffer_free(device);
+}
+
+/* Every other output is overwritten, often by a job that is sent before the failure is back. */
+static void remembers_any_number_of_unseen_failures(void **state) {
+    (void)state;
+    enum { OUTPUTS = 1000 };
+    static gpujob_job jobs[3 * OUTPUTS];
+    static gpujob_result results[3 * OUTPUTS];
+    static int64_t sums[OUTPUTS];
+    gpujob_buffer *device;
+    assert_ok(gpujob_device_buffer(connection, OUTPUTS + 1, &device));
+    for (uint64_t i = 0; i < OUTPUTS; i++) {
+        gpujob_array output = gpujob_slice(device, GPUJOB_U8, i, 1);
+        jobs[2 * i] = fill_job(output, 1000, 2 * i);
+        jobs[2 * i + 1] =
+            fill_job(i % 2 ? output : gpujob_slice(device, GPUJOB_U8, OUTPUTS, 1), 1, 2 * i + 1);
+        jobs[2 * OUTPUTS + i] = gpujob_prepare_reduce(GPUJOB_SUM, longs(&sums[i], 1), output);
+        jobs[2 * OUTPUTS + i].tag = 2 * OUTPUTS + i;
+    }
+    assert_ok(gpujob_submit(connection, jobs, 3 * OUTPUTS, PATIENCE_MS, NULL));
+    collect_by_tag(results, 3 * OUTPUTS);
+    for (int i = 0; i < OUTPUTS; i++)
+        assert_status(results[2 * OUTPUTS + i].status, i % 2 ? GPUJOB_OK : GPUJOB_INPUT_FAILED);
+    gpujob_buffer_free(device);
 }
 
 static void never_writes_after_a_timeout(void **state) {
@@ -194,7 +244,7 @@ static void never_writes_after_a_timeout(void **state) {
 }
 
 /* The second fill waits behind the first, so it is cancelled, which the caller already knows. */
-static void a_timed_out_job_spoils_nothing(void **state) {
+static void a_timed_out_job_fails_no_reader(void **state) {
     (void)state;
     enum { COUNT = 4 << 20 };
     gpujob_buffer *device;
@@ -281,8 +331,10 @@ int main(void) {
                          "--max-message-size", "2M"),
         DAEMON_TEST(orders_jobs_on_plain_memory),
         DAEMON_TEST(fails_a_reader_until_the_failure_is_known),
+        DAEMON_TEST(reads_a_failed_output_that_was_overwritten_by_halves),
+        DAEMON_TEST_WITH(remembers_any_number_of_unseen_failures, "--credit-jobs", "16"),
         DAEMON_TEST(never_writes_after_a_timeout),
-        DAEMON_TEST(a_timed_out_job_spoils_nothing),
+        DAEMON_TEST(a_timed_out_job_fails_no_reader),
         DAEMON_TEST(descriptor_misses_no_result),
         DAEMON_TEST(cancels_by_tag),
         DAEMON_TEST(close_waits_for_jobs),

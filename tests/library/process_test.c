@@ -19,7 +19,7 @@ static void *run_and_submit(void *outputs) {
         gpujob_buffer *buffer = NULL;
         if (gpujob_run(connection, &own, NULL) ||
             gpujob_submit(connection, &queued, 1, PATIENCE_MS, NULL) ||
-            !sums_right(round % 100 ? round + 1 : STAGED_COUNT) ||
+            !sums_right(round % 100 ? round + 1 : CHUNKED_COUNT) ||
             (round % 50 == 0 && gpujob_device_buffer(connection, 8, &buffer)))
             return FAULT;
         gpujob_buffer_free(buffer);
@@ -74,26 +74,26 @@ static void carries_on_through_signals(void **state) {
     set_alarms(200);
     reconnect_with((gpujob_options){0});
     for (int round = 0; round < ROUNDS; round++)
-        assert_true(sums_right(round % 50 ? round + 1 : STAGED_COUNT));
+        assert_true(sums_right(round % 50 ? round + 1 : CHUNKED_COUNT));
     set_alarms(0);
     assert_true(signals > 0);
 }
 
 static void a_signal_can_end_a_wait(void **state) {
     (void)state;
-    int64_t *values = counting(STAGED_COUNT);
+    int64_t *values = counting(CHUNKED_COUNT);
     signals = 0;
     reconnect_with((gpujob_options){.interrupted = was_signalled});
-    assert_true(sums_right(STAGED_COUNT));
+    assert_true(sums_right(CHUNKED_COUNT));
     daemon_pause();
     set_alarms(BRIEFLY_MS * 1000);
     assert_status(gpujob_fill(connection, longs(values, 1), gpujob_integer(5)), GPUJOB_SIGNALLED);
-    assert_status(gpujob_fill(connection, longs(values, STAGED_COUNT), gpujob_integer(5)),
+    assert_status(gpujob_fill(connection, longs(values, CHUNKED_COUNT), gpujob_integer(5)),
                   GPUJOB_SIGNALLED);
     set_alarms(0);
     signals = 0;
     daemon_resume();
-    assert_true(sums_right(STAGED_COUNT));
+    assert_true(sums_right(CHUNKED_COUNT));
     assert_int_equal(values[0], 0);
     free(values);
 }
@@ -107,7 +107,7 @@ static void its_threads_take_no_signal(void **state) {
     pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     signals = 0;
     set_alarms(200);
-    assert_true(sums_right(STAGED_COUNT));
+    assert_true(sums_right(CHUNKED_COUNT));
     set_alarms(0);
     assert_int_equal(signals, 0);
     pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
@@ -137,7 +137,7 @@ static void leaves_nothing_behind(void **state) {
     connection = NULL;
     int descriptors = count_own("fd");
     reconnect_with((gpujob_options){0});
-    assert_true(gpujob_descriptor(connection) >= 0 && sums_right(STAGED_COUNT));
+    assert_true(gpujob_descriptor(connection) >= 0 && sums_right(CHUNKED_COUNT));
     gpujob_close(connection);
     connection = NULL;
     assert_int_equal(count_own("fd"), descriptors);

@@ -3,7 +3,7 @@
 LIBRARY_TESTS := $(patsubst tests/library/%_test.c,$(BUILD)/tests/library-%,\
     $(wildcard tests/library/*_test.c))
 LIBRARY_TEST_OBJECTS := $(call objects,tests/library/harness.c tests/library/stand_in.c \
-    client/lib/claims.c) $(PROTO_OBJECTS)
+    client/lib/job/pending_writes.c) $(PROTO_OBJECTS)
 
 $(LIBRARY_TESTS): $(BUILD)/tests/library-%: $(BUILD)/obj/tests/library/%_test.o \
     $(LIBRARY_TEST_OBJECTS) $(LIBRARY)

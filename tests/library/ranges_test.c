@@ -1,5 +1,5 @@
-/* The sets of ranges and of claims, against a plain list. */
-#include "client/lib/claims.h"
+/* The sets of ranges and of pending writes, against a plain list. */
+#include "client/lib/job/pending_writes.h"
 
 #include "tests/library/harness.h"
 
@@ -37,11 +37,11 @@ static void finds_an_overlap_exactly_when_there_is_one(void **state) {
 }
 
 /* Addresses a multiple of the bitmap's span apart share its bits. */
-static void claims_agree_with_a_tree(void **state) {
+static void pending_writes_agree_with_a_tree(void **state) {
     (void)state;
-    static char memory[3][CLAIM_LINES * 64 - 64];
-    static struct claims claims;
-    static struct range_node claimed[NODES], listed[NODES];
+    static char memory[3][PENDING_LINES * 64 - 64];
+    static struct pending_writes writes;
+    static struct range_node pending[NODES], listed[NODES];
     bool present[NODES] = {false};
     struct range_node *tree = NULL;
     unsigned seed = 2;
@@ -51,15 +51,16 @@ static void claims_agree_with_a_tree(void **state) {
         struct wide_range range = {(uintptr_t)data, (uintptr_t)data + bytes};
         int changed = rand_r(&seed) % NODES;
         if (step % 8 == 0) {
-            assert_int_equal(claims_overlap(&claims, data, bytes), !!ranges_find(tree, range));
+            assert_int_equal(pending_writes_overlap(&writes, data, bytes),
+                             !!ranges_find(tree, range));
         } else if (!present[changed]) {
             present[changed] = true;
-            claimed[changed].range = listed[changed].range = range;
-            claims_add(&claims, &claimed[changed]);
+            pending[changed].range = listed[changed].range = range;
+            pending_writes_add(&writes, &pending[changed]);
             ranges_add(&tree, &listed[changed]);
         } else {
             present[changed] = false;
-            claims_remove(&claims, &claimed[changed]);
+            pending_writes_remove(&writes, &pending[changed]);
             ranges_remove(&tree, &listed[changed]);
         }
     }
@@ -68,7 +69,7 @@ static void claims_agree_with_a_tree(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_an_overlap_exactly_when_there_is_one),
-        cmocka_unit_test(claims_agree_with_a_tree),
+        cmocka_unit_test(pending_writes_agree_with_a_tree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

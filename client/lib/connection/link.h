@@ -1,0 +1,42 @@
+/* Greeting the daemon, noticing that it has gone, and finding its successor. It is a state machine
+ * that never blocks, driven by whichever thread waits, so an event loop recovers just as a blocking
+ * caller does. The link is up only once every job of the last daemon is resolved.
+ *
+ * While a blocked thread or an event loop relies on the transport's signal, every function here
+ * leaves it armed. */
+#pragma once
+
+#include "client/lib/connection/state.h"
+
+/* For a link of zeros. Even if it fails, end with link_close and link_destroy. */
+bool link_init(struct link *link, const gpujob_options *options, struct failure *failure);
+
+/* Starts to bring up a link that is down. */
+void link_dial(struct link *link);
+
+/* Notices a daemon that went while the connection was idle, before anything is sent to it. */
+void link_check(struct link *link);
+
+/* Sends the outgoing message, if anything in it is due. */
+void link_flush(struct link *link);
+
+/* Takes in a message of replies, if one is there. */
+bool link_receive(struct link *link);
+
+/* Takes in replies until the transport's signal is armed. */
+void link_arm(struct link *link);
+
+/* Deals with all that is due: both sockets and the alarm. */
+void link_attend(struct link *link);
+
+/* Both answer every job and leave the link down: for good, or in a forked child until next used. */
+void link_close(struct link *link);
+void link_disown(struct link *link);
+
+void link_destroy(struct link *link);
+
+/* The bytes that came with a response, and a NUL after them; the caller frees them. */
+void *read_memfd(int memfd, size_t *size, struct failure *failure);
+
+/* For a response that should have come with one. */
+bool check_descriptor(int descriptor, struct failure *failure);

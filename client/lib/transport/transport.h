@@ -1,0 +1,30 @@
+/* A way to carry whole messages to one daemon and back, in order. It knows nothing of what they
+ * hold, never blocks and never reconnects, so a queued job cannot reach that daemon's successor.
+ * One thread at a time uses it. */
+#pragma once
+
+#include "proto/wire.h"
+
+struct job_transport {
+    const struct job_transport_calls *calls;
+    int signal; /* a descriptor to poll, once `arm` has succeeded */
+};
+
+struct job_transport_calls {
+    /* Once the daemon has accepted the connection. */
+    bool (*start)(struct job_transport *transport, const char *endpoint, struct failure *failure);
+    /* False if the transport is broken. */
+    bool (*send)(struct job_transport *transport, struct bytes message);
+    /* False if none is there. The message lasts until the next `receive`. */
+    bool (*receive)(struct job_transport *transport, struct bytes *message);
+    /* Whether `signal` will show the next message; if not, `receive` and ask again. Any other call
+     * may undo it. */
+    bool (*arm)(struct job_transport *transport);
+    /* Both free it. `disown` is for a forked child, and leaves the parent's use undisturbed. */
+    void (*close)(struct job_transport *transport);
+    void (*disown)(struct job_transport *transport);
+};
+
+/* The job socket of the daemon at the other end of `control`. This starts ZeroMQ's threads, which
+ * can be done while the daemon answers the hello. */
+struct job_transport *zeromq_open(int control, struct failure *failure);
