@@ -337,6 +337,23 @@ gpujob_status gpujob_cancel(gpujob *connection, uint64_t tag);
  * tag that were collected. Their plain memory must stay valid until then. */
 gpujob_status gpujob_acknowledge(gpujob *connection, uint64_t tag);
 
+/* Memory that a binding reads or writes by itself, as when a job runs on a packed copy of it. */
+typedef struct gpujob_view {
+    gpujob_array array; /* with a rank, only the type and the place of element [0, ..., 0] */
+    uint32_t rank;      /* at most 64 */
+    const int64_t *shape, *strides; /* strides are in bytes, of any sign */
+    bool atomic_target;
+} gpujob_view;
+
+/* GPUJOB_INPUT_FAILED where a job that reads the view would get it. It does not wait, so the jobs
+ * that write the view must have their results. */
+gpujob_status gpujob_check_read(gpujob *connection, const gpujob_view *view);
+
+/* Says that the view has been overwritten, or for any outcome but GPUJOB_OK that a write to it has
+ * failed. Its readers then fail until gpujob_acknowledge is given the tag. */
+gpujob_status gpujob_note_write(gpujob *connection, const gpujob_view *view, gpujob_status outcome,
+                                uint64_t tag);
+
 /* Adds the result of one chunk of `job` to the total of the others, which starts as zeros. */
 void gpujob_result_merge(gpujob_result *total, const gpujob_result *part, const gpujob_job *job);
 

@@ -140,7 +140,7 @@ static void a_free_makes_room_at_once(void **state) {
     gpujob_buffer_free(buffer);
 }
 
-static void stages_more_than_the_device_or_the_pool_holds(void **state) {
+static void runs_more_than_the_device_or_the_pool_holds(void **state) {
     (void)state;
     const int64_t count = 8 * MILLION;
     int64_t *values = counting(count);
@@ -184,7 +184,7 @@ int main(void) {
         DAEMON_TEST(buffers_outlive_their_connection),
         DAEMON_TEST(shares_and_exports_a_named_buffer),
         DAEMON_TEST_WITH(a_free_makes_room_at_once, "--max-device-memory", "8M"),
-        DAEMON_TEST_WITH(stages_more_than_the_device_or_the_pool_holds, "--max-device-memory", "2M",
+        DAEMON_TEST_WITH(runs_more_than_the_device_or_the_pool_holds, "--max-device-memory", "2M",
                          "--max-pinned-memory", "9M"),
         DAEMON_TEST(a_few_updates_touch_only_their_elements),
     };

@@ -222,6 +222,49 @@ static void remembers_any_number_of_unseen_failures(void **state) {
     gpujob_buffer_free(device);
 }
 
+/* Marks the view's elements in a cube of 6 x 6 x 6. */
+static gpujob_view random_view(int64_t *cube, bool *marks, int64_t *shape, int64_t *strides,
+                               unsigned *seed) {
+    int64_t first = 0;
+    for (int axis = 0, unit = 1, turn = rand_r(seed) % 3; axis < 3; axis++, unit *= 6) {
+        int step = 1 + rand_r(seed) % 3, start = rand_r(seed) % 2, at = (axis + turn) % 3;
+        int sign = rand_r(seed) % 4 ? 1 : -1;
+        shape[at] = rand_r(seed) % 4 ? (5 - start) / step + 1 : rand_r(seed) % 3;
+        strides[at] = sign * step * unit * (int)sizeof *cube;
+        first += (sign > 0 ? start : 5 - start) * unit;
+    }
+    for (int64_t i = 0; i < shape[0] * shape[1] * shape[2]; i++)
+        marks[first + (i % shape[0] * strides[0] + i / shape[0] % shape[1] * strides[1] +
+                       i / shape[0] / shape[1] * strides[2]) /
+                          (int)sizeof *cube] = true;
+    return (gpujob_view){longs(cube + first, 0), 3, shape, strides, false};
+}
+
+static void a_failed_view_holds_for_exactly_its_elements(void **state) {
+    (void)state;
+    enum { ELEMENTS = 216 };
+    int64_t cube[ELEMENTS] = {0}, shape[3], strides[3], sum;
+    unsigned seed = 1;
+    for (uint64_t tag = 0; tag < 300; tag++) {
+        bool marks[ELEMENTS] = {0}, any = false;
+        gpujob_view view = random_view(cube, marks, shape, strides, &seed);
+        assert_ok(gpujob_note_write(connection, &view, GPUJOB_DOES_NOT_FIT, tag));
+        for (int i = 0; i < ELEMENTS; i++) {
+            assert_status(
+                gpujob_check_read(connection, &(gpujob_view){.array = longs(cube + i, 1)}),
+                marks[i] ? GPUJOB_INPUT_FAILED : GPUJOB_OK);
+            any |= marks[i];
+        }
+        gpujob_status expected = any ? GPUJOB_INPUT_FAILED : GPUJOB_OK;
+        assert_status(gpujob_check_read(connection, &view), expected);
+        assert_status(gpujob_reduce(connection, GPUJOB_SUM, longs(&sum, 1), longs(cube, ELEMENTS)),
+                      expected);
+        assert_ok(tag % 2 ? gpujob_acknowledge(connection, tag)
+                          : gpujob_note_write(connection, &view, GPUJOB_OK, 0));
+        assert_ok(gpujob_check_read(connection, &(gpujob_view){.array = longs(cube, ELEMENTS)}));
+    }
+}
+
 static void never_writes_after_a_timeout(void **state) {
     (void)state;
     enum { LARGE = 1 << 20 };
@@ -333,6 +376,7 @@ int main(void) {
         DAEMON_TEST(fails_a_reader_until_the_failure_is_known),
         DAEMON_TEST(reads_a_failed_output_that_was_overwritten_by_halves),
         DAEMON_TEST_WITH(remembers_any_number_of_unseen_failures, "--credit-jobs", "16"),
+        DAEMON_TEST(a_failed_view_holds_for_exactly_its_elements),
         DAEMON_TEST(never_writes_after_a_timeout),
         DAEMON_TEST(a_timed_out_job_fails_no_reader),
         DAEMON_TEST(descriptor_misses_no_result),

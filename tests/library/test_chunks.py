@@ -46,14 +46,14 @@ def outcome(client, kind, op, memories, fields):
 def check(client, kind, op=None, *, status=None, host=(), **fields):
     """Arrays are plain, but for the roles in `host`. `status` is the failure that it must have."""
     whole, whole_arrays = outcome(client, kind, op, lambda role: "device", fields)
-    staged, staged_arrays = outcome(
+    cut, cut_arrays = outcome(
         client, kind, op, lambda role: "host" if role in host else "plain", fields
     )
-    assert staged == whole
+    assert cut == whole
     assert status is None or whole[0] == status
     assert status or "output" in whole_arrays, whole
     for role, array in whole_arrays.items():
-        assert_same_bits(staged_arrays[role], array, role)
+        assert_same_bits(cut_arrays[role], array, role)
     return whole
 
 
@@ -66,7 +66,7 @@ def test_convert(client, host):
 
 
 @pytest.mark.parametrize("count", [261_119, 261_120, 261_121, 2 * 261_120 + 1])
-def test_convert_around_the_size_of_a_piece(client, count):
+def test_convert_around_the_size_of_a_chunk(client, count):
     check(client, "convert", input=normal(count), output=blank(count, "i32"), **STOCHASTIC)
 
 
@@ -208,7 +208,7 @@ def test_a_tiny_tensor_is_tallied_once(client):
 @pytest.mark.parametrize(
     ("updates", "size"),
     [(100_000, 1000), (800_000, 1000), (20_000, 2_500_000), (300, 2_500_000)],
-    ids=["one_piece", "many_updates", "large_target", "sparse"],
+    ids=["one_chunk", "many_updates", "large_target", "sparse"],
 )
 def test_atomic(client, updates, size):
     rng = np.random.default_rng(updates)
@@ -242,8 +242,8 @@ def test_binning(client, points):
 
 def test_a_failed_transfer_leaves_a_named_buffer_unchanged(client):
     values = normal(3 * LONG)
-    named = client.create_named("staged", values.shape, "f16")
-    client.remove_named("staged")
+    named = client.create_named("chunked", values.shape, "f16")
+    client.remove_named("chunked")
     client.convert(values, out=named)
     before = values.astype(np.float16)
     values *= 2

@@ -4,10 +4,6 @@
 
 #include "client/lib/base/result.h"
 
-/* In the set of failed writes a job's sequence number is its id, or for one that was never sent the
- * last id before it. This is that of a job that is yet to be sent. */
-static const uint64_t PRESENT = NEVER - 1;
-
 static void set_write(struct flight *flight, int which, const struct checked_job *job, int role) {
     struct flight_write *write = &flight->writes[which];
     write->node.range = job_range(job, role);
@@ -184,6 +180,11 @@ void flight_discard(struct flights *flights, struct flight *flight) {
     LL_PREPEND(flights->spare, flight);
 }
 
+void flight_hold(struct flights *flights, struct flight *flight) {
+    flight->held = (struct range_node){.range = range_of_key(flight->tag), .owner = flight};
+    ranges_add(&flights->held, &flight->held);
+}
+
 void flight_collect(struct flights *flights, struct flight *flight, gpujob_result *result) {
     if (flight->sent.failure) {
         *result = *flight->sent.failure;
@@ -198,12 +199,10 @@ void flight_collect(struct flights *flights, struct flight *flight, gpujob_resul
         DL_DELETE(flights->results, flight);
         flights->link->has_results = flights->results;
     }
-    if (flight->sent.failure && flight->queued && flights->link->options.hold_failures) {
-        flight->held = (struct range_node){.range = range_of_key(flight->tag), .owner = flight};
-        ranges_add(&flights->held, &flight->held);
-    } else {
+    if (flight->sent.failure && flight->queued && flights->link->options.hold_failures)
+        flight_hold(flights, flight);
+    else
         flight_discard(flights, flight);
-    }
 }
 
 void flights_acknowledge(struct flights *flights, uint64_t tag) {

@@ -26,6 +26,10 @@ struct flight {
     struct range_node held;
 };
 
+/* In the set of failed writes a job is its flight's address. Its sequence number is its id, or for
+ * one that was never sent the last id before it; this is that of a job that is yet to be sent. */
+#define PRESENT (NEVER - 1)
+
 /* A connection's. */
 struct flights {
     struct link *link;
@@ -66,7 +70,8 @@ bool flights_await_all(struct flights *flights, struct wait *wait, struct failur
  * head of `result` is written. */
 void flight_collect(struct flights *flights, struct flight *flight, gpujob_result *result);
 
-/* For a flight in no list. */
+/* Both are for a flight in no list. A held one stays until its tag is acknowledged. */
+void flight_hold(struct flights *flights, struct flight *flight);
 void flight_discard(struct flights *flights, struct flight *flight);
 
 /* Discards the held flights that have this tag. */
