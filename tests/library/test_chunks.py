@@ -1,7 +1,5 @@
 """Chunking never shows: a job on large plain arrays ends exactly as one job in device memory."""
 
-import os
-
 import gpujob
 import numpy as np
 import pytest
@@ -137,14 +135,9 @@ def test_reduce_along_an_axis(client, extents):
 
 
 def test_reduce_in_several_rounds_of_merging(client):
-    """On one processor a job of this size has the largest pieces, and so the shortest rounds."""
-    rows = np.random.default_rng(1).integers(0, 256, (100, 1800), np.uint8)
-    processors = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(processors)])
-    try:
-        sums = client.reduce(np.tile(rows, (740, 1)), "sum", axis=0)
-    finally:
-        os.sched_setaffinity(0, processors)
+    """A round merges 14 stretches of about 4,000 rows."""
+    rows = np.random.default_rng(1).integers(0, 256, (100, 500), np.uint8)
+    sums = client.reduce(np.tile(rows, (740, 1)), "sum", axis=0)
     assert_same_bits(sums, 740 * rows.sum(0, np.uint64))
 
 

@@ -13,7 +13,7 @@ enum {
 
 struct reduce_cuts {
     const struct checked_job *job;
-    uint64_t state_bytes;
+    uint64_t budget, state_bytes;
     uint64_t input_width, output_width; /* elements in one value, and in one result */
     uint64_t slabs, columns;            /* in a block, which has one slab or all columns */
     uint64_t blocks_across, blocks;
@@ -132,7 +132,7 @@ static void cut_merge(const void *argument, uint64_t in_batch, struct job_chunk 
 static void reduce_by_stretches(struct chunked_run *run, struct reduce_cuts *plan) {
     uint64_t row_bytes = plan->columns * plan->state_bytes;
     /* A merge also holds the earlier rounds' row, and its own output. */
-    uint64_t longest_round = MIN(plan->stretches, LARGEST_CHUNK / row_bytes - 2);
+    uint64_t longest_round = MIN(plan->stretches, plan->budget / row_bytes - 2);
     plan->block_bytes = (1 + longest_round) * row_bytes;
     uint64_t batch = MIN(plan->blocks, BATCH_STATES / plan->block_bytes);
     FREED void *states = plan->states = run_allocate(run, batch * plan->block_bytes);
@@ -164,7 +164,7 @@ void run_reduce(struct chunked_run *run, const struct checked_job *job) {
         .input_width = recipe->flags & FLAG_FROM_STATES ? state_size(recipe->op) : 1,
         .output_width = job->wire.operands[ROLE_OUTPUT].count / (recipe->outer * recipe->inner),
     };
-    uint64_t budget = chunk_budget(job_plain_bytes(job));
+    uint64_t budget = plan.budget = chunk_budget(job_plain_bytes(job));
     uint64_t value_bytes = plain_bytes_of(job, ROLE_INPUT, plan.input_width);
     uint64_t column_bytes =
         recipe->length * value_bytes + plain_bytes_of(job, ROLE_OUTPUT, plan.output_width);
