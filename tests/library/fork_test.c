@@ -1,6 +1,8 @@
 /* What a forked child can do with its parent's connection, and what it cannot disturb. */
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "tests/library/harness.h"
@@ -43,7 +45,7 @@ static void a_child_connects_afresh(void **state) {
     gpujob_buffer_free(device);
 }
 
-static void check_unshared(uint64_t bytes, bool is_snapshot) {
+static void check_unshared(uint64_t bytes) {
     gpujob_buffer *host;
     int go[2];
     assert_int_equal(pipe(go), 0);
@@ -53,8 +55,7 @@ static void check_unshared(uint64_t bytes, bool is_snapshot) {
     pid_t child = fork();
     if (!child) {
         close(go[1]);
-        bool well = read(go[0], &(char){0}, 1) == 0 && values[1] == 1 &&
-                    (!is_snapshot || values[0] == 1) &&
+        bool well = read(go[0], &(char){0}, 1) == 0 && values[1] == 1 && values[0] == 1 &&
                     !gpujob_fill(connection, longs(values, 2), gpujob_integer(3)) && values[1] == 3;
         _exit(!well);
     }
@@ -68,8 +69,58 @@ static void check_unshared(uint64_t bytes, bool is_snapshot) {
 
 static void a_child_has_its_own_host_memory(void **state) {
     (void)state;
-    check_unshared(1 << 20, true);
-    check_unshared((256 << 20) + 1, false);
+    check_unshared(1 << 20);
+    check_unshared((256 << 20) + 1);
+}
+
+static void each_child_sees_host_memory_as_it_was_at_its_fork(void **state) {
+    (void)state;
+    enum { CHILDREN = 3, COUNT = 40000 };
+    gpujob_buffer *host;
+    pid_t children[CHILDREN];
+    int go[2];
+    assert_int_equal(pipe(go), 0);
+    assert_ok(gpujob_host_buffer(connection, COUNT * sizeof(int64_t), &host));
+    int64_t *values = gpujob_buffer_data(host);
+    values[0] = 7;
+    for (int i = 0; i < CHILDREN; i++) {
+        assert_ok(gpujob_fill(connection, longs(values + COUNT / 2, COUNT / 2), gpujob_integer(i)));
+        if (!(children[i] = fork())) {
+            close(go[1]);
+            bool well = read(go[0], &(char){0}, 1) == 0 && values[0]++ == 7;
+            _exit(!well || values[COUNT / 2] != i || values[COUNT - 1] != i);
+        }
+    }
+    close(go[0]);
+    close(go[1]);
+    for (int i = 0; i < CHILDREN; i++)
+        assert_exits_well(children[i]);
+    gpujob_buffer_free(host);
+}
+
+static int count_sockets_to_daemon(void) {
+    int count = 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++) {
+        struct sockaddr_un peer = {0};
+        count += !getpeername(descriptor, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) &&
+                 strstr(peer.sun_path, endpoint);
+    }
+    return count;
+}
+
+/* Each would hold a descriptor in the daemon after the parent has gone. */
+static void a_child_keeps_no_socket_of_its_parent(void **state) {
+    (void)state;
+    gpujob *unused = connect_with((gpujob_options){0});
+    for (int waited = 0; count_sockets_to_daemon() < 4 && waited < PATIENCE_MS; waited++)
+        usleep(1000);
+    assert_int_equal(count_sockets_to_daemon(), 4);
+    pid_t child = fork();
+    if (!child)
+        _exit(count_sockets_to_daemon() || !sums_right(10));
+    assert_exits_well(child);
+    assert_true(sums_right(10));
+    gpujob_close(unused);
 }
 
 /* The daemon has room for one connection, which the child must not keep. */
@@ -113,6 +164,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(a_child_connects_afresh),
         DAEMON_TEST(a_child_has_its_own_host_memory),
+        DAEMON_TEST(each_child_sees_host_memory_as_it_was_at_its_fork),
+        DAEMON_TEST(a_child_keeps_no_socket_of_its_parent),
         DAEMON_TEST_WITH(a_child_lets_go_of_the_connection, "--max-connections", "1"),
         DAEMON_TEST(forks_while_another_thread_works),
     };

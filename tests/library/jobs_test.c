@@ -312,6 +312,38 @@ static bool is_readable(int descriptor, int timeout_ms) {
     return poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, timeout_ms) == 1;
 }
 
+/* The connection itself would wait for ever. */
+static void a_deadline_holds_while_the_daemon_is_stopped(void **state) {
+    (void)state;
+    gpujob_buffer *device;
+    gpujob_result result;
+    size_t collected;
+    int64_t *values = counting(CHUNKED_COUNT);
+    reconnect_with((gpujob_options){.timeout_ms = GPUJOB_FOREVER});
+    assert_ok(gpujob_device_buffer(connection, 8, &device));
+    assert_true(sums_right(CHUNKED_COUNT));
+    daemon_pause();
+    gpujob_array outputs[] = {longs(values, 1), longs(values, CHUNKED_COUNT),
+                              long_slice(device, 1)};
+    for (int i = 0; i < 3; i++) {
+        gpujob_job job = fill_job(outputs[i], -1, 0);
+        job.timeout_us = BRIEFLY_MS * 1000ULL;
+        assert_status(gpujob_run(connection, &job, &result), GPUJOB_TIMED_OUT);
+        assert_int_equal(result.effect, i < 2 ? GPUJOB_DID_NOT_RUN : GPUJOB_MAY_HAVE_RUN);
+        submit(job);
+        assert_status(collect().status, GPUJOB_TIMED_OUT);
+        submit(job);
+        do
+            assert_true(is_readable(gpujob_descriptor(connection), PATIENCE_MS));
+        while (gpujob_wait(connection, &result, 1, 0, &collected));
+        assert_status(result.status, GPUJOB_TIMED_OUT);
+    }
+    daemon_resume();
+    assert_int_equal(sum_of(longs(values, 2)), 1);
+    gpujob_buffer_free(device);
+    free(values);
+}
+
 /* The runs between use the socket, and so take its signal and some of the replies. */
 static void descriptor_misses_no_result(void **state) {
     (void)state;
@@ -379,6 +411,7 @@ int main(void) {
         DAEMON_TEST(a_failed_view_holds_for_exactly_its_elements),
         DAEMON_TEST(never_writes_after_a_timeout),
         DAEMON_TEST(a_timed_out_job_fails_no_reader),
+        DAEMON_TEST(a_deadline_holds_while_the_daemon_is_stopped),
         DAEMON_TEST(descriptor_misses_no_result),
         DAEMON_TEST(cancels_by_tag),
         DAEMON_TEST(close_waits_for_jobs),

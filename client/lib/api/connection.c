@@ -27,10 +27,8 @@ static void before_fork(void) {
 }
 
 static void after_fork_in_parent(void) {
-    for (gpujob *connection = connections; connection; connection = connection->next) {
-        buffers_after_fork_in_parent(&connection->buffers);
+    for (gpujob *connection = connections; connection; connection = connection->next)
         pthread_mutex_unlock(&connection->link.mutex);
-    }
     pthread_mutex_unlock(&connections_mutex);
 }
 

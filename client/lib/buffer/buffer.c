@@ -203,6 +203,8 @@ void buffer_destroy(gpujob_buffer *buffer) {
     DL_DELETE(buffers->all, buffer);
     if (buffer->data)
         munmap(buffer->data, buffer_mapped_bytes(buffer));
+    if (buffer->snapshot)
+        munmap(buffer->snapshot, buffer_mapped_bytes(buffer));
     close_descriptor(&buffer->memfd);
     free(buffer->named);
     free(buffer);

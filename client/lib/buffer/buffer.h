@@ -33,7 +33,7 @@ struct gpujob_buffer {
     struct range_node extent; /* a host buffer is in space 0, and any other in its own */
     void *data;               /* a host buffer's mapping */
     int memfd;                /* kept, to attach it to the next daemon */
-    void *snapshot;           /* during a fork, the child's copy */
+    void *snapshot;           /* a host buffer's contents at the last fork */
     gpujob_named *named;
     gpujob_buffer *prev, *next, *next_idle;
 };

@@ -4,45 +4,35 @@
 
 #include "client/lib/buffer/pool.h"
 
-/* The most that one fork copies of a connection's host buffers. */
-static const uint64_t SNAPSHOT_BYTES = 256 << 20;
+enum { COMPARED_BYTES = 64 << 10 };
 
-/* Shared memory has no copy on write that holds both ways, so the parent makes the child's copy. */
-static void take_snapshot(gpujob_buffer *buffer, uint64_t *allowance) {
-    size_t bytes = buffer_mapped_bytes(buffer);
-    if (buffer->sort != BUFFER_HOST || !buffer->data || buffer->for_chunks || bytes > *allowance)
-        return;
-    void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+/* Shared memory has no copy on write that holds both ways, so the parent makes the child's copy. It
+ * keeps it, and writes only what has changed, so that many children share one. */
+static void update_snapshot(gpujob_buffer *buffer) {
+    char *copy = buffer->snapshot ? buffer->snapshot
+                                  : mmap(NULL, buffer_mapped_bytes(buffer), PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
         return;
-    buffer->snapshot = memcpy(copy, buffer->data, bytes);
-    *allowance -= bytes;
-}
-
-void buffers_before_fork(struct buffers *buffers) {
-    uint64_t allowance = SNAPSHOT_BYTES;
-    for (gpujob_buffer *buffer = buffers->all; buffer; buffer = buffer->next)
-        take_snapshot(buffer, &allowance);
-}
-
-void buffers_after_fork_in_parent(struct buffers *buffers) {
-    for (gpujob_buffer *buffer = buffers->all; buffer; buffer = buffer->next) {
-        if (buffer->snapshot)
-            munmap(buffer->snapshot, buffer_mapped_bytes(buffer));
-        buffer->snapshot = NULL;
+    buffer->snapshot = copy;
+    for (uint64_t at = 0; at < buffer->bytes; at += COMPARED_BYTES) {
+        size_t bytes = MIN(COMPARED_BYTES, buffer->bytes - at);
+        if (memcmp(copy + at, (char *)buffer->data + at, bytes) != 0)
+            memcpy(copy + at, (char *)buffer->data + at, bytes);
     }
 }
 
-/* A host buffer becomes plain memory at the same address: its snapshot, or failing that a mapping
- * that copies each page when the child first writes it. */
+void buffers_before_fork(struct buffers *buffers) {
+    for (gpujob_buffer *buffer = buffers->all; buffer; buffer = buffer->next)
+        if (buffer->sort == BUFFER_HOST && buffer->data && !buffer->for_chunks)
+            update_snapshot(buffer);
+}
+
+/* Where there was no memory for a copy, the child faults rather than see its parent's writes. */
 static void unshare_memory(gpujob_buffer *buffer) {
     size_t bytes = buffer_mapped_bytes(buffer);
-    void *own = buffer->snapshot ? mremap(buffer->snapshot, bytes, bytes,
-                                          MREMAP_MAYMOVE | MREMAP_FIXED, buffer->data)
-                                 : mmap(buffer->data, bytes, PROT_READ | PROT_WRITE,
-                                        MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, buffer->memfd, 0);
-    if (own == MAP_FAILED)
+    if (!buffer->snapshot || mremap(buffer->snapshot, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
+                                    buffer->data) == MAP_FAILED)
         mprotect(buffer->data, bytes, PROT_NONE);
     buffer->snapshot = NULL;
 }

@@ -5,5 +5,4 @@
 #include "client/lib/buffer/buffer.h"
 
 void buffers_before_fork(struct buffers *buffers);
-void buffers_after_fork_in_parent(struct buffers *buffers);
 void buffers_after_fork_in_child(struct buffers *buffers);

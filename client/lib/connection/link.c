@@ -275,6 +275,8 @@ void link_attend(struct link *link) {
     while (take_replies(link))
         continue;
     link->checked_at = clock_read();
+    if (link->checked_at >= link->replies.alarm)
+        replies_abandon_overdue(link, link->checked_at);
     bool due = link->checked_at >= link->alarm;
     bool all_answered = link->replies.count == link->replies.doubtful;
     if (link->state == LINK_FADING && (due || all_answered)) {
@@ -313,6 +315,7 @@ static void start_waiters(struct link *link) {
 bool link_init(struct link *link, const gpujob_options *options, struct failure *failure) {
     link->options = *options;
     link->control = -1;
+    link->replies.alarm = NEVER;
     link->descriptor = NO_DESCRIPTOR;
     reset(link);
     start_waiters(link);

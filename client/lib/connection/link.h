@@ -26,7 +26,11 @@ bool link_receive(struct link *link);
 /* Takes in replies until the transport's signal is armed. */
 void link_arm(struct link *link);
 
-/* Deals with all that is due: both sockets and the alarm. */
+static inline uint64_t link_next_alarm(const struct link *link) {
+    return MIN(link->alarm, link->replies.alarm);
+}
+
+/* Deals with all that is due: both sockets and the alarms. */
 void link_attend(struct link *link);
 
 /* Both answer every job and leave the link down: for good, or in a forked child until next used. */

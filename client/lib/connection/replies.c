@@ -47,6 +47,11 @@ bool replies_expect(struct link *link, struct sent_job *sent, struct job *job,
     table->slots[job->id % SLOTS] = (struct reply_slot){job->id, inline_bytes, sent};
     table->count++;
     table->bytes += inline_bytes;
+    sent->overdue_at = job->timeout_us ? clock_read() + job->timeout_us * MICROSECONDS +
+                                             CANCEL_GRACE_MS * MILLISECONDS
+                                       : NEVER;
+    link->changed |= sent->overdue_at < table->alarm;
+    table->alarm = MIN(table->alarm, sent->overdue_at);
     return true;
 }
 
@@ -101,6 +106,21 @@ void replies_abandon(struct link *link, struct sent_job *sent, const struct fail
     gpujob_result result = result_for(sent, &failure);
     outgoing_add_note(link, NOTE_KNOWN, sent->id);
     (is_doubtful(slot) ? resolve : answer)(link, slot, &result);
+}
+
+void replies_abandon_overdue(struct link *link, uint64_t now) {
+    struct reply_table *table = &link->replies;
+    struct failure why;
+    fail(&why, STATUS_TIMED_OUT, "the job's deadline passed, and gpujobd has not answered");
+    table->alarm = NEVER;
+    FOR_EACH_TAKEN (slot, table) {
+        if (slot->job && slot->job->overdue_at <= now) {
+            outgoing_add_note(link, NOTE_CANCEL, slot->id);
+            replies_abandon(link, slot->job, &why);
+        } else if (slot->job) {
+            table->alarm = MIN(table->alarm, slot->job->overdue_at);
+        }
+    }
 }
 
 static bool deliver(struct reply_array array, struct bytes bytes) {

@@ -8,6 +8,8 @@
 
 #include "client/lib/connection/state.h"
 
+enum { CANCEL_GRACE_MS = 200 }; /* for the daemon to say what became of a job that is given up */
+
 enum { REPLY_ARRAYS = 2 }; /* the output, and the fetched values or the scales */
 
 struct sent_job {
@@ -19,7 +21,7 @@ struct sent_job {
     bool writes_buffer;
     bool recallable; /* a default atomic job on a named buffer */
 
-    uint64_t id;
+    uint64_t id, overdue_at;
     struct tallies tallies;
     const gpujob_result *failure; /* from result_keep; while it is not answered, it is in doubt */
     struct sent_job *next_answered;
@@ -33,6 +35,10 @@ bool replies_expect(struct link *link, struct sent_job *sent, struct job *job,
 
 /* Answers a job now, with this failure. Its memory is never written after that. */
 void replies_abandon(struct link *link, struct sent_job *sent, const struct failure *why);
+
+/* Abandons the jobs that the daemon has not answered soon after their deadlines, as when it is
+ * stopped. */
+void replies_abandon_overdue(struct link *link, uint64_t now);
 
 /* False for a message that makes no sense. */
 bool replies_take(struct link *link, struct bytes message);

@@ -63,6 +63,7 @@ struct link {
         uint64_t last_id;
         uint64_t count, bytes; /* the credit that the slots hold */
         uint64_t doubtful;     /* among them, until the next daemon says what became of them */
+        uint64_t alarm;        /* no job is overdue before it */
         struct sent_job *first_answered, *last_answered; /* for the layer above to take */
     } replies;
 

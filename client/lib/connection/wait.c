@@ -17,7 +17,7 @@ struct link *link_lock(struct link *link) {
 
 static void wake_others(struct link *link) {
     if (link->descriptor.epoll >= 0)
-        descriptor_update(link, link->alarm);
+        descriptor_update(link, link_next_alarm(link));
     if (link->changed) {
         link->changed = false;
         pthread_cond_broadcast(&link->waiters.news);
@@ -56,7 +56,7 @@ static bool watch_sockets(struct link *link, uint64_t now, uint64_t until) {
         [CONTROL] = {.fd = link->control, .events = POLLIN},
         [JOBS] = {.fd = link->transport ? link->transport->signal : -1, .events = POLLIN},
     };
-    until = MAX(now, MIN(until, link->alarm));
+    until = MAX(now, MIN(until, link_next_alarm(link)));
     struct timespec timeout = timespec_of(until - now);
     waiters->watched = true;
     pthread_mutex_unlock(&link->mutex);
@@ -70,7 +70,7 @@ static bool watch_sockets(struct link *link, uint64_t now, uint64_t until) {
         eventfd_read(waiters->wake, &wakes);
     if (watched[JOBS].revents)
         link_receive(link);
-    if (watched[CONTROL].revents || clock_read() >= link->alarm)
+    if (watched[CONTROL].revents || clock_read() >= link_next_alarm(link))
         link_attend(link);
     return !signalled;
 }

@@ -5,8 +5,6 @@
 #include "client/lib/base/result.h"
 #include "client/lib/connection/outgoing.h"
 
-enum { CANCEL_GRACE_MS = 200 };
-
 bool fits_inline(const struct link *link, const struct checked_job *job) {
     uint64_t bytes = job_plain_bytes(job);
     for (unsigned roles = job->plain_roles; bytes > INLINE_LIMIT && roles;)
@@ -109,7 +107,7 @@ static void give_up(struct flights *flights, struct wait *wait, struct flight *f
 void flight_await(struct flights *flights, struct wait *wait, struct flight *flight,
                   gpujob_result *result) {
     struct failure why;
-    wait->expires = 0; /* from here on the daemon keeps the job's deadline */
+    wait->expires = 0; /* from here on the link and the daemon keep the job's deadline */
     if (!wait_until(flights->link, wait, is_done, &(struct done_query){flights, flight}, &why))
         give_up(flights, wait, flight, &why);
     flight_collect(flights, flight, result);

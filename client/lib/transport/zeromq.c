@@ -1,6 +1,8 @@
 /* The job socket: a DEALER in a ZeroMQ context of its own. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <zmq.h>
 
@@ -15,6 +17,7 @@ struct zeromq {
     struct job_transport transport;
     void *context, *socket;
     zmq_msg_t received;
+    struct sockaddr_un peer; /* the daemon's own name for its job socket */
     bool drained; /* ZMQ_FD shows a message only if the last use of the socket found none */
 };
 
@@ -58,8 +61,28 @@ static void zeromq_close(struct job_transport *transport) {
     free(zeromq);
 }
 
-/* ZeroMQ's objects stay behind untouched, since their threads are not in this process. */
-static void zeromq_disown(struct job_transport *transport) { free(transport); }
+static bool has_peer(int descriptor, struct sockaddr_un *peer) {
+    *peer = (struct sockaddr_un){0};
+    return getpeername(descriptor, (struct sockaddr *)peer, &(socklen_t){sizeof *peer - 1}) == 0 &&
+           peer->sun_family == AF_UNIX && *peer->sun_path;
+}
+
+/* ZeroMQ's objects stay behind untouched, since their threads are not in this process. But its
+ * connection would hold a descriptor in the daemon for as long as the child lives, and ZeroMQ does
+ * not say which that is. */
+static void zeromq_disown(struct job_transport *transport) {
+    const struct zeromq *zeromq = (struct zeromq *)transport;
+    DIR *listing = opendir("/proc/self/fd");
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        struct sockaddr_un peer;
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (has_peer(descriptor, &peer) && strcmp(peer.sun_path, zeromq->peer.sun_path) == 0)
+            close(descriptor);
+    }
+    if (listing)
+        closedir(listing);
+    free(transport);
+}
 
 static const struct job_transport_calls CALLS = {zeromq_start, zeromq_send,  zeromq_receive,
                                                  zeromq_arm,   zeromq_close, zeromq_disown};
@@ -94,6 +117,9 @@ struct job_transport *zeromq_open(int control, struct failure *failure) {
     if (zeromq) {
         zeromq->transport.calls = &CALLS;
         zmq_msg_init(&zeromq->received);
+        struct sockaddr_un beside;
+        if (has_peer(control, &beside))
+            endpoint_address(&zeromq->peer, dirname(beside.sun_path), JOB_SOCKET_NAME);
         if (has_spare_descriptors(control, ZEROMQ_DESCRIPTORS) && make_socket(zeromq))
             return &zeromq->transport;
     }
