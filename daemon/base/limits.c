@@ -53,7 +53,7 @@ static void lower_to_fit(struct limits *limits, enum limit total, uint64_t most,
         lower(limits, total + 1, (most + 1) / 2);
 }
 
-/* ZeroMQ aborts when it runs out of descriptors, so the limits keep it from that. */
+/* A client that is within the limits must never find the daemon out of descriptors. */
 static bool share_descriptors(struct limits *limits, const struct limits *given, bool one_user,
                               struct failure *failure) {
     struct rlimit files = {0};

@@ -26,9 +26,9 @@ enum limit_unit { UNIT_COUNT, UNIT_BYTES };
       "bytes of one user's device and named buffers (all that the device has)")                    \
     X(JOBS, "max-jobs", UNIT_COUNT, 4 << 20, "unanswered jobs")                                    \
     X(USER_JOBS, "max-user-jobs", UNIT_COUNT, 2 << 20, "unanswered jobs of one user")              \
-    X(INLINE, "max-inline-memory", UNIT_BYTES, 8ULL << 30, "bytes of unanswered inline operands")  \
+    X(INLINE, "max-inline-memory", UNIT_BYTES, 8ULL << 30, "bytes of messages and replies")        \
     X(USER_INLINE, "max-user-inline-memory", UNIT_BYTES, 4ULL << 30,                               \
-      "bytes of one user's unanswered inline operands")                                            \
+      "bytes of one user's messages and replies")                                                  \
     X(CREDIT_JOBS, "credit-jobs", UNIT_COUNT, 4096, "unanswered jobs of one connection")           \
     X(CREDIT_BYTES, "credit-bytes", UNIT_BYTES, 16 << 20,                                          \
       "bytes of one connection's unanswered inline operands")                                      \

@@ -8,11 +8,14 @@
 #define AS_UNIT_NAME(id, option, unit, ...) (unit) == UNIT_BYTES ? " bytes" : "",
 static const char *const unit_names[] = {LIMITS(AS_UNIT_NAME)};
 
+enum { LITTLE_BYTES = 64 << 10 };
+
 struct limits limits;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of `users` and of buffers' counts */
 static struct user *users;
 static struct limits totals;
+static _Atomic uint64_t inline_added;
 
 void users_stop(void) {
     struct user *user = users;
@@ -50,8 +53,10 @@ static inline bool fits(enum limit limit, uint64_t held, uint64_t amount, struct
 
 static inline bool has_room(const struct user *user, enum limit total, uint64_t amount,
                             struct failure *failure) {
-    return fits(total, totals.values[total], amount, failure) &&
-           fits(total + 1, user->held[total], amount, failure);
+    bool is_inline = total == LIMIT_INLINE;
+    return fits(total, totals.values[total] + (is_inline ? inline_added : 0), amount, failure) &&
+           fits(total + 1, user->held[total] + (is_inline ? user->inline_added : 0), amount,
+                failure);
 }
 
 static void add(struct user *user, enum limit total, uint64_t amount) {
@@ -69,6 +74,24 @@ bool quota_take(struct user *user, enum limit total, uint64_t amount, struct fai
 void quota_return(struct user *user, enum limit total, uint64_t amount) {
     totals.values[total] -= amount;
     user->held[total] -= amount;
+}
+
+void inline_memory_add(struct user *user, int64_t bytes) {
+    inline_added += (uint64_t)bytes;
+    user->inline_added += (uint64_t)bytes;
+}
+
+static bool check_overrun(enum limit limit, uint64_t added, struct failure *failure) {
+    return added - MIN(added, inline_memory_slack()) <= limits.values[limit] ||
+           fail(failure, STATUS_LIMIT,
+                "the daemon's --%s is %" PRIu64 " bytes, and unread replies, unfinished messages "
+                "and unacknowledged failures hold %" PRIu64 "; read replies, or raise the limit",
+                limit_option(limit), limits.values[limit], added);
+}
+
+bool inline_memory_check(const struct user *user, uint64_t bytes, struct failure *failure) {
+    return bytes <= LITTLE_BYTES || (check_overrun(LIMIT_INLINE, inline_added, failure) &&
+                                     check_overrun(LIMIT_USER_INLINE, user->inline_added, failure));
 }
 
 bool charge_take(struct charge charge, bool forced, struct failure *failure) {
@@ -95,6 +118,7 @@ void charge_return(struct charge charge) {
 struct limits quota_totals(void) {
     pthread_mutex_lock(&lock);
     struct limits copy = totals;
+    copy.values[LIMIT_INLINE] += inline_added;
     pthread_mutex_unlock(&lock);
     return copy;
 }

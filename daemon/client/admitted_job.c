@@ -21,11 +21,21 @@ void jobs_trim(void) {
         free(job_new());
 }
 
+static bool take_inline_memory(struct admitted_job *job, struct failure *failure) {
+    struct user *user = job->client->user;
+    if (job->reply_bytes && !quota_take(user, LIMIT_INLINE, job->reply_bytes, failure))
+        return false;
+    if (!job->message || message_keep(job->message, user, failure))
+        return true;
+    quota_return(user, LIMIT_INLINE, job->reply_bytes);
+    return false;
+}
+
 bool job_admit(struct admitted_job *job, struct failure *failure) {
     struct client *client = job->client;
     if (!quota_take(client->user, LIMIT_JOBS, 1, failure))
         return false;
-    if (job->message && !message_keep(job->message, client->user, failure)) {
+    if (!take_inline_memory(job, failure)) {
         quota_return(client->user, LIMIT_JOBS, 1);
         return false;
     }
@@ -45,6 +55,7 @@ void job_retire(struct admitted_job *job) {
     client->unanswered--;
     client->unanswered_bytes -= job->credit_bytes;
     quota_return(client->user, LIMIT_JOBS, 1);
+    quota_return(client->user, LIMIT_INLINE, job->reply_bytes);
     if (job->message)
         message_unref(job->message);
     FOR_EACH_ROLE (role, job->buffer_roles) {

@@ -20,6 +20,7 @@ struct admitted_job {
     struct client *client;
     struct launch *launch; /* NULL while it waits */
     uint64_t id, sequence, credit_bytes;
+    uint64_t reply_bytes; /* of inline outputs that count as inline memory until the reply does */
     uint64_t arrival, deadline;
     uint32_t slot;    /* in the heap of deadlines while it waits, and then in its launch */
     enum track track; /* its way to the device, so never TRACK_HOST */

@@ -62,6 +62,7 @@ void clients_sweep(void) {
             applied_log_close(client->applied_log, client->may_return);
         quota_return(client->user, LIMIT_CONNECTIONS, 1);
         failed_writes_clear(&client->failed_writes);
+        inline_memory_add(client->user, -(int64_t)client->failed_write_bytes);
         msgpack_sbuffer_destroy(&client->outbox);
         if (client->channel)
             client->channel->transport->close(client->channel);

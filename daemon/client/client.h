@@ -43,6 +43,7 @@ struct client {
     struct client *followers; /* who wait for this client's first job to leave the line */
     bool in_line;
     struct failed_writes failed_writes;
+    uint64_t failed_write_bytes; /* as counted against the inline memory */
 
     /* Replies */
     msgpack_sbuffer outbox;

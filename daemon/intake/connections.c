@@ -8,6 +8,7 @@
 #include "daemon/base/metrics.h"
 #include "daemon/intake/disconnect.h"
 #include "daemon/intake/request.h"
+#include "daemon/transport/job_sockets.h"
 
 static int listening = -1;
 
@@ -42,7 +43,8 @@ static void on_control(void *context) {
 static void welcome(int socket, struct peer peer) {
     struct user *user = user_of(peer.credentials.uid);
     struct failure failure;
-    if (!quota_take(user, LIMIT_CONNECTIONS, 1, &failure)) {
+    if (!job_sockets_check_room(user, &failure) ||
+        !quota_take(user, LIMIT_CONNECTIONS, 1, &failure)) {
         turn_away(socket, &peer, &failure);
         peer_clear(&peer);
         close(socket);

@@ -21,10 +21,12 @@ struct intake {
 
 static void take_note(struct intake *intake, const struct entry *entry) {
     struct job_note note = {entry->subject, intake->client->received};
-    if (entry->note == NOTE_FREE)
+    if (entry->note == NOTE_FREE) {
+        failed_inputs_forget(intake->client, client_buffer(intake->client, entry->subject));
         client_free_buffer(intake->client, entry->subject);
-    else
+    } else {
         utarray_push_back(entry->note == NOTE_CANCEL ? &intake->cancelled : &intake->known, &note);
+    }
 }
 
 /* Fails only for what ends the connection. */
@@ -84,7 +86,7 @@ static void take_message(struct message *message, const struct failure *refusal)
                             .refusal = refusal};
     uint8_t token[TOKEN_SIZE];
     intake.client = decode_token(&intake.reader, token) ? client_with_token(token) : NULL;
-    if (!intake.client || !channel_accepts(&intake.client->channel, message))
+    if (!intake.client || !channel_accepts(&intake.client->channel, message, intake.client->user))
         return;
     struct failure failure;
     if (!check_envelope(message, &failure) || !take_entries(&intake, &failure))

@@ -9,6 +9,9 @@
 static const uint64_t HUGE_COST = 2ULL << 30;
 enum { HOST_BYTE_COST = 64, UPDATE_COST = 64 };
 
+/* No more than the job itself takes, so the limit on jobs is enough for it. */
+enum { SMALL_OUTPUT_BYTES = 256 };
+
 static bool resolve_slice(const struct job *asked, unsigned role, struct admitted_job *job,
                           struct failure *failure) {
     const struct operand *slice = &asked->operands[role];
@@ -57,6 +60,8 @@ static bool resolve_operand(const struct job *asked, unsigned role, struct messa
     span->address = (void *)operand->data;
     job->inline_roles |= 1U << role;
     job->credit_bytes += span_bytes(span);
+    if (job->written_roles >> role & 1 && span_bytes(span) > SMALL_OUTPUT_BYTES)
+        job->reply_bytes += span_bytes(span);
     if (operand->data)
         job->message = message;
     return true;
@@ -105,7 +110,7 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     job->id = asked->id;
     job->message = NULL;
     job->launch = NULL;
-    job->credit_bytes = 0;
+    job->credit_bytes = job->reply_bytes = 0;
     job->inline_roles = job->buffer_roles = 0;
     job->named_roles = job->written_roles = 0;
 #pragma GCC unroll ROLE_END

@@ -14,3 +14,7 @@ void failed_inputs_add_refused(struct client *client, const struct job *job, enu
 
 /* The client knew of the job's failure when it sent its job number `sequence`. */
 void failed_inputs_know(struct client *client, uint64_t id, uint64_t sequence);
+
+/* For a buffer that is about to be freed, or NULL. Its failures go too, if no job can still read
+ * it. */
+void failed_inputs_forget(struct client *client, const struct open_buffer *buffer);

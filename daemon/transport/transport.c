@@ -22,9 +22,9 @@ struct message *transports_receive(void) {
     return message;
 }
 
-bool channel_accepts(struct channel **channel, const struct message *message) {
+bool channel_accepts(struct channel **channel, const struct message *message, struct user *user) {
     if (!*channel)
-        *channel = message->transport->open(message);
+        *channel = message->transport->open(message, user);
     return *channel && (*channel)->transport->came_by(*channel, message);
 }
 

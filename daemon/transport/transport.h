@@ -29,11 +29,12 @@ struct server_transport {
     void (*release)(struct message *message);
 
     /* The way back to the sender of a client's first message; NULL if there is none. */
-    struct channel *(*open)(const struct message *first);
+    struct channel *(*open)(const struct message *first, struct user *user);
     /* Whether a message, of any transport, came from the channel's other end. */
-    bool (*came_by)(const struct channel *channel, const struct message *message);
+    bool (*came_by)(struct channel *channel, const struct message *message);
     /* Sends `replies` as one message and empties it. A failure ends the connection. */
     bool (*send)(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure);
+    /* Drops what it still holds for the client. */
     void (*close)(struct channel *channel);
 
     /* Waits a moment for the last replies to leave. Channels may still be closed after it. */
@@ -49,7 +50,7 @@ struct message *transports_receive(void);
 
 /* Whether a message came by `*channel`, which it opens if that is NULL: a token belongs to the
  * first sender that uses it. */
-bool channel_accepts(struct channel **channel, const struct message *message);
+bool channel_accepts(struct channel **channel, const struct message *message, struct user *user);
 
 /* Takes a reference. The first counts the whole message against the user's inline memory. */
 bool message_keep(struct message *message, struct user *user, struct failure *failure);

@@ -7,12 +7,11 @@
 #include <zmq.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/transport/job_sockets.h"
 
 enum {
     LINGER_MS = 200,
-    /* ZeroMQ drops a peer without a word for a frame past its limit, so that is set well above
-     * ours, which can be explained. */
-    OVERSIZE_ALLOWANCE = 64 << 20,
+    READ_BUFFER_BYTES = 8 << 10, /* ZeroMQ's, all of which a frame inside it would keep */
     PARCEL_OVERHEAD = 256,
     REPLY_ALLOWANCE = 1024, /* a reply's bytes beside its inline operands, in a parcel of its own */
 };
@@ -20,10 +19,13 @@ enum {
 struct zeromq_message {
     struct message message;
     zmq_msg_t route, body;
+    char copy[]; /* in place of a small body */
 };
 
 struct zeromq_channel {
     struct channel channel;
+    struct user *user;
+    struct job_socket socket;
     /* The bytes of its parcels, plus one while it is open. The thread that ends them frees it. */
     _Atomic uint64_t unread;
     size_t route_size;
@@ -58,6 +60,7 @@ static bool bind_router(int listener) {
     int copy = fcntl(listener, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return false;
+    job_sockets_start(copy);
     if (set_option(ZMQ_USE_FD, copy) && zmq_bind(router, "ipc://listener") == 0)
         return true;
     close(copy);
@@ -65,14 +68,12 @@ static bool bind_router(int listener) {
 }
 
 bool zeromq_start(int listener, struct failure *failure) {
-    int64_t largest = (int64_t)limits.values[LIMIT_MESSAGE] + OVERSIZE_ALLOWANCE;
     context = must_have(zmq_ctx_new());
     router = zmq_socket(context, ZMQ_ROUTER);
     /* No high-water mark, at which replies would be lost: send_replies bounds them in bytes. No
      * limit on the handshake, which would cut off for good a client that was stopped during it. */
     return (router && set_option(ZMQ_ROUTER_MANDATORY, 1) && set_option(ZMQ_SNDHWM, 0) &&
             set_option(ZMQ_LINGER, LINGER_MS) && set_option(ZMQ_HANDSHAKE_IVL, 0) &&
-            zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &largest, sizeof largest) == 0 &&
             watch_router() && bind_router(listener)) ||
            fail_with_errno(failure, "gpujobd cannot open the job socket");
 }
@@ -80,6 +81,7 @@ bool zeromq_start(int listener, struct failure *failure) {
 static void stop(void) {
     zmq_close(router);
     zmq_ctx_term(context);
+    job_sockets_stop();
 }
 
 /* The frames of a message arrive together, so only a signal can make this fail. Returns whether
@@ -91,20 +93,30 @@ static bool receive_frame(zmq_msg_t *frame) {
 }
 
 static struct message *receive(void) {
-    zmq_msg_t frame;
-    zmq_msg_init(&frame);
-    if (zmq_msg_recv(&frame, router, ZMQ_DONTWAIT) < 0)
+    zmq_msg_t route, body, excess;
+    zmq_msg_init(&route);
+    if (zmq_msg_recv(&route, router, ZMQ_DONTWAIT) < 0) {
+        if (zmq_errno() == EAGAIN)
+            job_sockets_note_drained();
         return NULL;
-    struct zeromq_message *own = must_have(malloc(sizeof *own));
+    }
+    zmq_msg_init(&body);
+    zmq_msg_init(&excess);
+    bool multipart = receive_frame(&body);
+    while (multipart && receive_frame(&excess))
+        continue;
+    zmq_msg_close(&excess);
+
+    size_t size = zmq_msg_size(&body), copied = size <= READ_BUFFER_BYTES ? size : 0;
+    struct zeromq_message *own = must_have(malloc(sizeof *own + copied));
     zmq_msg_init(&own->route);
     zmq_msg_init(&own->body);
-    zmq_msg_move(&own->route, &frame);
-    bool multipart = receive_frame(&own->body);
-    while (multipart && receive_frame(&frame))
-        continue;
-    zmq_msg_close(&frame);
-    own->message = (struct message){&ZEROMQ_TRANSPORT, zmq_msg_data(&own->body),
-                                    zmq_msg_size(&own->body), multipart, .references = 1};
+    zmq_msg_move(&own->route, &route);
+    if (!copied)
+        zmq_msg_move(&own->body, &body);
+    void *data = copied ? memcpy(own->copy, zmq_msg_data(&body), size) : zmq_msg_data(&own->body);
+    zmq_msg_close(&body);
+    own->message = (struct message){&ZEROMQ_TRANSPORT, data, size, multipart, .references = 1};
     return &own->message;
 }
 
@@ -115,19 +127,23 @@ static void release(struct message *message) {
     free(own);
 }
 
-static struct channel *open_channel(const struct message *first) {
+static struct channel *open_channel(const struct message *first, struct user *user) {
     zmq_msg_t *route = &((struct zeromq_message *)first)->route;
     struct zeromq_channel *own = must_have(malloc(sizeof *own + zmq_msg_size(route)));
-    *own = (struct zeromq_channel){{&ZEROMQ_TRANSPORT}, 1, zmq_msg_size(route)};
+    *own = (struct zeromq_channel){{&ZEROMQ_TRANSPORT}, user, .unread = 1, zmq_msg_size(route)};
     memcpy(own->route, zmq_msg_data(route), own->route_size);
     return &own->channel;
 }
 
-static bool came_by(const struct channel *channel, const struct message *message) {
-    const struct zeromq_channel *own = (const struct zeromq_channel *)channel;
+static bool came_by(struct channel *channel, const struct message *message) {
+    struct zeromq_channel *own = (struct zeromq_channel *)channel;
     zmq_msg_t *route = &((struct zeromq_message *)message)->route;
-    return message->transport == &ZEROMQ_TRANSPORT && zmq_msg_size(route) == own->route_size &&
-           memcmp(own->route, zmq_msg_data(route), own->route_size) == 0;
+    if (message->transport != &ZEROMQ_TRANSPORT || zmq_msg_size(route) != own->route_size ||
+        memcmp(own->route, zmq_msg_data(route), own->route_size) != 0)
+        return false;
+    if (!own->socket.serial)
+        own->socket = job_socket_find(zmq_msg_get(route, ZMQ_SRCFD));
+    return true;
 }
 
 static void reduce_unread(struct zeromq_channel *own, uint64_t bytes) {
@@ -136,12 +152,15 @@ static void reduce_unread(struct zeromq_channel *own, uint64_t bytes) {
 }
 
 static void close_channel(struct channel *channel) {
-    reduce_unread((struct zeromq_channel *)channel, 1);
+    struct zeromq_channel *own = (struct zeromq_channel *)channel;
+    job_socket_end(own->socket);
+    reduce_unread(own, 1);
 }
 
 /* On ZeroMQ's thread. */
 static void parcel_gone(void *data, void *hint) {
     struct parcel *parcel = hint;
+    inline_memory_add(parcel->channel->user, -(int64_t)parcel->bytes);
     reduce_unread(parcel->channel, parcel->bytes);
     free(parcel);
     free(data);
@@ -153,6 +172,7 @@ static bool send_parcel(struct zeromq_channel *own, msgpack_sbuffer *replies) {
     struct parcel *parcel = must_have(malloc(sizeof *parcel));
     *parcel = (struct parcel){own, size + PARCEL_OVERHEAD};
     own->unread += parcel->bytes;
+    inline_memory_add(own->user, (int64_t)parcel->bytes);
     zmq_msg_t body;
     if (zmq_msg_init_data(&body, data, size, parcel_gone, parcel) < 0)
         must_have(NULL);
@@ -179,6 +199,8 @@ static bool send_replies(struct channel *channel, msgpack_sbuffer *replies,
         return fail(failure, STATUS_LIMIT,
                     "the client has more replies unread than --credit-jobs and --credit-bytes "
                     "allow; read replies before sending more jobs");
+    if (!inline_memory_check(own->user, own->unread, failure))
+        return false;
     return send_parcel(own, replies) ||
            fail(failure, STATUS_DISCONNECTED, "the client's job socket has closed");
 }

@@ -1,6 +1,7 @@
-/* The job socket, a ZeroMQ ROUTER. Its routing ids are chosen by the peers, so they only say where
- * to send. A client that keeps within its credit cannot have more replies unread than that credit
- * allows, so sending fails for one that does, and no reply is ever dropped for lack of room. */
+/* The job socket, a ZeroMQ ROUTER. A client's replies count as its user's inline memory until it
+ * has read them, and its connection to this socket ends with its channel. No reply is ever dropped
+ * for lack of room: sending fails instead, for a client with more of them unread than its credit
+ * allows, or with many unread while inline memory is far past its limit. */
 #pragma once
 
 #include "daemon/transport/transport.h"

@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("zmq")
 
 from daemon.stage import LARGE, UNTIL_CANCELLED
-from support.wire_client import CANCEL, KNOWN_FAILED, blank, inline, part, scalar
+from support.wire_client import CANCEL, FREE, KNOWN_FAILED, blank, inline, part, scalar
 
 
 class Jobs:
@@ -132,3 +132,22 @@ def test_past_the_limit_on_failures_no_read_succeeds(start):
     assert jobs.statuses(jobs.read(32, 33)) == ["ok"]
     assert jobs.statuses(jobs.failing_fill(32, 33), jobs.read(32, 33)) == ["does_not_fit", "limit"]
     assert jobs.statuses(jobs.read(0, 1)) == ["limit"]
+
+
+def test_failures_go_with_their_buffer(start):
+    peer = start("--credit-jobs", 4).wire()
+    for _ in range(100):
+        jobs = Jobs(peer)
+        entries = jobs.read(0, 1), jobs.failing_fill(0, 1)
+        assert jobs.statuses(*entries) == ["ok", "does_not_fit"]
+        peer.send([FREE, jobs.buffer])
+
+
+def test_many_failures_count_as_inline_memory_until_they_are_known(start):
+    stage = start()
+    jobs = Jobs(stage.wire())
+    failing = [jobs.failing_fill(at, at + 1) for at in range(1000)]
+    assert set(jobs.statuses(*failing)) == {"does_not_fit"}
+    stage.await_figure("memory", "inline_bytes", 320 * 1000)
+    jobs.peer.send(*map(known, failing))
+    stage.await_figure("memory", "inline_bytes", 0)
