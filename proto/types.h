@@ -2,6 +2,7 @@
  * wire and in gpujob.h, so new rows go last. Plain C that CUDA compiles too. */
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -100,6 +101,11 @@ struct type_traits {
 #define PACKED_FAMILY(id, name, bytes, family, ...) | (uint64_t)(family) << 3 * TYPE_##id
 #define SELECT_FRACTION(id, name, bytes, family, bits, ...) | (type == TYPE_##id) * (bits)
 #define SELECT_BIAS(id, name, bytes, family, bits, bias, ...) | (type == TYPE_##id) * (bias)
+
+#define FITS_COLUMN(id, name, bytes, ...) &&(bytes) >= 1 && (bytes) <= 8
+static_assert(true TYPES(FITS_COLUMN), "the packed column of sizes holds 1 to 8 bytes");
+static_assert(3 * TYPE_END <= 64 && FAMILY_BOOL < 8,
+              "the packed columns have room for 20 types and 8 families");
 
 /* What is no type passes for u8. */
 PORTABLE struct type_traits type_traits(int type) {

@@ -93,7 +93,7 @@ static bool check_operand(const struct job *job, int role, struct failure *failu
     const struct recipe *recipe = &job->recipe;
     unsigned allowed = KIND_RULES[recipe->kind].places[role];
     if (operand->place >= PLACE_END || !(allowed >> operand->place & 1))
-        return INVALID("the %s of a %s job %s", role_name(recipe, role), kind_name(recipe->kind),
+        return INVALID("the %s of the %s job %s", role_name(recipe, role), kind_name(recipe->kind),
                        allowed == ABSENT              ? "must be left out"
                        : operand->place == PLACE_NONE ? "is missing"
                        : allowed == SCALAR            ? "must be a scalar"
@@ -144,7 +144,7 @@ static bool check_modes(struct job *job, struct failure *failure) {
         return INVALID("unknown overflow mode %u", recipe->overflow);
     unsigned foreign_flags = recipe->flags & ~KIND_RULES[recipe->kind].flags;
     if (foreign_flags)
-        return INVALID("a %s job does not take the flag %s", kind_name(recipe->kind),
+        return INVALID("%s jobs do not take the flag %s", kind_name(recipe->kind),
                        flag_name(__builtin_ctz(foreign_flags)));
     if (recipe->overflow == OVERFLOW_IEEE && !type_is_float(output) && !to_state)
         return INVALID("overflow mode ieee needs a float result, not %s", type_name(output));
@@ -324,7 +324,7 @@ __attribute__((flatten)) bool job_validate(struct job *job, struct failure *fail
     if (recipe->kind == KIND_NONE || recipe->kind >= KIND_END)
         return INVALID("unknown kind of job");
     if (!op_suits_kind(recipe->op, recipe->kind))
-        return INVALID("operation %u (%s) does not suit a %s job", recipe->op, op_name(recipe->op),
+        return INVALID("operation %u (%s) does not suit %s jobs", recipe->op, op_name(recipe->op),
                        kind_name(recipe->kind));
 #pragma GCC unroll ROLE_END
     for (int role = 0; role < ROLE_END; role++)

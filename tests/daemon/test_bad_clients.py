@@ -83,6 +83,20 @@ def test_a_bad_job_fails_alone(peer):
     assert not peer.reply_to(good).failure
 
 
+def test_a_refusal_names_the_kind_of_job_in_good_english(peer):
+    target, index = blank("i32", 1), inline("i32", np.zeros(3, np.int32))
+    refusals = [
+        refusal(peer.run, "atomic", "add", ONES, target),
+        refusal(peer.run, "atomic", "sum", ONES, target, index),
+        refusal(peer.run, "atomic", "add", ONES, target, index, flags=1),
+    ]
+    assert [each.message for each in refusals] == [
+        "the index array of the atomic job is missing",
+        "operation 1 (sum) does not suit atomic jobs",
+        "atomic jobs do not take the flag bits",
+    ]
+
+
 def test_a_freed_buffer_is_gone_and_stray_notes_are_harmless(peer):
     buffer = peer.allocate(16)
     peer.send([FREE, buffer], [FREE, buffer], [FREE, 0], [FREE, 2**64 - 1])

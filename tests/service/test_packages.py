@@ -54,6 +54,13 @@ def test_the_units_are_valid(units, manager, tmp_path):
     assert output_of(*command, *(units / manager).iterdir(), env=environment) == ""
 
 
+def test_no_unit_can_hold_a_start_up_for_ever(units):
+    for service in units.glob("*/*.service"):
+        text = service.read_text()
+        assert "Type=oneshot" not in text or "\nTimeoutStartSec=" in text, service.name
+        assert "=infinity" not in text
+
+
 def test_the_service_is_hardened(units):
     service = units / "system/gpujobd@.service"
     assert output_of("systemd-analyze", "security", "--offline=true", "--threshold=25", service)
