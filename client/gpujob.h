@@ -145,15 +145,16 @@ typedef enum gpujob_place {
     GPUJOB_SCALAR,
     GPUJOB_PLAIN,
     GPUJOB_SLICE,
+    GPUJOB_STORED,
 } gpujob_place;
 
 typedef struct gpujob_array {
     gpujob_place place;
     gpujob_type type;
     uint64_t count;
-    void *data;            /* GPUJOB_PLAIN */
+    void *data;            /* GPUJOB_PLAIN; for GPUJOB_STORED, the gpujob_storage */
     gpujob_buffer *buffer; /* GPUJOB_SLICE */
-    uint64_t offset;       /* GPUJOB_SLICE, in elements */
+    uint64_t offset;       /* GPUJOB_SLICE and GPUJOB_STORED, in elements */
     uint64_t bits;         /* GPUJOB_SCALAR */
 } gpujob_array;
 
@@ -167,6 +168,21 @@ static inline gpujob_array gpujob_plain(const void *data, gpujob_type type, uint
 static inline gpujob_array gpujob_slice(gpujob_buffer *buffer, gpujob_type type, uint64_t offset,
                                         uint64_t count) {
     gpujob_array array = {GPUJOB_SLICE, type, count, NULL, buffer, offset, 0};
+    return array;
+}
+
+/* Bytes that are not in memory, such as a file's. Both functions are called for whole elements, in
+ * any order, and from several threads at once. False fails the job with GPUJOB_SYSTEM_ERROR. */
+typedef struct gpujob_storage {
+    bool (*read)(void *context, uint64_t offset, void *data, size_t bytes);
+    bool (*write)(void *context, uint64_t offset, const void *data, size_t bytes);
+    void *context;
+} gpujob_storage;
+
+/* For any job but an atomic one. It runs in chunks, to its end, inside the call that takes it. */
+static inline gpujob_array gpujob_stored(const gpujob_storage *storage, gpujob_type type,
+                                         uint64_t offset, uint64_t count) {
+    gpujob_array array = {GPUJOB_STORED, type, count, (void *)storage, NULL, offset, 0};
     return array;
 }
 

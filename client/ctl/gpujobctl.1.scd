@@ -24,7 +24,7 @@ gpujobctl - convert, fill, reduce and update arrays and checkpoints on a shared 
 # DESCRIPTION
 
 *gpujobctl* runs jobs through *gpujobd*(1). Each result is the exact answer
-rounded once, whatever the backend and however a file is cut into pieces. Files
+rounded once, whatever the backend and however a file is cut into chunks. Files
 stream through bounded memory, and an output appears whole or not at all.
 
 An input or output is a *.npy*, *.safetensors*, *.bin* (raw, little-endian) or

@@ -175,6 +175,50 @@ static void a_few_updates_touch_only_their_elements(void **state) {
     munmap(target, bytes);
 }
 
+static bool read_memory(void *memory, uint64_t offset, void *data, size_t bytes) {
+    return memcpy(data, (char *)memory + offset, bytes);
+}
+
+static bool write_memory(void *memory, uint64_t offset, const void *data, size_t bytes) {
+    return memcpy((char *)memory + offset, data, bytes);
+}
+
+static bool read_first_megabyte(void *memory, uint64_t offset, void *data, size_t bytes) {
+    return offset < 1 << 20 && read_memory(memory, offset, data, bytes);
+}
+
+static void reads_and_writes_stored_operands(void **state) {
+    (void)state;
+    int64_t *values = counting(CHUNKED_COUNT);
+    int32_t *narrow = calloc(CHUNKED_COUNT, sizeof *narrow);
+    gpujob_storage source = {read_memory, NULL, values}, sink = {read_memory, write_memory, narrow};
+    for (uint64_t count = 1; count < CHUNKED_COUNT; count = 77 * count + 10) {
+        assert_ok(gpujob_convert(connection, gpujob_stored(&sink, GPUJOB_I32, 1, count),
+                                 gpujob_stored(&source, GPUJOB_I64, 3, count)));
+        assert_int_equal(narrow[0] | narrow[count + 1], 0);
+        assert_int_equal(sum_of(gpujob_stored(&sink, GPUJOB_I32, 1, count)),
+                         count * (count + 5) / 2);
+        gpujob_job fill = fill_job(gpujob_stored(&sink, GPUJOB_I32, 1, count), -1, 0);
+        fill.stride = 3;
+        assert_ok(gpujob_run(connection, &fill, NULL));
+        for (uint64_t i = 0; i < count; i++)
+            assert_int_equal(narrow[1 + i], i % 3 ? (int)i + 3 : -1);
+    }
+
+    gpujob_array all = gpujob_stored(&source, GPUJOB_I64, 0, CHUNKED_COUNT);
+    assert_status(gpujob_fill(connection, all, gpujob_integer(1)), GPUJOB_INVALID);
+    assert_message_has("lacks a function");
+    assert_status(gpujob_atomic(connection, GPUJOB_ADD, longs(values, 1), all, gpujob_integer(1)),
+                  GPUJOB_INVALID);
+    source.read = read_first_megabyte;
+    assert_status(gpujob_reduce(connection, GPUJOB_SUM, longs(values, 1), all),
+                  GPUJOB_SYSTEM_ERROR);
+    assert_int_equal(gpujob_error()->stage, GPUJOB_STAGE_COPY);
+    assert_int_equal(values[0], 0);
+    free(values);
+    free(narrow);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(uses_host_memory_in_place),
@@ -187,6 +231,7 @@ int main(void) {
         DAEMON_TEST_WITH(runs_more_than_the_device_or_the_pool_holds, "--max-device-memory", "2M",
                          "--max-pinned-memory", "9M"),
         DAEMON_TEST(a_few_updates_touch_only_their_elements),
+        DAEMON_TEST(reads_and_writes_stored_operands),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

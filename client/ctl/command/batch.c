@@ -4,7 +4,6 @@
 #include "client/ctl/base/session.h"
 #include "client/ctl/base/stop.h"
 #include "client/ctl/command/commands.h"
-#include "client/ctl/stream/load.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -71,7 +70,7 @@ static bool run_line(char *line, const struct options *batch) {
 }
 
 static bool can_go_on(enum exit_status status, const struct options *options) {
-    if (stop_signalled() || loads_were_abandoned() || status == EXIT_NO_DAEMON)
+    if (stop_signalled() || status == EXIT_NO_DAEMON)
         return false;
     return status == EXIT_DONE || options->keep_going;
 }

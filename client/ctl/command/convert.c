@@ -3,7 +3,6 @@
 #include "client/ctl/checkpoint/checkpoint.h"
 #include "client/ctl/checkpoint/fp8.h"
 #include "client/ctl/command/commands.h"
-#include "client/ctl/stream/resident.h"
 #include "client/ctl/stream/sink.h"
 #include "client/ctl/stream/works.h"
 
@@ -43,9 +42,6 @@ static bool stream_array(struct source *source, const struct options *options, g
     const struct array *input = &source->array;
     bool is_rounded = source->is_text && !options->type;
     bool is_copy = is_rounded || (!options->to && input->type == output->type);
-    job.kind = is_copy ? 0 : GPUJOB_CONVERT;
-    if (input->buffer)
-        return resident_run(job, output, input, &source->tallies);
     struct work work = is_copy ? copy_work(output, input) : convert_work(job, output, input);
     struct file scratch;
     if (scaled->scales && (!file_scratch(&scratch, 0) ||
@@ -70,9 +66,8 @@ static bool convert_array(struct source *source, const struct options *options, 
 static bool quantize_array(const struct source *source, const struct options *options) {
     const char *name = source->tensor ? source->tensor->name : "weight";
     struct array matrix = source->array;
-    if (matrix.buffer &&
-        (!array_place_on_device(&matrix) ||
-         !resident_run((gpujob_job){0}, &matrix, &source->array, &(gpujob_result){0})))
+    struct work snapshot = copy_work(&matrix, &source->array);
+    if (matrix.buffer && (!array_place_on_device(&matrix) || !pipeline_run(&snapshot, 1, NULL)))
         return false;
     struct options chosen = *options;
     chosen.only = (struct words){&name, 1};

@@ -4,7 +4,6 @@
 #include "client/ctl/command/commands.h"
 #include "client/ctl/command/stats.h"
 #include "client/ctl/stream/reduction.h"
-#include "client/ctl/stream/resident.h"
 #include "client/ctl/stream/sink.h"
 #include "client/ctl/stream/works.h"
 
@@ -143,19 +142,9 @@ static bool plan_array(struct plan *plan, const struct options *options) {
     return options->axis ? plan_axis(plan, options->axis) : shape_make(&plan->results, 0, NULL);
 }
 
-/* Stochastic rounding draws by a result's index in its job, so such results cannot be split. */
 static bool run_plan(struct plan *plan, const struct array *output, gpujob_result *tallies) {
-    const struct array *input = &plan->source.array;
-    gpujob_job job = plan->job;
-    struct extents extents = plan->extents;
-    bool in_one_piece =
-        input->buffer || (job.round == GPUJOB_ROUND_STOCHASTIC && plan->results.count > 1);
-    if (!in_one_piece || plan->results.count == 0)
-        return reduce_arrays(job, &(struct reduction){input, output, extents}, 1, tallies);
-    job.outer = extents.outer;
-    job.length = extents.length;
-    job.inner = extents.inner;
-    return resident_run(job, output, input, tallies);
+    struct reduction reduction = {&plan->source.array, output, plan->extents};
+    return reduce_arrays(plan->job, &reduction, 1, tallies);
 }
 
 static bool run_stats(struct plan *plan, const struct options *options) {

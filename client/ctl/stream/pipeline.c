@@ -3,214 +3,116 @@
 #include "client/ctl/base/progress.h"
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
-#include "client/ctl/stream/load.h"
+#include "client/ctl/base/stop.h"
 
-#include <assert.h>
 #include <pthread.h>
-#include <sched.h>
+#include <stdlib.h>
 
 enum {
-    MIN_WORKERS = 3, /* one each to read, wait and write */
-    MAX_WORKERS = 12,
-    LOADS_FOR_A_BUFFER = 2,
-    INLINE_BYTES = 128 << 10,
-    MEMORY_BUDGET = 96 << 20, /* takes workers away where a matrix's bands make pieces large */
+    WORKS_AT_ONCE = 4,
+    COPY_BYTES = 1 << 20, /* at a time, from one file to another */
 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the progress bar and a pipeline */
 
 struct pipeline {
-    const struct work *works;
-    size_t work_count;
-    uint64_t total_bytes, load_bytes;
-
-    pthread_mutex_t lock; /* of all that follows */
-    size_t next_work;
-    uint64_t next_piece;
-    bool stopped;
-    gpujob_result *tallies;
-    const struct work *failed_work;
-    gpujob_result failure;
+    const struct work *next, *end; /* a failure brings the end forward to its work */
+    gpujob_result *tallies, failure;
 };
 
-struct worker {
-    struct pipeline *pipeline;
-    gpujob_buffer **buffer; /* NULL if the load has plain memory */
-    pthread_t thread;
-    bool started;
-    struct load load;
-};
-
-/* They outlast a command, for the next one of a batch. */
-static gpujob_buffer *host_buffers[MAX_WORKERS];
-
-/* Never freed, since a job that was given up on may still have its output here. */
-static uint64_t inline_memory[INLINE_BYTES / sizeof(uint64_t)];
-
-/* An empty length still has a piece: its job may give a result, or be refused. */
-static struct extents grid_of(const struct work *work) {
-    return (struct extents){parts_of(work->whole.outer, work->step.outer),
-                            larger(parts_of(work->whole.length, work->step.length), 1),
-                            parts_of(work->whole.inner, work->step.inner)};
-}
-
-static uint64_t piece_count(const struct work *work) {
-    struct extents grid = grid_of(work);
-    return grid.outer * grid.length * grid.inner;
-}
-
-static struct piece plan_piece(const struct work *work, uint64_t number) {
-    struct extents grid = grid_of(work), whole = work->whole, step = work->step;
-    struct extents at = {number / grid.inner / grid.length * step.outer,
-                         number / grid.inner % grid.length * step.length,
-                         number % grid.inner * step.inner};
-    struct extents size = {smaller(step.outer, whole.outer - at.outer),
-                           smaller(step.length, whole.length - at.length),
-                           smaller(step.inner, whole.inner - at.inner)};
-    struct piece piece = {.job = work->job};
-    work->plan(work, at, size, &piece);
-    return piece;
-}
-
-static void measure(struct pipeline *pipeline) {
-    uint64_t largest = PIECE_BYTES;
-    for (size_t i = 0; i < pipeline->work_count; i++) {
-        const struct work *work = &pipeline->works[i];
-        uint64_t count = piece_count(work);
-        if (count == 0)
-            continue;
-        struct piece first = plan_piece(work, 0), last = plan_piece(work, count - 1);
-        largest = larger(largest, piece_bytes(&first));
-        pipeline->total_bytes += (count - 1) * piece_bytes(&first) + piece_bytes(&last);
-    }
-    pipeline->load_bytes = smaller(largest, pipeline->total_bytes);
-}
-
-/* After a failure on data, only the rest of that work runs, to complete its count. */
-static void fill_load(struct pipeline *pipeline, struct load *load) {
-    load->count = load->used = 0;
-    while (!pipeline->stopped && pipeline->next_work < pipeline->work_count &&
-           load->count < LOAD_PIECES) {
-        const struct work *work = &pipeline->works[pipeline->next_work];
-        if (pipeline->failed_work && work > pipeline->failed_work)
-            return;
-        if (pipeline->next_piece == piece_count(work)) {
-            pipeline->next_work++;
-            pipeline->next_piece = 0;
-            continue;
-        }
-        struct piece piece = plan_piece(work, pipeline->next_piece);
-        assert(piece_bytes(&piece) <= pipeline->load_bytes);
-        if (load->used + piece_bytes(&piece) > pipeline->load_bytes)
-            return;
-        load_add(load, work, &piece);
-        pipeline->next_piece++;
-    }
-}
-
-static void record_failure(struct pipeline *pipeline, struct loaded_piece *loaded) {
-    if (pipeline->failed_work && loaded->work > pipeline->failed_work)
-        return;
-    if (loaded->work != pipeline->failed_work)
-        pipeline->failure = (gpujob_result){0};
-    loaded->result.first_bad_index += loaded->piece.index_offset;
-    gpujob_result_merge(&pipeline->failure, &loaded->result, &loaded->piece.job);
-    pipeline->failed_work = loaded->work;
-}
-
-static void record_results(struct pipeline *pipeline, struct load *load) {
-    for (size_t i = 0; i < load->count; i++) {
-        struct loaded_piece *loaded = &load->pieces[i];
-        if (loaded->result.status == GPUJOB_OK)
-            gpujob_result_merge(pipeline->tallies, &loaded->result, &loaded->piece.job);
-        else if (loaded->result.bad_count)
-            record_failure(pipeline, loaded);
-        else
-            pipeline->stopped |= !session_check_result(&loaded->result, loaded->work->name);
-    }
-    progress_advance(load->used);
-}
-
-static bool attach_buffer(struct worker *worker) {
-    gpujob_buffer **buffer = worker->buffer;
-    uint64_t bytes = worker->pipeline->load_bytes;
-    if (!*buffer || gpujob_buffer_bytes(*buffer) < bytes) {
-        gpujob_buffer_free(*buffer);
-        *buffer = NULL;
-        if (!session_check(gpujob_host_buffer(session(), bytes, buffer), NULL))
-            return false;
-    }
-    worker->load.memory = gpujob_buffer_data(*buffer);
+static bool advance(size_t bytes) {
+    pthread_mutex_lock(&lock);
+    progress_advance(bytes);
+    pthread_mutex_unlock(&lock);
     return true;
 }
 
-static void *run_worker(void *argument) {
-    struct worker *worker = argument;
-    struct pipeline *pipeline = worker->pipeline;
-    bool going = !worker->buffer || attach_buffer(worker);
-    do {
-        pthread_mutex_lock(&pipeline->lock);
-        if (going)
-            record_results(pipeline, &worker->load);
-        pipeline->stopped |= !going;
-        fill_load(pipeline, &worker->load);
-        pthread_mutex_unlock(&pipeline->lock);
-        going = load_run(&worker->load);
-    } while (worker->load.count > 0);
+static bool read_stored(void *array, uint64_t offset, void *data, size_t bytes) {
+    size_t size = gpujob_type_size(((const struct array *)array)->type);
+    return array_read(array, offset / size, bytes / size, data) && advance(bytes);
+}
+
+static bool write_stored(void *array, uint64_t offset, const void *data, size_t bytes) {
+    size_t size = gpujob_type_size(((const struct array *)array)->type);
+    return array_write(array, offset / size, bytes / size, data) && advance(bytes);
+}
+
+static void set_operand(gpujob_array *operand, gpujob_storage *storage, const struct array *array) {
+    *storage = (gpujob_storage){read_stored, write_stored, (void *)array};
+    if (array)
+        *operand = array->buffer ? array_slice(array, 0, array->shape.count)
+                                 : gpujob_stored(storage, array->type, 0, array->shape.count);
+}
+
+/* Its failure has been recorded as a problem. */
+static gpujob_status copy_between_files(const struct work *work) {
+    uint64_t total = array_bytes(work->input), done = 0;
+    void *data = malloc(COPY_BYTES);
+    for (size_t bytes; data && (bytes = smaller(total - done, COPY_BYTES)) &&
+                       read_stored((void *)work->input, done, data, bytes) &&
+                       write_stored((void *)work->output, done, data, bytes);)
+        done += bytes;
+    free(data);
+    return done == total || refuse("%s: cannot be copied", work->name) ? GPUJOB_OK
+                                                                       : GPUJOB_SYSTEM_ERROR;
+}
+
+static void run_work(const struct work *work, gpujob_result *result) {
+    gpujob_job job = work->job;
+    gpujob_storage storages[3];
+    set_operand(&job.input, &storages[0], work->input);
+    set_operand(&job.output, &storages[1], work->output);
+    set_operand(&job.aux, &storages[2], work->aux);
+    job.timeout_us = microseconds_left();
+    if (!may_continue())
+        result->status = GPUJOB_CANCELLED;
+    else if (job.kind)
+        gpujob_run(session(), &job, result);
+    else if (!work->input->buffer && !work->output->buffer)
+        result->status = copy_between_files(work);
+    else if (gpujob_copy(session(), job.output, job.input))
+        *result = *gpujob_error();
+}
+
+static void *run_works(void *argument) {
+    struct pipeline *pipeline = argument;
+    pthread_mutex_lock(&lock);
+    while (pipeline->next < pipeline->end) {
+        const struct work *work = pipeline->next++;
+        gpujob_result result = {0};
+        pthread_mutex_unlock(&lock);
+        run_work(work, &result);
+        pthread_mutex_lock(&lock);
+        if (result.status == GPUJOB_OK) {
+            gpujob_result_merge(pipeline->tallies, &result, &work->job);
+        } else if (work < pipeline->end) {
+            pipeline->end = work;
+            pipeline->failure = result;
+        }
+    }
+    pthread_mutex_unlock(&lock);
     return NULL;
 }
 
-/* A new host buffer takes as long to make as several loads take to run, so another worker pays
- * only while it shortens the others' shares by that much. */
-static size_t workers_that_pay(uint64_t most, uint64_t loads) {
-    uint64_t count = 1;
-    while (count < smaller(most, loads) &&
-           (host_buffers[count] || loads >= LOADS_FOR_A_BUFFER * count * (count + 1)))
-        count++;
-    return count;
-}
-
-static size_t worker_count(const struct pipeline *pipeline) {
-    if (pipeline->total_bytes <= pipeline->load_bytes)
-        return 1;
-    cpu_set_t cores;
-    uint64_t count =
-        sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : MAX_WORKERS;
-    count = smaller(larger(count, MIN_WORKERS), MAX_WORKERS);
-    count = smaller(count, larger(MEMORY_BUDGET / pipeline->load_bytes, 2));
-    return workers_that_pay(count, parts_of(pipeline->total_bytes, pipeline->load_bytes));
-}
-
-/* The calling thread is the first worker. One that cannot start leaves its share to the others. */
-static void run_workers(struct pipeline *pipeline) {
-    size_t count = worker_count(pipeline);
-    struct worker *workers = scope_allocate(count, sizeof *workers);
-    for (size_t i = count; i-- > 0;) {
-        struct worker *worker = &workers[i];
-        worker->pipeline = pipeline;
-        if (pipeline->total_bytes > INLINE_BYTES)
-            worker->buffer = &host_buffers[i];
-        else
-            worker->load.memory = (char *)inline_memory;
-        worker->started = i > 0 && pthread_create(&worker->thread, NULL, run_worker, worker) == 0;
-    }
-    run_worker(&workers[0]);
-    for (size_t i = 0; i < count; i++)
-        if (workers[i].started)
-            pthread_join(workers[i].thread, NULL);
+static uint64_t file_bytes(const struct array *array) {
+    return array && !array->buffer ? array_bytes(array) : 0;
 }
 
 bool pipeline_run(const struct work *works, size_t count, gpujob_result *tallies) {
     gpujob_result unwanted = {0};
-    struct pipeline pipeline = {.works = works,
-                                .work_count = count,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .tallies = tallies ? tallies : &unwanted};
-    struct scope *scope = scope_open();
-    measure(&pipeline);
-    progress_begin(pipeline.total_bytes);
-    run_workers(&pipeline);
+    struct pipeline pipeline = {works, works + count, .tallies = tallies ? tallies : &unwanted};
+    uint64_t bytes = 0;
+    for (const struct work *work = works; work < works + count; work++)
+        bytes += file_bytes(work->input) + file_bytes(work->output) + file_bytes(work->aux);
+    progress_begin(bytes);
+    pthread_t threads[WORKS_AT_ONCE];
+    size_t started = 0;
+    while (started + 1 < smaller(count, WORKS_AT_ONCE) &&
+           pthread_create(&threads[started], NULL, run_works, &pipeline) == 0)
+        started++;
+    run_works(&pipeline);
+    while (started)
+        pthread_join(threads[--started], NULL);
     progress_end();
-    scope_close(scope);
-    return !pipeline.stopped &&
-           (!pipeline.failed_work ||
-            session_check_result(&pipeline.failure, pipeline.failed_work->name));
+    return !pipeline.failure.status || session_check_result(&pipeline.failure, pipeline.end->name);
 }

@@ -1,8 +1,11 @@
-/* Reductions of arrays of any size. What does not fit a piece is reduced to exact states, piece by
- * piece, and those are reduced in turn, so the result has the bits of one whole job. */
+/* Reductions of arrays of any size. */
 #pragma once
 
 #include "client/ctl/stream/pipeline.h"
+
+struct extents {
+    uint64_t outer, length, inner;
+};
 
 struct reduction {
     const struct array *input, *output;

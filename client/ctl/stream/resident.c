@@ -37,15 +37,3 @@ bool resident_load(gpujob_array *operand, const struct array *array) {
 bool resident_store(gpujob_array operand, const struct array *array) {
     return transfer(operand, array, true);
 }
-
-bool resident_run(gpujob_job job, const struct array *output, const struct array *input,
-                  gpujob_result *tallies) {
-    gpujob_result result = {0};
-    if (!resident_load(&job.input, input) || !resident_reserve(&job.output, output))
-        return false;
-    if (job.kind ? !session_run(job, &result, input->name)
-                 : !session_copy(job.output, job.input, input->name))
-        return false;
-    gpujob_result_merge(tallies, &result, &job);
-    return resident_store(job.output, output);
-}

@@ -5,10 +5,6 @@
 #include "client/lib/chunk/chunk.h"
 #include "client/lib/job/send.h"
 
-/* Past this many plain bytes a copy through a host buffer is quicker than a message. A job that is
- * submitted goes inline for as long as it can, since that lets it overlap with others. */
-enum { RUN_INLINE_BYTES = 32 << 10 };
-
 static bool run_in_chunks(gpujob *connection, struct flight *flight, const struct checked_job *job,
                           struct failure *failure) {
     if (!flight_check_inputs(&connection->flights, flight, job, failure))
@@ -25,8 +21,9 @@ static struct flight *start(gpujob *connection, struct wait *wait, bool queued,
     struct flights *flights = &connection->flights;
     struct checked_job job;
     bool valid = job_check(&job, given, &connection->buffers, failure);
+    /* A queued job goes inline for as long as it can, since that lets it overlap with others. */
     bool is_inline = valid && fits_inline(&connection->link, &job) &&
-                     (queued || job_plain_bytes(&job) <= RUN_INLINE_BYTES);
+                     (queued || job_plain_bytes(&job) <= QUICK_INLINE_BYTES);
     valid = is_inline || (valid && job_check_overlap(&job, failure));
     struct flight *flight = flight_new(flights, &job, given->tag, queued, failure);
     if (!flight)

@@ -84,7 +84,7 @@ static bool map(gpujob_buffer *buffer, struct failure *failure) {
     return true;
 }
 
-static void touch_share(const void *data, uint64_t share) {
+static void touch_share(void *data, uint64_t share) {
     madvise((char *)data + share * COPY_SHARE, COPY_SHARE, MADV_POPULATE_WRITE);
 }
 
@@ -92,7 +92,8 @@ static void touch_share(const void *data, uint64_t share) {
  * turn. */
 static void touch(gpujob_buffer *buffer) {
     link_unlock(buffer->owner->link);
-    copiers_run(&buffer->owner->copiers, buffer->bytes / COPY_SHARE, touch_share, buffer->data);
+    copiers_run(&buffer->owner->copiers, buffer->bytes, buffer->bytes / COPY_SHARE, touch_share,
+                buffer->data);
     link_lock(buffer->owner->link);
 }
 

@@ -9,8 +9,8 @@
 #include "proto/system.h"
 
 enum {
-    SHARES_FOR_A_COPIER = 4, /* fewer are done before it has woken */
-    STOP = -1,               /* as the count of unclaimed shares */
+    BYTES_FOR_A_COPIER = 256 << 10, /* fewer are copied before it has woken */
+    STOP = -1,                      /* as the count of unclaimed shares */
 };
 
 static const uint64_t SPIN_TIME = 250 * MICROSECONDS;
@@ -61,14 +61,14 @@ static void start_more(struct copiers *copiers, int wanted) {
         copiers->started++;
 }
 
-void copiers_run(struct copiers *copiers, uint64_t shares, share_copier *copy_share,
-                 const void *copy) {
+void copiers_run(struct copiers *copiers, uint64_t bytes, uint64_t shares, share_copier *copy_share,
+                 void *copy) {
     if (shares < 2 || shares > INT_MAX || atomic_exchange(&copiers->taken, true)) {
         for (uint64_t share = 0; share < shares; share++)
             copy_share(copy, share);
         return;
     }
-    int wanted = (int)shares / SHARES_FOR_A_COPIER - 1;
+    int wanted = (int)MIN(shares, (bytes + COPY_SHARE) / BYTES_FOR_A_COPIER) - 1;
     if (copiers->started < wanted && copiers->started + 1 != copiers->allowed)
         start_more(copiers, wanted);
     copiers->copy_share = copy_share;

@@ -12,7 +12,7 @@ enum {
     COPY_SHARE = 64 << 10, /* about as many bytes as a share should have */
 };
 
-typedef void share_copier(const void *copy, uint64_t share);
+typedef void share_copier(void *copy, uint64_t share);
 
 /* A count that threads can sleep on. */
 struct awaited_count {
@@ -24,14 +24,14 @@ struct copiers {
     atomic_bool taken; /* by a caller; any other copies by itself */
     struct awaited_count unclaimed, unfinished;
     share_copier *copy_share;
-    const void *copy;
+    void *copy;
     int shares;
     int started, allowed;
     pthread_t threads[MOST_COPIERS];
 };
 
 /* Calls copy_share for each share, on this thread and on others, and returns when all are done. */
-void copiers_run(struct copiers *copiers, uint64_t shares, share_copier *copy_share,
-                 const void *copy);
+void copiers_run(struct copiers *copiers, uint64_t bytes, uint64_t shares, share_copier *copy_share,
+                 void *copy);
 
 void copiers_stop(struct copiers *copiers);

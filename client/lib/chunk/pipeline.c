@@ -6,9 +6,10 @@
 #include "proto/number.h"
 
 enum {
-    DEPTH = 4, /* chunks under way: one for each of two lanes, one waiting, and one being copied */
+    DEPTH = 4, /* chunks under way: one for each of two lanes, and two being copied */
     SMALLEST_CHUNK = 2 << 20,
-    USUAL_CHUNKS = 32, /* fewer would not repay the making of larger buffers */
+    USUAL_CHUNKS = 32,               /* fewer would not repay the making of larger buffers */
+    STORED_INLINE_BYTES = 128 << 10, /* one small file does not repay the making of a buffer */
     OPERAND_ALIGNMENT = 256,
 };
 
@@ -71,35 +72,15 @@ void narrow(struct checked_job *job, int role, uint64_t first, uint64_t count) {
     operand->count = count;
 }
 
-/* ---- Copying ---- */
+/* ---- One chunk ---- */
 
-/* Runs of `size` bytes, but for the last, which ends with the operand. */
-struct operand_copy {
-    char *to;
-    const char *from;
-    uint64_t bytes, size, to_step, from_step;
-    uint64_t runs_in_share;
+struct chunk_in_flight {
+    struct job_chunk chunk;
+    char *memory; /* for its plain operands: a host buffer's, or if they go inline its own */
+    gpujob_buffer *buffer;
+    struct flight *flight;
+    bool may_be_written; /* the memory, by a job that was given up */
 };
-
-/* Inlined for each constant size, a run of one element is one move. */
-PORTABLE void copy_runs(const struct operand_copy copy, uint64_t first, uint64_t end, size_t size) {
-    for (uint64_t run = first; run < end; run++)
-        memcpy(copy.to + run * copy.to_step, copy.from + run * copy.from_step, size);
-}
-
-static void copy_share(const void *argument, uint64_t share) {
-    const struct operand_copy *copy = argument;
-    uint64_t first = share * copy->runs_in_share;
-    uint64_t end = MIN(first + copy->runs_in_share, divide_up(copy->bytes, copy->size));
-    if (copy->size == 1)
-        copy_runs(*copy, first, end, 1);
-    else if (copy->size == 2)
-        copy_runs(*copy, first, end, 2);
-    else if (copy->size == 4)
-        copy_runs(*copy, first, end, 4);
-    else
-        copy_runs(*copy, first, end, MIN(copy->size, copy->bytes - first * copy->size));
-}
 
 static uint64_t room_for(const struct checked_job *job, int role) {
     if (role_is_axes(&job->wire.recipe, role))
@@ -107,83 +88,65 @@ static uint64_t room_for(const struct checked_job *job, int role) {
     return roundup(role_plain_bytes(job, role), OPERAND_ALIGNMENT);
 }
 
-static void copy_operand(struct copiers *copiers, const struct job_chunk *chunk, int role,
-                         char *in_buffer, bool inward) {
-    const struct operand *plain = &chunk->job.wire.operands[role];
-    struct spacing spacing = chunk->spacings[role];
-    uint64_t size = spacing.run ? spacing.run * type_size(plain->type) : COPY_SHARE;
-    uint64_t step = spacing.run ? spacing.step * type_size(plain->type) : COPY_SHARE;
-    uint64_t bytes = role_bytes(&chunk->job, role), runs = divide_up(COPY_SHARE, size);
-    struct operand_copy copy =
-        inward
-            ? (struct operand_copy){in_buffer, plain->data, bytes, size, size, step, runs}
-            : (struct operand_copy){(char *)plain->data, in_buffer, bytes, size, step, size, runs};
-    copiers_run(copiers, divide_up(bytes, runs * size), copy_share, &copy);
-}
-
-static void copy_operands(const struct job_chunk *chunk, const gpujob_buffer *buffer, bool inward) {
-    char *in_buffer = buffer->data;
-    link_unlock(buffer->owner->link);
-    for (int role = 0; role < ROLE_END; role++) {
-        uint64_t room = room_for(&chunk->job, role);
-        if (room && (inward ? role_is_read : role_is_written)(&chunk->job.wire.recipe, role))
-            copy_operand(&buffer->owner->copiers, chunk, role, in_buffer, inward);
-        in_buffer += room;
-    }
-    link_lock(buffer->owner->link);
-}
-
-/* ---- Running ---- */
-
-struct chunk_in_flight {
-    struct job_chunk chunk;
-    gpujob_buffer *buffer; /* NULL if there is nothing to copy */
-    struct flight *flight;
-};
-
-static struct checked_job job_in_buffer(const struct checked_job *job, gpujob_buffer *buffer) {
-    struct checked_job moved = *job;
-    uint64_t offset = 0;
-    for (int role = 0; role < ROLE_END; role++) {
-        gpujob_array plain = job_array(job, role);
-        if (room_for(job, role))
-            set_array(
-                &moved, role,
-                gpujob_slice(buffer, plain.type, offset / type_size((int)plain.type), plain.count));
-        offset += room_for(job, role);
-    }
-    return moved;
-}
-
-static bool send_chunk(struct chunked_run *run, struct chunk_in_flight *sent,
-                       struct failure *failure) {
-    struct checked_job job = job_in_buffer(&sent->chunk.job, sent->buffer);
-    if (job_has_expired(&job))
-        return fail(failure, STATUS_TIMED_OUT, "the job's deadline passed between two chunks");
-    if (!wait_may_go_on(run->link, &run->wait, failure) ||
-        !(sent->flight = flight_new(run->flights, &job, 0, false, failure)))
-        return false;
-    bool is_sent = flight_send(run->flights, run_wait(run), sent->flight, &job, failure);
-    if (!is_sent)
-        flight_discard(run->flights, sent->flight);
-    link_flush(run->link);
-    return is_sent;
-}
-
-static bool start_chunk(struct chunked_run *run, struct chunk_in_flight *sent,
+static bool take_memory(struct chunked_run *run, struct chunk_in_flight *next,
                         struct failure *failure) {
     uint64_t room = 0;
     for (int role = 0; role < ROLE_END; role++)
-        room += room_for(&sent->chunk.job, role);
-    if (room && !(sent->buffer = pool_take(run->buffers, run_wait(run), room, failure)))
+        room += room_for(&next->chunk.job, role);
+    if (room <= (run->whole->stored_roles ? STORED_INLINE_BYTES : QUICK_INLINE_BYTES))
+        return (next->memory = malloc(room + 1)) ||
+               fail_with_errno(failure, "cannot find memory for a chunk of the job");
+    next->buffer = pool_take(run->buffers, run_wait(run), room, failure);
+    next->memory = next->buffer ? next->buffer->data : NULL;
+    return next->buffer;
+}
+
+static void release_memory(const struct chunk_in_flight *done) {
+    if (!done->buffer)
+        free(done->memory);
+    else if (done->may_be_written)
+        buffer_destroy(done->buffer);
+    else
+        pool_return(done->buffer);
+}
+
+static void list_copies(struct copy_list *list, const struct chunk_in_flight *each, bool inward) {
+    const struct checked_job *job = &each->chunk.job;
+    char *packed = each->memory;
+    for (int role = 0; role < ROLE_END; packed += room_for(job, role++))
+        if (room_for(job, role) &&
+            (inward ? role_is_read : role_is_written)(&job->wire.recipe, role))
+            copy_list_add(list, job, role, each->chunk.spacings[role], packed, inward);
+}
+
+static struct checked_job packed_job(const struct chunk_in_flight *next) {
+    struct checked_job job = next->chunk.job;
+    for (uint64_t role = 0, offset = 0; role < ROLE_END; role++) {
+        gpujob_array plain = job_array(&job, (int)role);
+        uint64_t room = room_for(&job, (int)role);
+        if (room)
+            set_array(&job, (int)role,
+                      next->buffer ? gpujob_slice(next->buffer, plain.type,
+                                                  offset / type_size((int)plain.type), plain.count)
+                                   : gpujob_plain(next->memory + offset, plain.type, plain.count));
+        offset += room;
+    }
+    return job;
+}
+
+static bool send_chunk(struct chunked_run *run, struct chunk_in_flight *next,
+                       struct failure *failure) {
+    struct checked_job job = packed_job(next);
+    if (job_has_expired(&job))
+        return fail(failure, STATUS_TIMED_OUT, "the job's deadline passed between two chunks");
+    if (!wait_may_go_on(run->link, &run->wait, failure) ||
+        !(next->flight = flight_new(run->flights, &job, 0, false, failure)))
         return false;
-    if (room)
-        copy_operands(&sent->chunk, sent->buffer, true);
-    if (send_chunk(run, sent, failure))
-        return true;
-    if (room)
-        pool_return(sent->buffer);
-    return false;
+    bool sent = flight_send(run->flights, run_wait(run), next->flight, &job, failure);
+    if (!sent)
+        flight_discard(run->flights, next->flight);
+    link_flush(run->link);
+    return sent;
 }
 
 /* A chunk that fails is never copied out, so it can have changed only what it wrote in place. */
@@ -208,44 +171,60 @@ static void renumber_offender(const struct job_chunk *chunk, gpujob_result *resu
         result->first_bad_index += chunk->first_result;
 }
 
-static void finish_chunk(struct chunked_run *run, const struct chunk_in_flight *sent) {
+/* Whether it succeeded. */
+static bool await_chunk(struct chunked_run *run, struct chunk_in_flight *oldest) {
     gpujob_result result;
     run->wait.brief = true;
-    flight_await(run->flights, run_wait(run), sent->flight, &result);
+    flight_await(run->flights, run_wait(run), oldest->flight, &result);
     run->wait.brief = false;
     if (result_blames_data(&result))
-        renumber_offender(&sent->chunk, &result);
-    run->touched |= touches_callers_memory(run, &sent->chunk.job, &result);
-    run_add(run, &result);
-    if (!sent->buffer)
-        return;
-    if (!result.status)
-        copy_operands(&sent->chunk, sent->buffer, false);
-    if (result.status && result.effect == GPUJOB_MAY_HAVE_RUN && !result_blames_data(&result))
-        buffer_destroy(sent->buffer); /* the daemon may yet write to it */
+        renumber_offender(&oldest->chunk, &result);
     else
-        pool_return(sent->buffer);
+        oldest->may_be_written = result.status && result.effect == GPUJOB_MAY_HAVE_RUN;
+    run->touched |= touches_callers_memory(run, &oldest->chunk.job, &result);
+    run_add(run, &result);
+    return !result.status;
 }
 
+/* ---- All of them ---- */
+
+/* Each turn takes the oldest chunk out, or a new one in, or both. */
 void run_chunks(struct chunked_run *run, const struct checked_job *job, uint64_t count,
                 chunk_cutter *cut, const void *plan) {
     struct chunk_in_flight under_way[DEPTH];
     uint64_t started = 0, finished = 0, depth = DEPTH;
     while (finished < started || (started < count && !run->stopped)) {
-        if (started == count || run->stopped || started - finished == depth) {
-            finish_chunk(run, &under_way[finished++ % DEPTH]);
-            continue;
-        }
+        struct chunk_in_flight *oldest = NULL, *next = NULL;
+        struct copy_list list;
         struct failure failure;
-        struct chunk_in_flight *next = &under_way[started % DEPTH];
-        *next = (struct chunk_in_flight){.chunk.job = *job};
-        if (cut)
-            cut(plan, started, &next->chunk);
-        if (start_chunk(run, next, &failure))
-            started++;
-        else if (!next->buffer && finished < started && !wait_was_cut_short(&failure))
-            depth = started - finished; /* as at a limit on pinned memory: use the buffers it has */
-        else
+        uint64_t held = started - finished;
+        list.count = 0;
+        if (held && (held + 1 >= depth || started == count || run->stopped)) {
+            oldest = &under_way[finished++ % DEPTH];
+            if (await_chunk(run, oldest))
+                list_copies(&list, oldest, false);
+        }
+        if (held < depth && started < count && !run->stopped) {
+            next = &under_way[started % DEPTH];
+            *next = (struct chunk_in_flight){.chunk.job = *job};
+            if (cut)
+                cut(plan, started, &next->chunk);
+            if (take_memory(run, next, &failure))
+                list_copies(&list, next, true);
+            else if (held && !wait_was_cut_short(&failure))
+                depth = held; /* as at a limit on pinned memory: make do with the buffers it has */
+            else
+                run_fail(run, &failure);
+        }
+        bool has_next = next && next->memory;
+        if ((list.count && !copy_list_run(&list, run->buffers, &failure)) ||
+            (has_next && !send_chunk(run, next, &failure)))
             run_fail(run, &failure);
+        if (has_next && run->stopped)
+            release_memory(next);
+        else
+            started += has_next;
+        if (oldest)
+            release_memory(oldest);
     }
 }

@@ -1,8 +1,9 @@
 /* Carries a job's chunks through host buffers. While the daemon runs a few, the calling thread and
- * the copiers copy the next one in and the last one out. A failure on data lets the other chunks
+ * the copiers copy one out and the next one in. A failure on data lets the other chunks
  * run, to complete its count; any other stops them. */
 #pragma once
 
+#include "client/lib/chunk/copy.h"
 #include "client/lib/job/flight.h"
 
 struct chunked_run {
@@ -14,11 +15,6 @@ struct chunked_run {
     gpujob_result total;
     bool stopped; /* by a failure that is not on data */
     bool touched; /* the caller's outputs may have changed */
-};
-
-/* A plain operand that is not one run of elements, but several, evenly spaced. */
-struct spacing {
-    uint64_t run, step; /* in elements; both 0 where there are no gaps */
 };
 
 struct job_chunk {

@@ -6,7 +6,8 @@
 #include "proto/state.h"
 
 enum {
-    SHORTEST_RUN = 256,      /* bytes: gathering shorter runs wastes cache lines */
+    SHORTEST_RUN = 256,         /* bytes: gathering shorter runs wastes cache lines */
+    SHORTEST_STORED_RUN = 4096, /* each costs a call */
     STATES_SHARE = 16,       /* a stretch's states take at most one part in this many of a chunk */
     BATCH_STATES = 32 << 20, /* bytes of states held at once */
 };
@@ -175,7 +176,8 @@ void run_reduce(struct chunked_run *run, const struct checked_job *job) {
         run_chunks(run, job, plan.blocks, cut_block, &plan);
     } else if (!value_bytes) { /* a slice cannot be cut into columns */
         run_whole(run, job);
-    } else if (columns_that_fit * value_bytes >= SHORTEST_RUN) {
+    } else if (columns_that_fit * value_bytes >=
+               (job->stored_roles ? SHORTEST_STORED_RUN : SHORTEST_RUN)) {
         count_blocks(&plan, 1, columns_that_fit);
         run_chunks(run, job, plan.blocks, cut_block, &plan);
     } else {

@@ -19,6 +19,7 @@ void job_set_array(struct checked_job *job, int role, const gpujob_array *array)
     struct operand *operand = &job->wire.operands[role];
     *operand = (struct operand){0};
     job->plain_roles &= ~(1U << role);
+    job->stored_roles &= ~(1U << role);
     job->slice_roles &= ~(1U << role);
     if (array->place == GPUJOB_ABSENT)
         return;
@@ -33,6 +34,12 @@ void job_set_array(struct checked_job *job, int role, const gpujob_array *array)
         operand->place = PLACE_INLINE;
         operand->data = array->data;
         job->plain_roles |= 1U << role;
+    } else if (array->place == GPUJOB_STORED) {
+        operand->place = PLACE_INLINE;
+        operand->offset = STORAGE_ORIGIN + array->offset * type_size(operand->type);
+        job->storages[role] = array->data;
+        job->plain_roles |= 1U << role;
+        job->stored_roles |= 1U << role;
     } else {
         operand->place = array->place == GPUJOB_SCALAR ? PLACE_SCALAR : PLACE_END;
         operand->count = 1;
@@ -45,6 +52,9 @@ gpujob_array job_array(const struct checked_job *job, int role) {
     gpujob_type type = (gpujob_type)operand->type;
     if (operand->place == PLACE_BUFFER)
         return gpujob_slice(job->buffers[role], type, operand->offset, operand->count);
+    if (role_is_stored(job, role))
+        return gpujob_stored(job->storages[role], type,
+                             (operand->offset - STORAGE_ORIGIN) / type_size(type), operand->count);
     if (operand->place == PLACE_INLINE)
         return gpujob_plain(operand->data, type, operand->count);
     return operand->place ? gpujob_scalar(type, operand->bits) : (gpujob_array){0};
@@ -55,6 +65,8 @@ struct wide_range job_range(const struct checked_job *job, int role) {
     wide_address begin = (uintptr_t)operand->data;
     if (job->slice_roles >> role & 1)
         begin = job->buffers[role]->extent.range.begin + operand->offset * type_size(operand->type);
+    else if (role_is_stored(job, role))
+        begin |= (wide_address)(uintptr_t)job->storages[role] << 64;
     else if (!role_is_plain(job, role))
         return (struct wide_range){0};
     return (struct wide_range){begin, begin + role_bytes(job, role)};
@@ -82,6 +94,21 @@ static bool check_slice(const struct checked_job *job, int role, const struct bu
                     role_name(&job->wire.recipe, role), slice->offset + slice->count, capacity,
                     type_name(slice->type));
     return true;
+}
+
+static bool check_stored(const struct checked_job *job, int role, struct failure *failure) {
+    const struct recipe *recipe = &job->wire.recipe;
+    const gpujob_storage *storage = job->storages[role];
+    if (recipe->kind == KIND_ATOMIC)
+        return fail(failure, STATUS_INVALID,
+                    "an atomic job cannot have a stored %s; copy it to a buffer first",
+                    role_name(recipe, role));
+    bool reads = role_is_read(recipe, role) || role == ROLE_AUX;
+    return (storage && (storage->read || !reads) &&
+            (storage->write || !role_is_written(recipe, role))) ||
+           fail(failure, STATUS_INVALID,
+                "the storage of the %s lacks a function to read or write it",
+                role_name(recipe, role));
 }
 
 static bool place_plain(struct checked_job *job, int role, const struct buffers *buffers,
@@ -128,7 +155,7 @@ bool job_check_overlap(const struct checked_job *job, struct failure *failure) {
 bool job_check(struct checked_job *job, const gpujob_job *given, const struct buffers *buffers,
                struct failure *failure) {
     job->wire.recipe = recipe_of(given);
-    job->plain_roles = job->slice_roles = job->aliases_buffer = 0;
+    job->plain_roles = job->stored_roles = job->slice_roles = job->aliases_buffer = 0;
     job->expires =
         given->timeout_us ? clock_read() + MIN(given->timeout_us, 1ULL << 50) * MICROSECONDS : 0;
     job_set_array(job, ROLE_INPUT, &given->input);
@@ -136,12 +163,16 @@ bool job_check(struct checked_job *job, const gpujob_job *given, const struct bu
     job_set_array(job, ROLE_INDEX, &given->index);
     job_set_array(job, ROLE_AUX, &given->aux);
     job_set_array(job, ROLE_FETCH, &given->fetch);
+    for (unsigned roles = job->stored_roles; roles;)
+        if (!check_stored(job, take_role(&roles), failure))
+            return false;
     if (!job_validate(&job->wire, failure))
         return false;
     for (int role = 0; role < ROLE_END; role++) {
         enum place place = job->wire.operands[role].place;
         if ((place == PLACE_BUFFER && !check_slice(job, role, buffers, failure)) ||
-            (place == PLACE_INLINE && !place_plain(job, role, buffers, failure)))
+            (place == PLACE_INLINE && !role_is_stored(job, role) &&
+             !place_plain(job, role, buffers, failure)))
             return false;
     }
     bool several_plain = job->plain_roles & (job->plain_roles - 1);

@@ -5,11 +5,16 @@
 
 #include "client/lib/buffer/buffer.h"
 
+/* A stored operand counts as plain, with an address of this plus its offset, so never a null one.
+ */
+enum { STORAGE_ORIGIN = 1 << 12 };
+
 struct checked_job {
-    struct job wire;                   /* but for its id, its deadline and its buffers' numbers */
-    gpujob_buffer *buffers[ROLE_END];  /* of the slices */
-    unsigned plain_roles, slice_roles; /* a bit for each */
-    uint64_t expires;                  /* on the monotonic clock; 0 for no deadline */
+    struct job wire;                  /* but for its id, its deadline and its buffers' numbers */
+    gpujob_buffer *buffers[ROLE_END]; /* of the slices */
+    const gpujob_storage *storages[ROLE_END];
+    unsigned plain_roles, stored_roles, slice_roles; /* a bit for each */
+    uint64_t expires;                                /* on the monotonic clock; 0 for no deadline */
     /* A plain operand lies in a host buffer, yet is misaligned or reaches out of it. The daemon
      * cannot order this job with the others on that buffer. */
     bool aliases_buffer;
@@ -26,7 +31,8 @@ bool job_check_overlap(const struct checked_job *job, struct failure *failure);
 gpujob_array job_array(const struct checked_job *job, int role);
 void job_set_array(struct checked_job *job, int role, const gpujob_array *array);
 
-/* Plain memory and host buffers share address space 0. Empty for a scalar. */
+/* Plain memory and host buffers share address space 0, and each storage has its own. Empty for a
+ * scalar. */
 struct wide_range job_range(const struct checked_job *job, int role);
 
 uint64_t job_plain_bytes(const struct checked_job *job);
@@ -37,6 +43,10 @@ static inline bool job_has_expired(const struct checked_job *job) {
 
 static inline bool role_is_plain(const struct checked_job *job, int role) {
     return job->plain_roles >> role & 1;
+}
+
+static inline bool role_is_stored(const struct checked_job *job, int role) {
+    return job->stored_roles >> role & 1;
 }
 
 static inline bool role_is_named(const struct checked_job *job, int role) {

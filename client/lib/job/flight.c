@@ -9,7 +9,8 @@ static void set_write(struct flight *flight, int which, const struct checked_job
     write->node.range = job_range(job, role);
     write->pending = false;
     write->overwrites = !role_is_read(&job->wire.recipe, role);
-    uint64_t bytes = role_is_plain(job, role) ? role_bytes(job, role) : 0;
+    uint64_t bytes =
+        role_is_plain(job, role) && !role_is_stored(job, role) ? role_bytes(job, role) : 0;
     flight->sent.arrays[which] =
         (struct reply_array){bytes ? (void *)job->wire.operands[role].data : NULL, bytes};
     flight->sent.writes_buffer |= job->slice_roles >> role & 1;
@@ -45,7 +46,7 @@ struct turn_query {
 static bool has_turn(void *subject) {
     const struct turn_query *query = subject;
     flights_settle(query->flights);
-    for (unsigned roles = query->job->plain_roles; roles;) {
+    for (unsigned roles = query->job->plain_roles & ~query->job->stored_roles; roles;) {
         int role = take_role(&roles);
         if (pending_writes_overlap(&query->flights->pending, query->job->wire.operands[role].data,
                                    role_bytes(query->job, role)))

@@ -10,7 +10,7 @@ bool fits_inline(const struct link *link, const struct checked_job *job) {
     for (unsigned roles = job->plain_roles; bytes > INLINE_LIMIT && roles;)
         if (role_bytes(job, take_role(&roles)) > INLINE_LIMIT)
             return false;
-    return !job->aliases_buffer && bytes <= link->welcome.credit_bytes &&
+    return !job->aliases_buffer && !job->stored_roles && bytes <= link->welcome.credit_bytes &&
            bytes + JOB_OVERHEAD <= link->welcome.message_limit;
 }
 

@@ -3,6 +3,9 @@
 
 #include "client/lib/job/flight.h"
 
+/* Past this many plain bytes a copy through a host buffer is quicker than a message. */
+enum { QUICK_INLINE_BYTES = 32 << 10 };
+
 /* Whether the job can go in a message as it is. */
 bool fits_inline(const struct link *link, const struct checked_job *job);
 
