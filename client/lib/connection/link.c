@@ -218,6 +218,7 @@ static bool take_response(struct link *link) {
     int error = control_receive(link->control, &response, &descriptor);
     if (error == -EAGAIN)
         return false;
+    link->silent_since = 0;
     if (error == -EBADMSG) {
         lose_to_garbage(link);
     } else if (error || (!response.id && !response.failure.status)) {
@@ -269,6 +270,19 @@ void link_flush(struct link *link) {
     rearm(link);
 }
 
+/* A daemon that lives keeps deadlines itself, and only it knows what became of a job. So jobs time
+ * out here only while it gives no sign of life, as when it is stopped. */
+static void keep_deadlines(struct link *link, uint64_t now) {
+    uint64_t grace = CANCEL_GRACE_MS * MILLISECONDS;
+    if (!replies_find_overdue(link, now, link->silent_since && now >= link->silent_since + grace))
+        return;
+    if (!link->silent_since && link->state == LINK_UP)
+        control_send(link->control,
+                     &(struct control){.id = ++link->last_request_id, .verb = VERB_STATUS}, -1);
+    link->silent_since = link->silent_since ? link->silent_since : now;
+    link->replies.alarm = link->silent_since + grace;
+}
+
 void link_attend(struct link *link) {
     while (link->control >= 0 && take_response(link))
         continue;
@@ -276,7 +290,7 @@ void link_attend(struct link *link) {
         continue;
     link->checked_at = clock_read();
     if (link->checked_at >= link->replies.alarm)
-        replies_abandon_overdue(link, link->checked_at);
+        keep_deadlines(link, link->checked_at);
     bool due = link->checked_at >= link->alarm;
     bool all_answered = link->replies.count == link->replies.doubtful;
     if (link->state == LINK_FADING && (due || all_answered)) {

@@ -10,6 +10,8 @@ enum {
     MOST_IN_FLIGHT = SLOTS / 2, /* so that a free slot is always near */
 };
 
+static const uint64_t LATE_REPLY = 20 * MILLISECONDS; /* after its job's deadline */
+
 struct reply_slot {
     uint64_t id; /* 0 while it is free */
     uint64_t credit_bytes;
@@ -47,11 +49,10 @@ bool replies_expect(struct link *link, struct sent_job *sent, struct job *job,
     table->slots[job->id % SLOTS] = (struct reply_slot){job->id, inline_bytes, sent};
     table->count++;
     table->bytes += inline_bytes;
-    sent->overdue_at = job->timeout_us ? clock_read() + job->timeout_us * MICROSECONDS +
-                                             CANCEL_GRACE_MS * MILLISECONDS
-                                       : NEVER;
-    link->changed |= sent->overdue_at < table->alarm;
-    table->alarm = MIN(table->alarm, sent->overdue_at);
+    sent->expires =
+        job->timeout_us ? clock_read() + job->timeout_us * MICROSECONDS + LATE_REPLY : NEVER;
+    link->changed |= sent->expires < table->alarm;
+    table->alarm = MIN(table->alarm, sent->expires);
     return true;
 }
 
@@ -108,19 +109,23 @@ void replies_abandon(struct link *link, struct sent_job *sent, const struct fail
     (is_doubtful(slot) ? resolve : answer)(link, slot, &result);
 }
 
-void replies_abandon_overdue(struct link *link, uint64_t now) {
+bool replies_find_overdue(struct link *link, uint64_t now, bool abandon) {
     struct reply_table *table = &link->replies;
     struct failure why;
-    fail(&why, STATUS_TIMED_OUT, "the job's deadline passed, and gpujobd has not answered");
+    bool found = false;
+    fail(&why, STATUS_TIMED_OUT, "the job's deadline passed, and gpujobd does not answer");
     table->alarm = NEVER;
     FOR_EACH_TAKEN (slot, table) {
-        if (slot->job && slot->job->overdue_at <= now) {
+        if (!slot->job || slot->job->expires > now) {
+            table->alarm = MIN(table->alarm, slot->job ? slot->job->expires : NEVER);
+        } else if (abandon) {
             outgoing_add_note(link, NOTE_CANCEL, slot->id);
             replies_abandon(link, slot->job, &why);
-        } else if (slot->job) {
-            table->alarm = MIN(table->alarm, slot->job->overdue_at);
+        } else {
+            found = true;
         }
     }
+    return found;
 }
 
 static bool deliver(struct reply_array array, struct bytes bytes) {

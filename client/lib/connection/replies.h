@@ -21,7 +21,7 @@ struct sent_job {
     bool writes_buffer;
     bool recallable; /* a default atomic job on a named buffer */
 
-    uint64_t id, overdue_at;
+    uint64_t id, expires;
     struct tallies tallies;
     const gpujob_result *failure; /* from result_keep; while it is not answered, it is in doubt */
     struct sent_job *next_answered;
@@ -36,9 +36,9 @@ bool replies_expect(struct link *link, struct sent_job *sent, struct job *job,
 /* Answers a job now, with this failure. Its memory is never written after that. */
 void replies_abandon(struct link *link, struct sent_job *sent, const struct failure *why);
 
-/* Abandons the jobs that the daemon has not answered soon after their deadlines, as when it is
- * stopped. */
-void replies_abandon_overdue(struct link *link, uint64_t now);
+/* Sets the table's alarm by the deadlines to come, and says whether any job is past its own; or
+ * with `abandon` times those out. */
+bool replies_find_overdue(struct link *link, uint64_t now, bool abandon);
 
 /* False for a message that makes no sense. */
 bool replies_take(struct link *link, struct bytes message);

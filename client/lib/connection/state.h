@@ -46,6 +46,7 @@ struct link {
     enum link_state state;
     uint64_t epoch; /* changes whenever the daemon's numbers for buffers and jobs become void */
     uint64_t alarm, ended_at, give_up_at, checked_at;
+    uint64_t silent_since; /* when a sign of life was asked for, or 0 once one has come */
     int control;
     struct job_transport *transport;
     struct control_request *requests;
