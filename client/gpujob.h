@@ -278,6 +278,14 @@ gpujob_job gpujob_prepare_scale(gpujob_op op, gpujob_array output, gpujob_array 
 
 enum { GPUJOB_FOREVER = -1 };
 
+/* When a connection moves its messages from ZeroMQ to a ring in shared memory, which is quicker. */
+enum {
+    GPUJOB_RING_DEFAULT, /* as $GPUJOB_RING says: auto, never or always; else auto */
+    GPUJOB_RING_AUTO,    /* once it keeps busy */
+    GPUJOB_RING_NEVER,
+    GPUJOB_RING_ALWAYS, /* as it connects, unless the daemon has no ring to give */
+};
+
 typedef struct gpujob_options {
     const char *endpoint; /* NULL: $GPUJOB_ENDPOINT, else the user's daemon, else the system's */
     int timeout_ms;       /* of each wait that takes no timeout itself; 0 for five minutes */
@@ -288,7 +296,8 @@ typedef struct gpujob_options {
     /* A failure that gpujob_wait has given still fails the readers of its job's output, until
      * gpujob_acknowledge: for a thread or a binding that collects results on behalf of others. */
     bool hold_failures;
-    uint64_t reserved[3];
+    uint64_t ring; /* a GPUJOB_RING_ constant */
+    uint64_t reserved[2];
 } gpujob_options;
 
 typedef struct gpujob_device {

@@ -20,7 +20,10 @@
  * after other work, and while work on the device is young. */
 static const uint64_t SPIN_AFTER_WORK = 300 * MICROSECONDS;
 static const uint64_t SPIN_FOR_DEVICE = 3 * MILLISECONDS;
-static const uint64_t EPOLL_WHILE_SPINNING = 50 * MICROSECONDS;
+
+/* While rings are active, these are the loop's only system calls. */
+static const uint64_t EPOLL_WHILE_WORKING = 50 * MICROSECONDS;
+static const uint64_t EPOLL_WHILE_SPINNING = 10 * MICROSECONDS;
 
 /* How long a lost device has to fail the work that it holds. */
 static const uint64_t LOSS_PATIENCE = 300 * MILLISECONDS;
@@ -100,16 +103,34 @@ static void sleep_until_needed(struct server *server) {
     loop_poll(batches_oldest() < NEVER ? MIN(time, loop_now + MILLISECONDS) : time);
 }
 
-static void pause_between_turns(struct server *server, bool worked) {
-    if (worked)
-        server->last_work = loop_now;
-    if (!worked && !expects_work(server)) {
-        sleep_until_needed(server);
-    } else if (loop_now - server->last_poll >= EPOLL_WHILE_SPINNING) {
-        server->last_poll = loop_now;
-        loop_poll(0);
-    } else if (!worked) {
+static bool poll_if_due(struct server *server, uint64_t period) {
+    if (loop_now - server->last_poll < period)
+        return false;
+    server->last_poll = loop_now;
+    loop_poll(0);
+    return true;
+}
+
+/* A message on a ring needs no other thread to bring it, so the loop may keep its processor. */
+static void spin_once(struct server *server) {
+    if (transports_are_active() && spinner_keeps(&server->spinner, loop_now))
+        spin_pause();
+    else
         sched_yield();
+}
+
+static void pause_between_turns(struct server *server, bool worked) {
+    if (worked) {
+        server->last_work = loop_now;
+        spinner_end_wait(&server->spinner);
+        poll_if_due(server, EPOLL_WHILE_WORKING);
+    } else if (expects_work(server)) {
+        if (!poll_if_due(server, EPOLL_WHILE_SPINNING))
+            spin_once(server);
+    } else if (transports_are_active()) {
+        transports_rest();
+    } else {
+        sleep_until_needed(server);
     }
 }
 
@@ -205,6 +226,7 @@ bool server_open(struct server *server, const struct server_setup *setup, struct
 void server_close(void) {
     blocking_tasks_stop();
     clients_sweep();
+    blocking_tasks_stop(); /* those that release the last clients' rings */
     lanes_close();
     batches_close();
     named_stop();

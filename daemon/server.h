@@ -4,10 +4,12 @@
 
 #include "daemon/base/limits.h"
 #include "kernels/backend.h"
+#include "proto/spin.h"
 
 struct server {
     struct failure refusal; /* what every new job fails with, once its status is set */
     uint64_t last_work, last_poll, last_health;
+    struct spinner spinner;
     uint64_t trim_at, freed; /* the next trim, and the count of things freed before the last */
 };
 

@@ -17,7 +17,8 @@ enum { MAX_RANK = 32, NAME_SIZE = 256, CONTROL_PACKET_SIZE = 4096 };
     X(ACCEPT, "accept")     /* name                          ->                           */       \
     X(REMOVE, "remove")     /* name                          ->                           */       \
     X(EXPORT, "export")     /* buffer                        ->  bytes to map, descriptor */       \
-    X(STATUS, "status")     /*                               ->  memfd of JSON            */
+    X(STATUS, "status")     /*                               ->  memfd of JSON            */       \
+    X(RING, "ring")         /*                               ->  the bell's socket        */
 
 #define AS_VERB(id, ...) VERB_##id,
 enum verb { VERB_NONE, VERBS(AS_VERB) VERB_END };

@@ -105,5 +105,6 @@ void blocking_tasks_stop(void) {
         pthread_cond_broadcast(&pool->has_work);
         while (pool->count)
             pthread_join(pool->threads[--pool->count], NULL);
+        pool->stopping = false;
     }
 }

@@ -67,6 +67,8 @@ static bool share_descriptors(struct limits *limits, const struct limits *given,
                     (uintmax_t)files.rlim_cur);
 
     uint64_t spare = files.rlim_cur - OWN_DESCRIPTORS;
+    lower_to_fit(limits, LIMIT_RINGS, spare / 8, !one_user && !given->values[LIMIT_USER_RINGS]);
+    spare -= limits->values[LIMIT_RINGS]; /* a bell each */
     uint64_t wanted = limits->values[LIMIT_CONNECTIONS] * DESCRIPTORS_OF_CONNECTION;
     uint64_t for_named = wanted < spare - spare / 5 ? spare - wanted : spare / 5;
     lower_to_fit(limits, LIMIT_NAMED, for_named / DESCRIPTORS_OF_NAMED,

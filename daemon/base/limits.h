@@ -13,6 +13,8 @@ enum limit_unit { UNIT_COUNT, UNIT_BYTES };
 #define LIMITS(X)                                                                                  \
     X(CONNECTIONS, "max-connections", UNIT_COUNT, 8192, "connections")                             \
     X(USER_CONNECTIONS, "max-user-connections", UNIT_COUNT, 4096, "connections of one user")       \
+    X(RINGS, "max-rings", UNIT_COUNT, 4096, "connections with a ring")                             \
+    X(USER_RINGS, "max-user-rings", UNIT_COUNT, 2048, "one user's connections with a ring")        \
     X(BUFFERS, "max-buffers", UNIT_COUNT, 32768, "buffers")                                        \
     X(USER_BUFFERS, "max-user-buffers", UNIT_COUNT, 16384, "buffers of one user")                  \
     X(NAMED, "max-named-buffers", UNIT_COUNT, 4096, "named buffers")                               \
@@ -42,8 +44,8 @@ struct limits {
 };
 
 /* Replaces each 0 with its default, raises the process's limit on descriptors, and lowers the
- * limits on connections and named buffers, to fit under it; their default shares too, unless the
- * daemon has but `one_user`. Fails on values with which no job could run. */
+ * limits on connections, rings and named buffers, to fit under it; their default shares too, unless
+ * the daemon has but `one_user`. Fails on values with which no job could run. */
 bool limits_settle(struct limits *limits, bool one_user, struct failure *failure);
 
 const char *limit_option(enum limit limit);

@@ -30,8 +30,7 @@ struct client *outboxes_send(struct failure *failure) {
         with_mail = client->next_with_mail;
         client->has_mail = false;
         client_unref(client);
-        struct channel *channel = client->channel;
-        if (client_is_open(client) && !channel->transport->send(channel, &client->outbox, failure))
+        if (client_is_open(client) && !channel_send(client->channel, &client->outbox, failure))
             return client;
     }
     return NULL;

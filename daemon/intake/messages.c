@@ -80,17 +80,44 @@ static bool check_envelope(const struct message *message, struct failure *failur
                 message->size, limit_option(LIMIT_MESSAGE), limits.values[LIMIT_MESSAGE]);
 }
 
-static void take_message(struct message *message, const struct failure *refusal) {
-    struct intake intake = {.message = message,
+static bool check_token(struct intake *intake, struct failure *failure) {
+    uint8_t token[TOKEN_SIZE];
+    return (decode_token(&intake->reader, token) &&
+            memcmp(token, intake->client->token, TOKEN_SIZE) == 0) ||
+           fail(failure, STATUS_PROTOCOL_ERROR,
+                "a malformed entry in the ring: its size or its token is wrong");
+}
+
+static void take_from(struct client *client, struct message *message,
+                      const struct failure *refusal) {
+    struct intake intake = {.client = client,
+                            .message = message,
                             .reader = reader_over(message->data, message->size),
                             .refusal = refusal};
-    uint8_t token[TOKEN_SIZE];
-    intake.client = decode_token(&intake.reader, token) ? client_with_token(token) : NULL;
-    if (!intake.client || !channel_accepts(&intake.client->channel, message, intake.client->user))
-        return;
     struct failure failure;
-    if (!check_envelope(message, &failure) || !take_entries(&intake, &failure))
-        disconnect_offender(intake.client, &failure);
+    if (client_is_open(client) &&
+        !(check_token(&intake, &failure) && check_envelope(message, &failure) &&
+          take_entries(&intake, &failure)))
+        disconnect_offender(client, &failure);
+}
+
+/* NULL for a message that is to be ignored. */
+static struct client *sender_by_token(const struct message *message) {
+    struct reader reader = reader_over(message->data, message->size);
+    uint8_t token[TOKEN_SIZE];
+    struct client *client = decode_token(&reader, token) ? client_with_token(token) : NULL;
+    return client && channel_accepts(&client->channel, message, client->user) ? client : NULL;
+}
+
+static void take_message(struct message *message, const struct failure *refusal) {
+    struct client *client = message->sender;
+    if (!client && (client = sender_by_token(message)))
+        for (struct message *earlier; (earlier = channel_overtaken(client->channel));) {
+            take_from(client, earlier, refusal);
+            message_unref(earlier);
+        }
+    if (client)
+        take_from(client, message, refusal);
 }
 
 bool messages_take(const struct failure *refusal) {

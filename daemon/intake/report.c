@@ -133,6 +133,7 @@ static json_t *describe(const struct snapshot *snapshot, const struct peer *read
     json_object_set_new(report, "memory", describe_memory(snapshot->held.values));
     json_object_set_new(report, "connections",
                         FIGURES({"open", snapshot->held.values[LIMIT_CONNECTIONS]},
+                                {"rings", snapshot->held.values[LIMIT_RINGS]},
                                 {"accepted_total", counts->connections_accepted},
                                 {"dropped_total", counts->connections_dropped}));
     json_object_set_new(report, "jobs", describe_jobs(counts));

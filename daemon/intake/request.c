@@ -10,6 +10,7 @@
 #include "daemon/base/metrics.h"
 #include "daemon/intake/disconnect.h"
 #include "daemon/intake/report.h"
+#include "daemon/transport/ring.h"
 
 struct control_request {
     struct blocking_task task; /* first, so that the task is the request */
@@ -17,6 +18,7 @@ struct control_request {
     struct control asked, response;
     int received, to_send;      /* descriptors, or -1 */
     struct open_buffer *buffer; /* a new one */
+    struct ring_channel *ring;  /* likewise */
     struct snapshot *snapshot;
 };
 
@@ -97,6 +99,9 @@ static void work(struct blocking_task *task) {
         request->to_send =
             report_write(request->snapshot, peer, &response->bytes, &response->failure);
         break;
+    case VERB_RING:
+        request->ring = ring_create(request->client->user, &request->to_send, &response->failure);
+        break;
     default:
         request->buffer = make_buffer_patiently(request);
     }
@@ -132,6 +137,9 @@ static void respond(struct control_request *request) {
         else
             buffer_unref(request->buffer);
     }
+    if (request->ring &&
+        !ring_adopt(request->ring, &client->channel, client, &request->response.failure))
+        close_descriptor(&request->to_send);
     device_examine(&request->response.failure);
     close_descriptor(&request->received);
     send_response(client, &request->response, request->to_send);
@@ -159,6 +167,8 @@ static bool settle_at_once(struct control_request *request) {
         fail(failure, STATUS_PROTOCOL_ERROR, "a connection begins with hello");
     else if (verb == VERB_EXPORT)
         export_buffer(request);
+    else if (verb == VERB_RING && channel_is_ring(request->client->channel))
+        fail(failure, STATUS_EXISTS, "the connection already has a ring");
     else
         return false;
     return true;

@@ -29,7 +29,7 @@ static struct {
     int listener;
     struct socket_record *records;
     uint64_t open, last_serial;
-    _Atomic uint64_t drains;
+    _Atomic uint64_t drains, all_settled_at;
 } sockets = {PTHREAD_MUTEX_INITIALIZER, .listener = -1};
 
 static _Thread_local bool on_zeromq_thread;
@@ -127,6 +127,7 @@ int close(int descriptor) {
         sockets.open--;
         record->user = NULL;
         record->settled_at = sockets.drains + 2; /* the next one may have begun already */
+        sockets.all_settled_at = record->settled_at;
         pthread_mutex_unlock(&sockets.lock);
     }
     return REAL(close)(descriptor);
@@ -152,6 +153,8 @@ bool job_sockets_check_room(struct user *user, struct failure *failure) {
 }
 
 void job_sockets_note_drained(void) { sockets.drains++; }
+
+bool job_sockets_await_drain(void) { return sockets.drains < sockets.all_settled_at; }
 
 struct job_socket job_socket_find(int descriptor) {
     pthread_mutex_lock(&sockets.lock);

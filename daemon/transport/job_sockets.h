@@ -26,6 +26,9 @@ bool job_sockets_check_room(struct user *user, struct failure *failure);
 /* For the loop to call whenever ZeroMQ has no message left. */
 void job_sockets_note_drained(void);
 
+/* Whether one has closed lately, so that the loop should ask ZeroMQ even if no message is there. */
+bool job_sockets_await_drain(void);
+
 /* The one that a message came by, from its descriptor. None if that has closed, or if the message
  * could still be from an earlier one with the same number. */
 struct job_socket job_socket_find(int descriptor);

@@ -1,8 +1,9 @@
 #include "daemon/transport/transport.h"
 
+#include "daemon/transport/ring.h"
 #include "daemon/transport/zeromq.h"
 
-static const struct server_transport *const TRANSPORTS[] = {&ZEROMQ_TRANSPORT};
+static const struct server_transport *const TRANSPORTS[] = {&ZEROMQ_TRANSPORT, &RING_TRANSPORT};
 enum { TRANSPORT_COUNT = sizeof TRANSPORTS / sizeof(struct server_transport *) };
 
 bool transports_start(int job_listener, struct failure *failure) {
@@ -18,14 +19,30 @@ struct message *transports_receive(void) {
     static unsigned last;
     struct message *message = NULL;
     for (unsigned i = 0; !message && i < TRANSPORT_COUNT; i++)
-        message = TRANSPORTS[++last % TRANSPORT_COUNT]->receive();
+        message = TRANSPORTS[++last % TRANSPORT_COUNT]->receive(rings_are_active());
     return message;
 }
+
+bool transports_are_active(void) { return rings_are_active(); }
+
+void transports_rest(void) { rings_rest(); }
 
 bool channel_accepts(struct channel **channel, const struct message *message, struct user *user) {
     if (!*channel)
         *channel = message->transport->open(message, user);
-    return *channel && (*channel)->transport->came_by(*channel, message);
+    if (!*channel || !(*channel)->transport->came_by(*channel, message))
+        return false;
+    (*channel)->received++;
+    return true;
+}
+
+struct message *channel_overtaken(struct channel *channel) {
+    return channel->transport->overtaken ? channel->transport->overtaken(channel) : NULL;
+}
+
+bool channel_send(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure) {
+    channel->sent++;
+    return channel->transport->send(channel, replies, failure);
 }
 
 bool message_keep(struct message *message, struct user *user, struct failure *failure) {

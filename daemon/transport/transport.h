@@ -14,6 +14,7 @@ struct message {
     const void *data;
     size_t size;
     bool multipart; /* it came in several frames, of which this is the first */
+    void *sender;   /* whoever its channel was made for, where the transport knows; else NULL */
     uint64_t references;
     struct user *charged; /* once a job keeps it */
 };
@@ -21,17 +22,21 @@ struct message {
 /* The way to one client. A transport's own channel begins with this. */
 struct channel {
     const struct server_transport *transport;
+    uint64_t received, sent; /* messages, by channel_accepts and channel_send */
 };
 
 struct server_transport {
-    /* The next message, with one reference. After NULL the next one to come wakes the loop. */
-    struct message *(*receive)(void);
+    /* The next message, with one reference. After NULL the next one to come wakes the loop,
+     * unless `lazily` let the transport leave a system call until the loop has polled. */
+    struct message *(*receive)(bool lazily);
     void (*release)(struct message *message);
 
     /* The way back to the sender of a client's first message; NULL if there is none. */
     struct channel *(*open)(const struct message *first, struct user *user);
     /* Whether a message, of any transport, came from the channel's other end. */
     bool (*came_by)(struct channel *channel, const struct message *message);
+    /* The next message that was sent before the last that `came_by` allowed. May be NULL. */
+    struct message *(*overtaken)(struct channel *channel);
     /* Sends `replies` as one message and empties it. A failure ends the connection. */
     bool (*send)(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure);
     /* Drops what it still holds for the client. */
@@ -48,9 +53,19 @@ void transports_stop(void);
  * returned NULL since. */
 struct message *transports_receive(void);
 
+/* Whether messages are likely to come with no wake-up. If so, the loop calls transports_rest and
+ * has another turn before it sleeps. */
+bool transports_are_active(void);
+void transports_rest(void);
+
 /* Whether a message came by `*channel`, which it opens if that is NULL: a token belongs to the
  * first sender that uses it. */
 bool channel_accepts(struct channel **channel, const struct message *message, struct user *user);
+
+/* To be taken in before the message that was last accepted; NULL once there is none. */
+struct message *channel_overtaken(struct channel *channel);
+
+bool channel_send(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure);
 
 /* Takes a reference. The first counts the whole message against the user's inline memory. */
 bool message_keep(struct message *message, struct user *user, struct failure *failure);

@@ -39,16 +39,19 @@ struct parcel {
 };
 
 static void *context, *router;
+static bool drained; /* its descriptor will show the next message */
 
 static bool set_option(int option, int value) {
     return zmq_setsockopt(router, option, &value, sizeof value) == 0;
 }
 
-/* The loop receives in every turn, so waking it is enough. */
-static void ignore(void *unused) { (void)unused; }
+static void on_signal(void *unused) {
+    (void)unused;
+    drained = false;
+}
 
 static bool watch_router(void) {
-    static struct watch watch = {.ready = ignore};
+    static struct watch watch = {.ready = on_signal};
     int descriptor;
     size_t size = sizeof descriptor;
     return zmq_getsockopt(router, ZMQ_FD, &descriptor, &size) == 0 &&
@@ -92,11 +95,15 @@ static bool receive_frame(zmq_msg_t *frame) {
     return zmq_msg_more(frame);
 }
 
-static struct message *receive(void) {
+static struct message *receive(bool lazily) {
+    if (lazily && drained && !job_sockets_await_drain())
+        return NULL;
     zmq_msg_t route, body, excess;
     zmq_msg_init(&route);
-    if (zmq_msg_recv(&route, router, ZMQ_DONTWAIT) < 0) {
-        if (zmq_errno() == EAGAIN)
+    bool received = zmq_msg_recv(&route, router, ZMQ_DONTWAIT) >= 0;
+    drained = !received && zmq_errno() == EAGAIN;
+    if (!received) {
+        if (drained)
             job_sockets_note_drained();
         return NULL;
     }
@@ -130,7 +137,8 @@ static void release(struct message *message) {
 static struct channel *open_channel(const struct message *first, struct user *user) {
     zmq_msg_t *route = &((struct zeromq_message *)first)->route;
     struct zeromq_channel *own = must_have(malloc(sizeof *own + zmq_msg_size(route)));
-    *own = (struct zeromq_channel){{&ZEROMQ_TRANSPORT}, user, .unread = 1, zmq_msg_size(route)};
+    *own = (struct zeromq_channel){
+        {.transport = &ZEROMQ_TRANSPORT}, user, .unread = 1, zmq_msg_size(route)};
     memcpy(own->route, zmq_msg_data(route), own->route_size);
     return &own->channel;
 }
@@ -176,6 +184,7 @@ static bool send_parcel(struct zeromq_channel *own, msgpack_sbuffer *replies) {
     zmq_msg_t body;
     if (zmq_msg_init_data(&body, data, size, parcel_gone, parcel) < 0)
         must_have(NULL);
+    drained = false;
     int sent;
     do
         sent = zmq_send(router, own->route, own->route_size, ZMQ_SNDMORE | ZMQ_DONTWAIT);

@@ -24,7 +24,7 @@ def _name_of(number, table):
     return next(name for name in table if table[name] == number)
 
 
-VERBS = _numbered("hello recall attach allocate create open accept remove export status")
+VERBS = _numbered("hello recall attach allocate create open accept remove export status ring")
 KINDS = _numbered("convert fill reduce atomic scale")
 TYPES = _numbered(
     "f64 f32 f16 bf16 e4m3fn e5m2 e4m3fnuz e5m2fnuz i8 i16 i32 i64 u8 u16 u32 u64 bool"
@@ -201,7 +201,10 @@ class WireClient:
 
     def send(self, *entries):
         """Sends jobs and notes as one message."""
-        self.jobs.send(self.message(*entries))
+        self.send_message(self.message(*entries))
+
+    def send_message(self, message):
+        self.jobs.send(message)
 
     def reply_to(self, job):
         """Waits for a job's reply. Raises Closed."""
@@ -209,13 +212,16 @@ class WireClient:
             self._receive()
         return self._replies.pop(job[1])
 
-    def _receive(self):
+    def receive_message(self):
         ready = zmq.select([self.jobs, self.control], [], [], self.timeout)[0]
         assert ready, "timed out waiting for a reply"
         if self.jobs not in ready:
             raise AssertionError(f"a response that nothing asked for: {self.response()}")
+        return self.jobs.recv()
+
+    def _receive(self):
         unpacker = msgpack.Unpacker()
-        unpacker.feed(self.jobs.recv())
+        unpacker.feed(self.receive_message())
         for fields in unpacker:
             reply = Reply(*fields[: len(Reply._fields)])
             assert reply.id not in self._replies, "a second reply to one job"

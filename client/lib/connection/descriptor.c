@@ -29,6 +29,7 @@ bool descriptor_open(struct link *link, struct failure *failure) {
     descriptor_add(link, descriptor->timer);
     descriptor_add(link, link->control);
     descriptor_add(link, link->transport ? link->transport->signal : -1);
+    descriptor_add(link, link->transport && link->control >= 0 ? link->transport->bell : -1);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "client/lib/connection/dial.h"
 #include "client/lib/connection/outgoing.h"
 #include "client/lib/connection/replies.h"
+#include "client/lib/connection/ring_move.h"
 
 static const uint64_t CHECK_PERIOD = 500 * MICROSECONDS; /* far less than any restart takes */
 static const uint64_t FADING_TIME = 100 * MILLISECONDS;
@@ -22,7 +23,10 @@ static void enter(struct link *link, enum link_state state, uint64_t alarm) {
     link->changed = true;
 }
 
+/* The bell of a daemon that has gone polls as readable for ever. */
 static void close_control(struct link *link) {
+    if (transport_is_ring(link->transport))
+        descriptor_remove(link, link->transport->bell);
     descriptor_remove(link, link->control);
     close_descriptor(&link->control);
 }
@@ -93,6 +97,16 @@ void link_dial(struct link *link) {
         end_attempt(link);
 }
 
+static void finish_greeting(struct link *link) {
+    if (link->replies.doubtful) {
+        struct control request = {.verb = VERB_RECALL};
+        memcpy(request.token, link->lost_token, TOKEN_SIZE);
+        ask(link, LINK_RECALLING, &request);
+    } else {
+        enter(link, LINK_UP, NEVER);
+    }
+}
+
 static void take_welcome(struct link *link, const struct control *response) {
     link->failure = response->failure;
     if (link->failure.status ||
@@ -102,13 +116,8 @@ static void take_welcome(struct link *link, const struct control *response) {
     }
     link->welcome = response->welcome;
     memcpy(link->token, response->token, TOKEN_SIZE);
-    if (link->replies.doubtful) {
-        struct control request = {.verb = VERB_RECALL};
-        memcpy(request.token, link->lost_token, TOKEN_SIZE);
-        ask(link, LINK_RECALLING, &request);
-    } else {
-        enter(link, LINK_UP, NEVER);
-    }
+    if (!ring_move_start(link))
+        finish_greeting(link);
 }
 
 bool check_descriptor(int descriptor, struct failure *failure) {
@@ -226,6 +235,10 @@ static bool take_response(struct link *link) {
         lose(link, &why);
     } else if (!response.id) {
         lose(link, &response.failure);
+    } else if (response.id == link->ring_move.request_id) {
+        ring_move_finish(link, &response, &descriptor);
+        if (link->state == LINK_GREETING)
+            finish_greeting(link);
     } else if (link->state == LINK_GREETING) {
         take_welcome(link, &response);
     } else if (link->state == LINK_RECALLING) {
@@ -264,9 +277,21 @@ bool link_receive(struct link *link) {
     return received;
 }
 
+static void heed(struct link *link, int descriptor) {
+    if (link->transport && link->transport->calls->heed)
+        link->transport->calls->heed(link->transport, descriptor);
+}
+
+void link_heed(struct link *link, int descriptor) {
+    heed(link, descriptor);
+    link_receive(link);
+}
+
 void link_flush(struct link *link) {
-    if (link->outgoing.due)
+    if (link->outgoing.due) {
         outgoing_send(link);
+        ring_move_if_busy(link);
+    }
     rearm(link);
 }
 
@@ -286,6 +311,10 @@ static void keep_deadlines(struct link *link, uint64_t now) {
 void link_attend(struct link *link) {
     while (link->control >= 0 && take_response(link))
         continue;
+    if (transport_is_ring(link->transport)) {
+        heed(link, link->transport->signal);
+        heed(link, link->transport->bell);
+    }
     while (take_replies(link))
         continue;
     link->checked_at = clock_read();
@@ -321,6 +350,7 @@ static void reset(struct link *link) {
 
 static void start_waiters(struct link *link) {
     pthread_mutex_init(&link->mutex, NULL);
+    link->contenders = 0;
     link->waiters = (struct link_waiters){.news = PTHREAD_COND_INITIALIZER,
                                           .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                           .spin_time = LONGEST_SPIN};
@@ -333,7 +363,8 @@ bool link_init(struct link *link, const gpujob_options *options, struct failure 
     link->descriptor = NO_DESCRIPTOR;
     reset(link);
     start_waiters(link);
-    return link->waiters.wake >= 0 ? dial_choose(link->endpoint, options->endpoint, failure)
+    return link->waiters.wake >= 0 ? dial_choose(link->endpoint, options->endpoint, failure) &&
+                                         ring_move_choose(link, failure)
                                    : fail_with_errno(failure, "cannot make a connection");
 }
 

@@ -23,6 +23,9 @@ void link_flush(struct link *link);
 /* Takes in a message of replies, if one is there. */
 bool link_receive(struct link *link);
 
+/* Likewise, once a descriptor of the transport has polled as readable. */
+void link_heed(struct link *link, int descriptor);
+
 /* Takes in replies until the transport's signal is armed. */
 void link_arm(struct link *link);
 

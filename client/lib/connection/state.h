@@ -1,6 +1,6 @@
 /* The link: a connection's dealings with one daemon after another. Its files call one way:
  *
- *   request → wait → link → replies → outgoing,    and link → dial, descriptor
+ *   request → wait → link → replies → outgoing,    and link → dial, ring_move, descriptor
  *
  * Its mutex guards the whole connection, the layers above included, and is never held while a
  * thread blocks. Functions expect it locked unless they say otherwise, and those that take a
@@ -9,12 +9,13 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "client/lib/transport/transport.h"
 #include "gpujob.h"
 #include "proto/control.h"
 #include "proto/endpoint.h"
-#include "proto/system.h"
+#include "proto/spin.h"
 
 #define LONGEST_SPIN (250 * MICROSECONDS)
 
@@ -37,6 +38,7 @@ struct control_request {
 
 struct link {
     pthread_mutex_t mutex;
+    atomic_uint contenders; /* threads that are waiting for the mutex */
     gpujob_options options;
     uint64_t forks; /* how many lie between this process and the one that connected */
     bool closed;
@@ -59,6 +61,12 @@ struct link {
         unsigned due; /* its entries, but for notes that can wait */
     } outgoing;
 
+    struct ring_move {
+        uint64_t consider_at;  /* a count of messages sent */
+        uint64_t counted_from; /* the time since which they have gone */
+        uint64_t request_id;
+    } ring_move;
+
     struct reply_table {
         struct reply_slot *slots; /* by id */
         uint64_t last_id;
@@ -74,6 +82,7 @@ struct link {
         bool watched; /* a thread is blocked on the sockets */
         bool spun;    /* a thread is spinning on them */
         uint64_t spin_time;
+        struct spinner spinner;
     } waiters;
 
     struct link_descriptor {

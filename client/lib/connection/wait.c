@@ -11,7 +11,11 @@ static const uint64_t ASKING_PERIOD = 50 * MILLISECONDS;
 static const uint64_t MOMENT = 2 * MILLISECONDS;
 
 struct link *link_lock(struct link *link) {
-    pthread_mutex_lock(&link->mutex);
+    if (pthread_mutex_trylock(&link->mutex) != 0) {
+        link->contenders++;
+        pthread_mutex_lock(&link->mutex);
+        link->contenders--;
+    }
     return link;
 }
 
@@ -31,18 +35,34 @@ void link_unlock(struct link *link) {
     pthread_mutex_unlock(&link->mutex);
 }
 
-/* Yields, since the reply may need this processor for ZeroMQ's thread or for the daemon. */
-static bool spin(struct link *link, uint64_t until, condition *is_met, void *subject) {
+/* On a ring the thread keeps its processor, and the mutex too unless another thread wants that.
+ * Otherwise it yields, since the reply may need this processor for ZeroMQ's thread or the daemon.
+ */
+static void pause_between_looks(struct link *link, uint64_t now) {
+    if (transport_is_ring(link->transport) && !link->contenders &&
+        spinner_keeps(&link->waiters.spinner, now)) {
+        wake_others(link);
+        spin_pause();
+    } else {
+        link_unlock(link);
+        sched_yield();
+        link_lock(link);
+    }
+}
+
+static bool spin(struct link *link, uint64_t now, uint64_t until, condition *is_met,
+                 void *subject) {
     bool met = false;
     link->waiters.spun = true;
-    do {
-        if (!link_receive(link)) {
-            link_unlock(link);
-            sched_yield();
-            link_lock(link);
-        }
-        met = is_met(subject);
-    } while (!met && clock_read() < until);
+    while (now < until) {
+        bool received = link_receive(link);
+        if ((met = is_met(subject)))
+            break;
+        if (!received)
+            pause_between_looks(link, now);
+        now = clock_read();
+    }
+    spinner_end_wait(&link->waiters.spinner);
     link->waiters.spun = false;
     return met;
 }
@@ -50,11 +70,13 @@ static bool spin(struct link *link, uint64_t until, condition *is_met, void *sub
 /* Returns false if a signal came. */
 static bool watch_sockets(struct link *link, uint64_t now, uint64_t until) {
     struct link_waiters *waiters = &link->waiters;
-    enum { WAKE, CONTROL, JOBS, WATCHED };
+    enum { WAKE, CONTROL, JOBS, BELL, WATCHED };
     struct pollfd watched[WATCHED] = {
         [WAKE] = {.fd = waiters->wake, .events = POLLIN},
         [CONTROL] = {.fd = link->control, .events = POLLIN},
         [JOBS] = {.fd = link->transport ? link->transport->signal : -1, .events = POLLIN},
+        [BELL] = {.fd = link->control >= 0 && link->transport ? link->transport->bell : -1,
+                  .events = POLLIN},
     };
     until = MAX(now, MIN(until, link_next_alarm(link)));
     struct timespec timeout = timespec_of(until - now);
@@ -68,8 +90,9 @@ static bool watch_sockets(struct link *link, uint64_t now, uint64_t until) {
     eventfd_t wakes;
     if (watched[WAKE].revents)
         eventfd_read(waiters->wake, &wakes);
-    if (watched[JOBS].revents)
-        link_receive(link);
+    for (int each = JOBS; each <= BELL; each++)
+        if (watched[each].revents)
+            link_heed(link, watched[each].fd);
     if (watched[CONTROL].revents || clock_read() >= link_next_alarm(link))
         link_attend(link);
     return !signalled;
@@ -146,14 +169,13 @@ bool wait_while_unmet(struct link *link, struct wait *wait, condition *is_met, v
     link_flush(link);
     uint64_t start = start_clock(wait);
     bool may_spin = wait->brief && start < wait->deadline && !waiters->spun;
-    bool met = (may_spin && waiters->spin_time &&
-                spin(link, start + waiters->spin_time, is_met, subject)) ||
-               block_until(link, wait, NEVER, is_met, subject, failure);
+    bool at_once = may_spin && spin(link, start, start + waiters->spin_time, is_met, subject);
+    bool met = at_once || block_until(link, wait, NEVER, is_met, subject, failure);
     /* Spinning dies away where waits are long, so that a crowd of clients leaves the processors
      * to the daemon, and comes back with the first short wait. */
     if (may_spin)
         waiters->spin_time =
-            clock_read() - start <= LONGEST_SPIN ? LONGEST_SPIN : waiters->spin_time / 4;
+            at_once || clock_read() - start <= LONGEST_SPIN ? LONGEST_SPIN : waiters->spin_time / 4;
     return met;
 }
 

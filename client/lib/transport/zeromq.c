@@ -34,6 +34,7 @@ static bool zeromq_start(struct job_transport *transport, const char *endpoint,
 static bool zeromq_send(struct job_transport *transport, struct bytes message) {
     struct zeromq *zeromq = (struct zeromq *)transport;
     zeromq->drained = false;
+    transport->sent++;
     return TEMP_FAILURE_RETRY(zmq_send(zeromq->socket, message.data, message.size, ZMQ_DONTWAIT)) >=
            0;
 }
@@ -44,6 +45,7 @@ static bool zeromq_receive(struct job_transport *transport, struct bytes *messag
         TEMP_FAILURE_RETRY(zmq_msg_recv(&zeromq->received, zeromq->socket, ZMQ_DONTWAIT)) < 0;
     if (!zeromq->drained)
         *message = (struct bytes){zmq_msg_data(&zeromq->received), zmq_msg_size(&zeromq->received)};
+    transport->received += !zeromq->drained;
     return !zeromq->drained;
 }
 
@@ -84,8 +86,12 @@ static void zeromq_disown(struct job_transport *transport) {
     free(transport);
 }
 
-static const struct job_transport_calls CALLS = {zeromq_start, zeromq_send,  zeromq_receive,
-                                                 zeromq_arm,   zeromq_close, zeromq_disown};
+static const struct job_transport_calls CALLS = {.start = zeromq_start,
+                                                 .send = zeromq_send,
+                                                 .receive = zeromq_receive,
+                                                 .arm = zeromq_arm,
+                                                 .close = zeromq_close,
+                                                 .disown = zeromq_disown};
 
 /* ZeroMQ aborts the process where it runs out of descriptors. */
 static bool has_spare_descriptors(int any, int count) {
@@ -116,6 +122,7 @@ struct job_transport *zeromq_open(int control, struct failure *failure) {
     struct zeromq *zeromq = calloc(1, sizeof *zeromq);
     if (zeromq) {
         zeromq->transport.calls = &CALLS;
+        zeromq->transport.bell = -1;
         zmq_msg_init(&zeromq->received);
         struct sockaddr_un beside;
         if (has_peer(control, &beside))
