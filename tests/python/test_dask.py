@@ -63,6 +63,24 @@ def test_options_apply_once(reduce, client):
         assert_same_bits(reduce(da.from_array(values, 2), op, skip_nan=True, **options), expected)
 
 
+def test_the_first_index_is_row_major_across_blocks(reduce):
+    array = np.zeros((6, 6))
+    array[1, 0] = array[0, 5] = 1
+    assert reduce(da.from_array(array, 2), "argmax") == 5
+
+
+def test_query_planning_and_no_daemon(run_python):
+    script = """
+        import dask.array as da, gpujob.dask, numpy as np
+        values = np.arange(600.0).reshape(20, 30)
+        for op, axis in [("sum", None), ("argmax", None), ("sum", 0), ("argmin", 1)]:
+            lazy = gpujob.dask.reduce(da.from_array(values, (3, 7)), op, axis=axis)
+            print(np.array_equal(lazy.compute(), getattr(values, op)(axis)))
+    """
+    output = run_python(script, DASK_ARRAY__QUERY_PLANNING="True", GPUJOB_ENDPOINT="/nonexistent")
+    assert output == "True\n" * 4
+
+
 def test_ties_go_to_the_first_index(reduce):
     assert reduce(da.ones((6, 6), chunks=2), "argmax") == 0
 

@@ -1,8 +1,10 @@
-"""Futures, batches, threads and signals. A stopped daemon stands in for a slow job."""
+"""Futures, batches, threads and signals. Also callbacks and asyncio."""
 
+import asyncio
 import contextlib
 import gc
 import os
+import random
 import signal
 import threading
 import weakref
@@ -12,30 +14,7 @@ import gpujob
 import numpy as np
 import pytest
 from support.daemon import PATIENCE, wait_until
-
-
-@contextlib.contextmanager
-def stopped(daemon):
-    os.kill(daemon.pid, signal.SIGSTOP)
-    os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)
-    try:
-        yield
-    finally:
-        os.kill(daemon.pid, signal.SIGCONT)
-
-
-@contextlib.contextmanager
-def soon(action):
-    timer = threading.Timer(0.1, action)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-
-
-def press_ctrl_c():
-    os.kill(os.getpid(), signal.SIGINT)
+from support.signals import press_ctrl_c, soon, stopped
 
 
 def test_a_batch_beyond_the_credit(client):
@@ -224,3 +203,92 @@ def test_closing_while_another_thread_waits(own_daemon):
             wait_until(waiting.running)
             client.close()
         assert "closed" in str(waiting.exception()) or waiting.result() == 3
+
+
+def test_ctrl_c_at_any_moment_blocks_no_other_thread(daemon):
+    """The handler stands in for Ctrl-C, and raises only while the main thread is in a call."""
+    armed, stop, moments = [], threading.Event(), random.Random(0)
+
+    def interrupt(*_):
+        if armed:
+            armed.clear()
+            raise KeyboardInterrupt
+
+    def work():
+        while not stop.is_set():
+            assert client.submit.reduce([1, 2], "sum").result(PATIENCE) == 3
+
+    def signal_often():
+        while not stop.wait(moments.uniform(0, 0.0005)):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    previous = signal.signal(signal.SIGUSR1, interrupt)
+    with daemon.connect() as client, ThreadPoolExecutor(3) as pool:
+        others = [pool.submit(each) for each in (work, work, signal_often)]
+        try:
+            for _ in range(1000):
+                with contextlib.suppress(KeyboardInterrupt):
+                    armed.append(True)
+                    while armed:
+                        assert client.submit.reduce([3, 4], "sum").result(PATIENCE) == 7
+        finally:
+            stop.set()
+            for other in others:
+                other.result()
+            signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize("memory", ["plain", "host", "device", "named"])
+def test_a_dropped_client_finishes_its_jobs_and_leaves_nothing_open(daemon, named, memory):
+    total, plain = named(1, "i64"), np.zeros(1, "i8")
+
+    def use_and_drop():
+        client = daemon.connect()
+        make = {"host": client.host_array, "device": client.device_array}.get(memory)
+        target = make(1, "i64") if make else {"plain": plain, "named": total}[memory]
+        client.submit.atomic(target, "add", [0], 1)
+        client.batch().atomic(total, "add", [0], 10)
+
+    def resources():
+        return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+
+    use_and_drop()
+    before = resources()
+    for _ in range(9):
+        use_and_drop()
+    wait_until(lambda: all(now <= then for now, then in zip(resources(), before, strict=True)))
+    assert total.read() + plain == (110 if memory in ("plain", "named") else 100)
+
+
+def test_callbacks_run_once_with_nobody_waiting(own_daemon, capsys):
+    seen = []
+    with own_daemon.connect() as client:
+        with stopped(own_daemon):
+            client.submit.reduce([1], "sum").add_done_callback(lambda _: 1 / 0)
+            for n in range(50):
+                client.batch().reduce([n], "sum").add_done_callback(
+                    lambda f: seen.append(f.result())
+                )
+            assert not seen
+        wait_until(lambda: len(seen) == 50)
+        failed = client.submit.convert([-1], "u8")
+        failed.exception()
+        failed.add_done_callback(lambda future: seen.append(future.exception().status))
+    assert (sorted(seen[:-1]), seen[-1]) == (list(range(50)), "does_not_fit")
+    assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_futures_can_be_awaited_while_the_loop_runs_on(own_daemon):
+    async def main(client):
+        with stopped(own_daemon):
+            sums = asyncio.gather(*(client.submit.reduce([n, 1], "sum") for n in range(100)))
+            late = client.submit.reduce([1], "sum")
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(late, 0.05)
+        assert await sums == list(range(1, 101))
+        assert isinstance(late.exception(), gpujob.CancelledError | None)
+        with pytest.raises(gpujob.DoesNotFitError):
+            await client.submit.convert([-1], "u8")
+
+    with own_daemon.connect() as client:
+        asyncio.run(main(client))

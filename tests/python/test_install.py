@@ -1,6 +1,7 @@
 """The package as pip installs it, with the library compiled in, used outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ pytest.importorskip("setuptools", minversion="70.1")
 
 
 def call(*arguments):
-    environment = {**os.environ, "CFLAGS": "-O0 -g0"}
+    environment = {**os.environ, "CFLAGS": "-O1"}
     done = subprocess.run(
         [sys.executable, "-m", *arguments], env=environment, capture_output=True, text=True
     )
@@ -21,7 +22,7 @@ def call(*arguments):
 def wheel(folder):
     pytest.importorskip("build.env")
     call("build", "--no-isolation", "--outdir", folder, ROOT / "client" / "python")
-    (built,) = folder.glob("gpujob-*-cp311-abi3-linux_*.whl")
+    (built,) = folder.glob("gpujob-*-cp310-abi3-linux_*.whl")
     return built
 
 
@@ -31,6 +32,7 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}#subdirectory=client/python"
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_installed_package_runs_jobs(source, tmp_path, run_python):
     site = tmp_path / "site"
@@ -41,6 +43,21 @@ def test_an_installed_package_runs_jobs(source, tmp_path, run_python):
         print(gpujob.__file__, "libgpujob" in open("/proc/self/maps").read())
         print(gpujob.reduce(gpujob.convert([0.1] * 10, "f16"), "sum"))
     """
-    output = run_python(script, PYTHONPATH=str(site))
+    output = run_python(script, PYTHONPATH=str(site), GPUJOB_ENDPOINT="/nonexistent")
     assert output.split() == [str(site / "gpujob" / "__init__.py"), "False", "0.999755859375"]
     assert (site / "gpujob" / "py.typed").exists()
+
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    in_workers = f"""
+        import multiprocessing
+
+        def example(_):
+            exec({example!r}, {{}})
+
+        example(None)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(example, range(2))
+    """
+    run_python(in_workers, PYTHONPATH=str(site), GPUJOB_ENDPOINT="/nonexistent")
+    through_the_daemon = "import gpujob; print(gpujob.Client().reduce([1, 2], 'sum'))"
+    assert run_python(through_the_daemon, PYTHONPATH=str(site)) == "3\n"

@@ -210,9 +210,21 @@ def test_atomic_indices_are_flat_or_one_array_for_each_axis(client):
     target = np.zeros((2, 3), "i4")
     assert client.atomic(target, "add", [5, 5, 0], [1, 2, 3]) is target
     client.atomic(target, "add", ([0, 1], [1, 0]), np.int8(10))
-    client.atomic(target, "add", [[2, 4], [2, 4]], [100, 200])
+    client.atomic(target.reshape(-1), "add", [[2, 4], [2, 4]], [100, 200])
     client.atomic(target, "add", [], 1)
     assert target.tolist() == [[3, 10, 200], [10, 400, 3]]
+
+
+@pytest.mark.parametrize(
+    "table", [[[1, 2], [3, 3]], [[1, 2], [3, 3], [0, 1]], [[1, 3, 0], [2, 3, 1]]]
+)
+def test_a_table_of_coordinates_is_not_taken_for_flat_indices(client, table):
+    target = np.zeros((4, 4))
+    with pytest.raises(gpujob.InvalidError, match="for each axis"):
+        client.atomic(target, "add", np.array(table), 1)
+    assert not target.any()
+    client.atomic(target, "add", tuple(np.array([[1, 2], [3, 3]]).T), 1)
+    assert np.argwhere(target).tolist() == [[1, 2], [3, 3]]
 
 
 def test_atomic_gives_old_values(client):

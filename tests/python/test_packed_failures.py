@@ -112,3 +112,44 @@ def test_a_tuple_of_arrays_is_read_after_earlier_jobs(client, type, update):
         assert status_of(update(batch, target, axis)) == "input_failed"
         assert status_of(failed) == "does_not_fit"
     assert target.tolist() == [[0, 0], [0, 3]]
+
+
+READS_OF_LISTS = {
+    "whole": lambda jobs, rows: jobs.reduce(rows, "sum"),
+    "axis": lambda jobs, rows: jobs.reduce(rows, "sum", axis=(0, 1)),
+    "nested": lambda jobs, rows: jobs.reduce([[rows[0]], (rows[1],)], "sum"),
+    "elements": lambda jobs, rows: jobs.reduce([rows[0][0, ...], 1, 1, rows[1][0, ...]], "sum"),
+    "values": lambda jobs, rows: jobs.atomic(np.zeros(1), "add", np.zeros((2, 2), int), rows),
+    "indices": lambda jobs, rows: jobs.atomic(np.zeros(2), "add", (rows,), 1),
+    "points": lambda jobs, rows: jobs.bin(np.zeros((1, 1)), rows, [(1, 2)] * 2, 2),
+}
+
+
+@pytest.mark.parametrize("read", READS_OF_LISTS.values(), ids=READS_OF_LISTS)
+def test_a_list_of_arrays_is_read_after_earlier_jobs(client, read):
+    rows = [np.zeros(2, "i4"), np.zeros(2, "i4")]
+    with client.batch() as batch:
+        batch.fill_each(rows, 1)
+        assert read(batch, rows).result().reshape(-1)[-1] == 4
+        failed = fail_on(client, rows[1])
+        assert status_of(read(batch, rows)) == "input_failed"
+        assert status_of(failed) == "does_not_fit"
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_merge_takes_its_type_from_states_that_were_still_to_come(client, as_list):
+    states = np.zeros((2, 296), "u1")
+    with client.batch() as batch:
+        for state, value in zip(states, [2**53, 1], strict=True):
+            batch.reduce([value], "sum", to_state=True, out=state)
+        total = batch.merge(list(states) if as_list else states, "sum")
+    assert (type(total.result()), total.result()) == (np.int64, 2**53 + 1)
+
+
+def test_thousands_of_strided_failures_stay_apart(client):
+    table = np.zeros((2, 6000), np.int16)
+    failed = [fail_on(client, column) for column in table.T[::2]]
+    assert [client.reduce(column, "sum") for column in table.T[1:200:2]] == [0] * 100
+    assert status_of(client.submit.reduce(table[:, 5998], "sum")) == "input_failed"
+    assert set(map(status_of, failed)) == {"does_not_fit"}
+    assert client.reduce(table, "sum") == 0

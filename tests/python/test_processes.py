@@ -65,3 +65,37 @@ def test_a_client_never_loads_cuda_for_jobs(run_python, named):
         print("libcuda" in open("/proc/self/maps").read())
     """)
     assert output.split() == ["0.0", "False"]
+
+
+POOLS = {
+    "process": "for n in names: (p := context.Process(target=work, args=[n])).start(); p.join()",
+    "pool": "with context.Pool(2) as pool: pool.map(work, names)",
+    "executor": "with ProcessPoolExecutor(2, context) as pool: list(pool.map(work, names))",
+}
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize(
+    ("pool", "futures"), [("process", "kept"), ("executor", "kept"), ("pool", "dropped")]
+)
+def test_a_worker_loses_no_job_that_it_did_not_wait_for(run_python, named, method, pool, futures):
+    """Leaving a Pool's block kills its workers."""
+    total = named(1, "i64")
+    run_python(f"""
+        import multiprocessing, gpujob
+        from concurrent.futures import ProcessPoolExecutor
+
+        client, kept = gpujob.Client(), []
+
+        def work(name):
+            total, batch = client.open_named(name), client.batch()
+            dropped = []
+            for _ in range(100):
+                {futures}.append(client.submit.atomic(total, "add", [0], 1))
+                {futures}.append(batch.atomic(total, "add", [0], 1))
+
+        if __name__ == "__main__":
+            context, names = multiprocessing.get_context({method!r}), [{total.name!r}] * 2
+            {POOLS[pool]}
+    """)
+    assert total.read() == [400]

@@ -1,5 +1,8 @@
-/* A gpujob_buffer, freed with its last reference. A host buffer has the buffer protocol. */
-#include "core.h"
+#include "buffer.h"
+
+#include <structmember.h>
+
+#include "errors.h"
 
 static void free_handle(gpujob_buffer *handle) {
     PyThreadState *state = PyEval_SaveThread();
@@ -7,28 +10,35 @@ static void free_handle(gpujob_buffer *handle) {
     PyEval_RestoreThread(state);
 }
 
-PyObject *buffer_wrap(struct connection *connection, gpujob_buffer *handle) {
+PyObject *buffer_wrap(gpujob_buffer *handle) {
     struct buffer *buffer = PyErr_Occurred() ? NULL : PyObject_New(struct buffer, core.buffer_type);
     if (!buffer) {
         free_handle(handle);
         return NULL;
     }
     buffer->handle = handle;
-    buffer->connection = (struct connection *)Py_NewRef((PyObject *)connection);
     return (PyObject *)buffer;
 }
 
 static void buffer_dealloc(struct buffer *buffer) {
     free_handle(buffer->handle);
-    Py_DECREF((PyObject *)buffer->connection);
     free_instance(buffer);
 }
 
-static int buffer_get_view(PyObject *self, Py_buffer *view, int flags) {
+/* A host buffer's bytes, as a NumPy array that keeps it alive. */
+static PyObject *buffer_bytes(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     gpujob_buffer *handle = ((struct buffer *)self)->handle;
-    void *data = gpujob_buffer_data(handle);
-    Py_ssize_t bytes = data ? (Py_ssize_t)gpujob_buffer_bytes(handle) : 0;
-    return PyBuffer_FillInfo(view, self, data, bytes, false, flags);
+    npy_intp bytes = (npy_intp)gpujob_buffer_bytes(handle);
+    OWNED PyObject *array =
+        PyArray_SimpleNewFromData(1, &bytes, NPY_UINT8, gpujob_buffer_data(handle));
+    bool made = array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) == 0;
+    return made ? Py_NewRef(array) : NULL;
+}
+
+bool is_host_array(PyObject *array) {
+    while (array && PyArray_Check(array))
+        array = PyArray_BASE((PyArrayObject *)array);
+    return array && Py_IS_TYPE(array, core.buffer_type);
 }
 
 /* (name, type, shape, identity) */
@@ -36,40 +46,63 @@ static PyObject *buffer_describe(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     const gpujob_named *named = gpujob_buffer_named(((struct buffer *)self)->handle);
     if (!named)
         return raise_invalid("the buffer has no name");
-    OWNED PyObject *shape = PyTuple_New(named->rank);
-    for (uint32_t axis = 0; shape && axis < named->rank; axis++) {
-        PyObject *extent = PyLong_FromUnsignedLongLong(named->shape[axis]);
-        if (!extent || PyTuple_SetItem(shape, axis, extent) < 0)
-            return NULL;
-    }
-    return Py_BuildValue("ssOK", named->name, gpujob_type_name(named->type), shape,
+    return Py_BuildValue("ssNK", named->name, gpujob_type_name(named->type),
+                         PyArray_IntTupleFromIntp((int)named->rank, (const npy_intp *)named->shape),
                          named->identity);
 }
 
-/* (descriptor, bytes) */
-static PyObject *buffer_export(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-    struct buffer *buffer = (struct buffer *)self;
-    IN_USE struct connection *connection = connection_use(buffer->connection);
-    int descriptor;
-    uint64_t bytes;
-    if (!connection ||
-        !succeeded(UNLOCKED(gpujob_named_export(buffer->handle, &descriptor, &bytes))))
-        return NULL;
-    return Py_BuildValue("iK", descriptor, bytes);
-}
-
-static PyMethodDef methods[] = {
+static PyMethodDef buffer_methods[] = {
+    {"bytes", buffer_bytes, METH_NOARGS, NULL},
     {"describe", buffer_describe, METH_NOARGS, NULL},
-    {"export", buffer_export, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_dealloc, buffer_dealloc},
-    {Py_tp_methods, methods},
-    {Py_bf_getbuffer, buffer_get_view},
-    {0, NULL},
+PyType_Spec buffer_spec = {
+    "gpujob._core.Buffer",
+    sizeof(struct buffer),
+    0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    (PyType_Slot[]){{Py_tp_dealloc, buffer_dealloc}, {Py_tp_methods, buffer_methods}, {0, NULL}},
 };
 
-PyType_Spec buffer_spec = {"gpujob._core.Buffer", sizeof(struct buffer), 0,
-                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+PyObject *slice_buffer_on(PyObject *slice, PyObject *connection) {
+    PyObject *buffer = PyList_GetItem(((struct slice *)slice)->home, 1);
+    if (slice_home(slice) == connection && buffer != Py_None)
+        return Py_NewRef(buffer);
+    return PyObject_CallMethod(slice, "_buffer_on", "O", connection);
+}
+
+static int slice_init(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    struct slice *slice = (struct slice *)self;
+    PyObject *home, *shape;
+    if (!PyArg_ParseTuple(arguments, "O!O!iKK", &PyList_Type, &home, &PyTuple_Type, &shape,
+                          &slice->type, &slice->offset, &slice->count))
+        return -1;
+    slice->home = Py_NewRef(home);
+    slice->shape = Py_NewRef(shape);
+    return 0;
+}
+
+static void slice_dealloc(struct slice *slice) {
+    Py_XDECREF(slice->home);
+    Py_XDECREF(slice->shape);
+    free_instance(slice);
+}
+
+static PyMemberDef slice_members[] = {
+    {"shape", T_OBJECT_EX, offsetof(struct slice, shape), READONLY, NULL},
+    {"size", T_ULONGLONG, offsetof(struct slice, count), READONLY, NULL},
+    {"_offset", T_ULONGLONG, offsetof(struct slice, offset), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+PyType_Spec slice_spec = {
+    "gpujob._core.Slice",
+    sizeof(struct slice),
+    0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    (PyType_Slot[]){{Py_tp_init, slice_init},
+                    {Py_tp_dealloc, slice_dealloc},
+                    {Py_tp_members, slice_members},
+                    {0, NULL}},
+};

@@ -1,38 +1,45 @@
-/* The connection type: connecting, buffers, copies and the daemon's report. */
-#include "core.h"
+/* The connection type: connecting, closing, callbacks, buffers and the daemon's report. */
+#include "connection.h"
 
+#include <math.h>
 #include <structmember.h>
+
+#include "buffer.h"
+#include "errors.h"
+#include "future.h"
+#include "waiting.h"
+
+/* How long the thread that runs callbacks stays for another, as in a coroutine's loop of jobs. */
+static const double CALLER_LINGERS = 0.02;
 
 static int connection_init(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     struct connection *connection = (struct connection *)self;
-    gpujob_options options = {.interrupted = call_interrupted, .hold_failures = true};
+    gpujob_options options = {.interrupted = is_interrupted, .hold_failures = true};
     PyObject *timeout;
+    connection->timeout = INFINITY;
     if (!PyArg_ParseTuple(arguments, "yO", &options.endpoint, &timeout) ||
-        (timeout != Py_None && !as_milliseconds(timeout, &options.timeout_ms)))
+        !as_seconds(timeout, &connection->timeout))
         return -1;
-    if (timeout != Py_None && options.timeout_ms == 0) {
+    if (connection->timeout == 0) {
         raise_invalid("a client's timeout is a positive number of seconds, or None");
         return -1;
     }
+    options.timeout_ms = timeout == Py_None ? 0 : milliseconds_of(connection->timeout);
     if (!*options.endpoint)
         options.endpoint = NULL;
-    connection->unsent = PyList_New(0);
-    connection->flying = PyDict_New();
-    connection->failed = PyDict_New();
-    connection->failed_copies = PyDict_New();
-    bool connected = connection->unsent && connection->flying && connection->failed &&
-                     connection->failed_copies &&
+    bool connected = (connection->due_callbacks = PyList_New(0)) &&
                      succeeded(UNLOCKED(gpujob_connect(&connection->handle, &options)));
     return connected ? 0 : -1;
 }
 
-static void connection_dealloc(struct connection *connection) {
-    connection_close(connection);
-    Py_XDECREF(connection->unsent);
-    Py_XDECREF(connection->flying);
-    Py_XDECREF(connection->failed);
-    Py_XDECREF(connection->failed_copies);
-    free_instance(connection);
+static bool drain(void *self) {
+    IN_USE struct connection *connection = connection_use(self);
+    return connection && queue_flush(connection) &&
+           queue_drain(connection, connection->last_number, INFINITY);
+}
+
+static PyObject *drain_method(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return drain(self) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *close_method(PyObject *self, PyObject *Py_UNUSED(nothing)) {
@@ -40,9 +47,59 @@ static PyObject *close_method(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     return Py_NewRef(Py_None);
 }
 
-static PyObject *wrap_if(gpujob_status status, struct connection *connection,
-                         gpujob_buffer *handle) {
-    return status == GPUJOB_OK ? buffer_wrap(connection, handle) : raise_failure(gpujob_error());
+/* Jobs whose futures were dropped still take effect. */
+static void connection_dealloc(struct connection *connection) {
+    KEEP_EXCEPTION;
+    if (connection->unfinished && !drain(connection))
+        report_unraisable();
+    connection_close(connection);
+    Py_XDECREF(connection->due_callbacks);
+    free(connection->unsent.jobs);
+    free_instance(connection);
+}
+
+/* In a forked child, ends the copies of the parent's jobs. */
+static PyObject *disown(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    struct connection *connection = (struct connection *)self;
+    connection->users = 0;
+    connection->sender = connection->collector = connection->caller = 0;
+    submissions_abandon(connection,
+                        "the job was made before a fork; its result goes to the parent process");
+    bool cleared = PyList_SetSlice(connection->due_callbacks, 0, PY_SSIZE_T_MAX, NULL) == 0;
+    return cleared ? Py_NewRef(Py_None) : NULL;
+}
+
+static bool await_callbacks(struct connection *self) {
+    double end = clock_seconds() + CALLER_LINGERS;
+    while (!PyList_Size(self->due_callbacks) && (self->with_callbacks || clock_seconds() < end)) {
+        IN_USE struct connection *connection =
+            self->with_callbacks && !self->closed ? connection_use(self) : NULL;
+        if (connection ? !queue_advance(connection, clock_seconds() + SIGNAL_PERIOD)
+                       : !news_await(self->with_callbacks ? INFINITY : end))
+            return false;
+    }
+    return true;
+}
+
+/* Waits for callbacks whose jobs are done, and returns them. An empty list ends the calling
+ * thread's turn, or says that another has it. */
+static PyObject *take_callbacks(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    struct connection *connection = (struct connection *)self;
+    unsigned long thread = PyThread_get_thread_ident();
+    PyObject *empty = PyList_New(0);
+    if (!empty || (connection->caller && connection->caller != thread))
+        return empty;
+    connection->caller = thread;
+    while (!await_callbacks(connection))
+        PyErr_Clear(); /* the failure is also that of the jobs, which their futures show */
+    PyObject *due = connection->due_callbacks;
+    connection->due_callbacks = empty;
+    connection->caller = PyList_Size(due) ? thread : 0;
+    return due;
+}
+
+static PyObject *wrap_if(gpujob_status status, gpujob_buffer *handle) {
+    return status == GPUJOB_OK ? buffer_wrap(handle) : raise_failure(gpujob_error());
 }
 
 static PyObject *allocate(PyObject *self, PyObject *size,
@@ -53,7 +110,7 @@ static PyObject *allocate(PyObject *self, PyObject *size,
         return NULL;
     gpujob_buffer *handle = NULL;
     gpujob_status status = UNLOCKED(call(connection->handle, bytes, &handle));
-    return wrap_if(status, connection, handle);
+    return wrap_if(status, handle);
 }
 
 static PyObject *host_buffer(PyObject *self, PyObject *size) {
@@ -92,7 +149,7 @@ static PyObject *create_named(PyObject *self, PyObject *arguments) {
     named.group = (uint32_t)group;
     gpujob_buffer *handle = NULL;
     gpujob_status status = UNLOCKED(gpujob_named_create(connection->handle, &named, &handle));
-    return wrap_if(status, connection, handle);
+    return wrap_if(status, handle);
 }
 
 static PyObject *open_named(PyObject *self, PyObject *object) {
@@ -102,14 +159,14 @@ static PyObject *open_named(PyObject *self, PyObject *object) {
         return NULL;
     gpujob_buffer *handle = NULL;
     gpujob_status status = UNLOCKED(gpujob_named_open(connection->handle, name, &handle));
-    return wrap_if(status, connection, handle);
+    return wrap_if(status, handle);
 }
 
 static PyObject *call_on_name(PyObject *self, PyObject *object,
                               gpujob_status (*call)(gpujob *, const char *)) {
     IN_USE struct connection *connection = connection_use(self);
     const char *name;
-    if (!connection || !as_text(object, &name) ||
+    if (!connection || !as_text(object, &name) || !queue_flush(connection) ||
         !succeeded(UNLOCKED(call(connection->handle, name))))
         return NULL;
     return Py_NewRef(Py_None);
@@ -123,18 +180,16 @@ static PyObject *remove_named(PyObject *self, PyObject *name) {
     return call_on_name(self, name, gpujob_named_remove);
 }
 
-static PyObject *copy(PyObject *self, PyObject *arguments) {
+/* (descriptor, bytes) of a named buffer */
+static PyObject *export(PyObject *self, PyObject *arguments) {
     IN_USE struct connection *connection = connection_use(self);
-    PyObject *target, *source;
-    OWNED PyObject *target_owner = NULL;
-    OWNED PyObject *source_owner = NULL;
-    gpujob_array output = {0}, input = {0};
-    if (!connection || !PyArg_ParseTuple(arguments, "OO", &target, &source) ||
-        !operand_parse(target, connection, true, &output, &target_owner) ||
-        !operand_parse(source, connection, false, &input, &source_owner) ||
-        !succeeded(UNLOCKED(gpujob_copy(connection->handle, output, input))))
+    struct buffer *buffer;
+    int descriptor;
+    uint64_t bytes;
+    if (!connection || !PyArg_ParseTuple(arguments, "O!", core.buffer_type, &buffer) ||
+        !succeeded(UNLOCKED(gpujob_named_export(buffer->handle, &descriptor, &bytes))))
         return NULL;
-    return Py_NewRef(Py_None);
+    return Py_BuildValue("iK", descriptor, bytes);
 }
 
 static PyObject *describe_device(PyObject *self, PyObject *Py_UNUSED(nothing)) {
@@ -142,9 +197,9 @@ static PyObject *describe_device(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     if (!connection)
         return NULL;
     gpujob_device device;
-    call_begin();
+    gil_release();
     gpujob_describe_device(connection->handle, &device);
-    call_end();
+    gil_retake();
     return Py_BuildValue("ssy#", device.backend, device.name, device.uuid,
                          (Py_ssize_t)sizeof device.uuid);
 }
@@ -159,29 +214,25 @@ static PyObject *report(PyObject *self, PyObject *Py_UNUSED(nothing)) {
 }
 
 static PyMethodDef methods[] = {
-    {"enqueue", (PyCFunction)(void (*)(void))queue_add, METH_FASTCALL, NULL},
-    {"send", queue_send, METH_VARARGS, NULL},
-    {"collect", queue_collect, METH_O, NULL},
-    {"disown", queue_disown, METH_NOARGS, NULL},
-    {"copy", copy, METH_VARARGS, NULL},
+    {"drain", drain_method, METH_NOARGS, NULL},
+    {"close", close_method, METH_NOARGS, NULL},
+    {"disown", disown, METH_NOARGS, NULL},
+    {"take_callbacks", take_callbacks, METH_NOARGS, NULL},
     {"host_buffer", host_buffer, METH_O, NULL},
     {"device_buffer", device_buffer, METH_O, NULL},
     {"create_named", create_named, METH_VARARGS, NULL},
     {"open_named", open_named, METH_O, NULL},
     {"accept_named", accept_named, METH_O, NULL},
     {"remove_named", remove_named, METH_O, NULL},
+    {"export", export, METH_VARARGS, NULL},
     {"describe_device", describe_device, METH_NOARGS, NULL},
     {"report", report, METH_NOARGS, NULL},
-    {"close", close_method, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
 static PyMemberDef members[] = {
-    {"unsent", T_OBJECT_EX, offsetof(struct connection, unsent), READONLY, NULL},
-    {"flying", T_OBJECT_EX, offsetof(struct connection, flying), READONLY, NULL},
-    {"failed", T_OBJECT_EX, offsetof(struct connection, failed), READONLY, NULL},
-    {"failed_copies", T_OBJECT_EX, offsetof(struct connection, failed_copies), READONLY, NULL},
     {"closed", T_BOOL, offsetof(struct connection, closed), READONLY, NULL},
+    {"caller", T_ULONG, offsetof(struct connection, caller), READONLY, NULL},
     {NULL, 0, 0, 0, NULL},
 };
 

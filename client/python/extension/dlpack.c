@@ -2,7 +2,9 @@
  *
  * A tensor holds a reference to the Python object that owns its mapping. The consumer renames the
  * capsule, and later calls the deleter from any thread. */
-#include "core.h"
+#include "dlpack.h"
+
+#include "errors.h"
 
 struct dl_tensor {
     void *data;
@@ -35,7 +37,21 @@ struct export {
     int64_t extents[]; /* the shape, then the strides */
 };
 
+enum { READ_ONLY = 1 << 0, COPIED = 1 << 1 }; /* a versioned tensor's flags */
+
 static const char UNVERSIONED[] = "dltensor", VERSIONED[] = "dltensor_versioned";
+
+/* DLDataTypeCode */
+static uint8_t code_of(int type) {
+    static const uint8_t OF_FAMILY[] = {
+        [FAMILY_IEEE] = 2, [FAMILY_SIGNED] = 0, [FAMILY_UNSIGNED] = 1, [FAMILY_BOOL] = 6};
+    static const uint8_t OWN[TYPE_END] = {[TYPE_BF16] = 4,
+                                          [TYPE_E4M3FN] = 10,
+                                          [TYPE_E4M3FNUZ] = 11,
+                                          [TYPE_E5M2] = 12,
+                                          [TYPE_E5M2FNUZ] = 13};
+    return OWN[type] ? OWN[type] : OF_FAMILY[type_traits(type).family];
+}
 
 static void export_free(struct export *export) {
     if (Py_IsInitialized()) {
@@ -67,15 +83,15 @@ static void set_extents(struct dl_tensor *tensor, PyObject *shape, int64_t *exte
     }
 }
 
-/* dlpack_capsule(owner, address, (device type, id), (type code, bits), shape, versioned) */
-PyObject *dlpack_capsule(PyObject *Py_UNUSED(module), PyObject *arguments) {
+PyObject *dlpack_export(PyObject *Py_UNUSED(module), PyObject *arguments) {
     struct dl_tensor tensor = {.type_lanes = 1};
     PyObject *owner, *address, *shape;
-    int versioned;
-    if (!PyArg_ParseTuple(arguments, "OO(ii)(bb)O!p", &owner, &address, &tensor.device_type,
-                          &tensor.device_id, &tensor.type_code, &tensor.type_bits, &PyTuple_Type,
-                          &shape, &versioned))
+    int type, versioned;
+    if (!PyArg_ParseTuple(arguments, "OO(ii)iO!p", &owner, &address, &tensor.device_type,
+                          &tensor.device_id, &type, &PyTuple_Type, &shape, &versioned))
         return NULL;
+    tensor.type_code = code_of(type);
+    tensor.type_bits = 8 * type_size(type);
     tensor.data = PyLong_AsVoidPtr(address);
     tensor.rank = (int32_t)PyTuple_Size(shape);
     struct export *export = malloc(sizeof *export + 2 * sizeof(int64_t) * tensor.rank);
@@ -92,4 +108,46 @@ PyObject *dlpack_capsule(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!capsule)
         export_free(export);
     return capsule;
+}
+
+static int type_of(const struct dl_tensor *tensor) {
+    for (int type = TYPE_NONE + 1; type < TYPE_END && tensor->type_lanes == 1; type++)
+        if (code_of(type) == tensor->type_code && 8 * type_size(type) == tensor->type_bits)
+            return type;
+    return TYPE_NONE;
+}
+
+static PyObject *layout_of(const struct dl_tensor *tensor, bool writable) {
+    static const int WORDS[] = {
+        [1] = NPY_UINT8, [2] = NPY_UINT16, [4] = NPY_UINT32, [8] = NPY_UINT64};
+    int size = tensor->type_bits / 8;
+    npy_intp strides[GPUJOB_MAX_RANK];
+    for (int axis = 0; tensor->strides && axis < tensor->rank; axis++)
+        strides[axis] = tensor->strides[axis] * size;
+    /* Given no data, as by an empty tensor, NumPy would take the flags for an order. */
+    char *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    return PyArray_New(&PyArray_Type, tensor->rank, tensor->shape, WORDS[size],
+                       data && tensor->strides ? strides : NULL, data, 0,
+                       data && writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+}
+
+/* The capsule keeps its name, so it deletes the tensor when the array lets go of it. */
+PyObject *dlpack_import(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    bool is_versioned = PyCapsule_IsValid(capsule, VERSIONED);
+    void *managed = PyCapsule_GetPointer(capsule, is_versioned ? VERSIONED : UNVERSIONED);
+    const struct dl_versioned *versioned = is_versioned ? managed : NULL;
+    if (!managed)
+        return NULL;
+    if (versioned && versioned->major != 1)
+        return raise_invalid("the tensor is of a DLPack version after 1");
+    const struct dl_tensor *tensor = versioned ? &versioned->tensor : managed;
+    int type = type_of(tensor);
+    if (!type || tensor->rank > GPUJOB_MAX_RANK)
+        return raise_invalid(type ? "a tensor has at most 32 axes"
+                                  : "gpujob has no type for the tensor's; see gpujob.TYPES");
+    OWNED PyObject *words =
+        layout_of(tensor, !versioned || !(versioned->flags & (READ_ONLY | COPIED)));
+    if (!words || PyArray_SetBaseObject((PyArrayObject *)words, Py_NewRef(capsule)) < 0)
+        return NULL;
+    return Py_BuildValue("Os", words, gpujob_type_name(type));
 }

@@ -1,70 +1,15 @@
-/* The module: names and sizes from the library, and failures as exceptions. */
-#include "core.h"
+/* The module: its types and functions, and the library's names and sizes. */
+#define IMPORTS_NUMPY
+#include "buffer.h"
+#include "call.h"
+#include "connection.h"
+#include "dlpack.h"
+#include "errors.h"
+#include "future.h"
+#include "holds.h"
+#include "local.h"
 
 struct core core;
-
-PyObject *exception_for(const gpujob_result *failure) {
-    /* The import may run code that calls the library, and so replaces gpujob_error(). */
-    gpujob_result kept = *failure;
-    char number[GPUJOB_NUMBER_TEXT_SIZE] = "0";
-    if (kept.bad_count && kept.first_bad_type)
-        gpujob_format_number(number, kept.first_bad_type, kept.first_bad_bits);
-    OWNED PyObject *errors = PyImport_ImportModule("gpujob._errors");
-    if (!errors)
-        return NULL;
-    return PyObject_CallMethod(
-        errors, "from_result", "ysss(KKKss)(iyy)", kept.message, gpujob_status_name(kept.status),
-        gpujob_stage_name(kept.stage), gpujob_effect_name(kept.effect), kept.bad_count,
-        kept.first_bad_index, kept.first_bad_bits, gpujob_type_name(kept.first_bad_type), number,
-        kept.device_code, kept.device_name, kept.device_text);
-}
-
-PyObject *raise_failure(const gpujob_result *failure) {
-    OWNED PyObject *exception = PyErr_Occurred() ? NULL : exception_for(failure);
-    if (exception)
-        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    return NULL;
-}
-
-PyObject *raise_invalid(const char *message) {
-    gpujob_result failure = {
-        .status = GPUJOB_INVALID, .stage = GPUJOB_STAGE_VALIDATE, .effect = GPUJOB_DID_NOT_RUN};
-    snprintf(failure.message, sizeof failure.message, "%s", message);
-    return raise_failure(&failure);
-}
-
-bool succeeded(gpujob_status status) {
-    if (status != GPUJOB_OK)
-        raise_failure(gpujob_error());
-    return !PyErr_Occurred();
-}
-
-int as_text(PyObject *object, void *text) {
-    Py_ssize_t size;
-    const char *bytes = PyUnicode_AsUTF8AndSize(object, &size);
-    if (bytes && strlen(bytes) == (size_t)size) {
-        *(const char **)text = bytes;
-        return true;
-    }
-    PyErr_Clear();
-    PyErr_Format(PyUnicode_Check(object) ? PyExc_ValueError : PyExc_TypeError,
-                 "expected a name or other text, not %R", object);
-    return false;
-}
-
-int as_unsigned(PyObject *object, void *value) {
-    OWNED PyObject *integer = PyNumber_Index(object);
-    if (!integer)
-        return false;
-    *(uint64_t *)value = PyLong_AsUnsignedLongLong(integer);
-    return !PyErr_Occurred();
-}
-
-void free_instance(void *self) {
-    PyTypeObject *type = Py_TYPE((PyObject *)self);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-    Py_DECREF(type);
-}
 
 static int as_reduction(PyObject *object, void *op) {
     const char *name;
@@ -92,23 +37,62 @@ static PyObject *state_size(PyObject *Py_UNUSED(module), PyObject *name) {
     return as_reduction(name, &op) ? PyLong_FromSize_t(gpujob_state_size(op)) : NULL;
 }
 
-static PyObject *state_type(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    gpujob_op op;
-    const char *state;
-    Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "O&y#", as_reduction, &op, &state, &size))
-        return NULL;
-    bool whole = (size_t)size == gpujob_state_size(op);
-    gpujob_type type = whole ? gpujob_state_type(state) : GPUJOB_NO_TYPE;
-    return Py_BuildValue("z", type ? gpujob_type_name(type) : NULL);
+static bool add_arrays_within(PyObject *found, PyObject *object, int depth) {
+    if (PyFloat_CheckExact(object) || PyLong_CheckExact(object))
+        return true;
+    if (!PyList_Check(object) && !PyTuple_Check(object))
+        return PyArray_IsScalar(object, Generic) || PyList_Append(found, object) == 0;
+    if (depth > 2 * GPUJOB_MAX_RANK)
+        return raise_invalid("the list is nested too deeply to be an array");
+    OWNED PyObject *items = PySequence_Tuple(object);
+    for (Py_ssize_t i = 0; items && i < PyTuple_Size(items); i++)
+        if (!add_arrays_within(found, PyTuple_GetItem(items, i), depth + 1))
+            return false;
+    return items;
+}
+
+/* Whatever in a nested list is neither a list nor a number. */
+static PyObject *arrays_within(PyObject *Py_UNUSED(module), PyObject *list) {
+    OWNED PyObject *found = PyList_New(0);
+    return found && add_arrays_within(found, list, 0) ? Py_NewRef(found) : NULL;
+}
+
+static PyObject *is_host_array_function(PyObject *Py_UNUSED(module), PyObject *object) {
+    return PyBool_FromLong(is_host_array(object));
+}
+
+/* become_worker(one thread) */
+static PyObject *become_worker(PyObject *Py_UNUSED(module), PyObject *one_thread) {
+    core.is_worker = true;
+    core.one_thread = one_thread == Py_True;
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return local_pause() ? Py_NewRef(Py_None) : NULL;
+}
+
+/* after_fork(in the child) */
+static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *in_child) {
+    local_resume(in_child == Py_True);
+    if (in_child == Py_True)
+        holds_forget();
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {
+    {"run", FASTCALL(call_run), NULL},
+    {"submit", FASTCALL(call_submit), NULL},
     {"parse_type", parse_type, METH_O, NULL},
     {"result_type", result_type, METH_VARARGS, NULL},
     {"state_size", state_size, METH_O, NULL},
-    {"state_type", state_type, METH_VARARGS, NULL},
-    {"dlpack_capsule", dlpack_capsule, METH_VARARGS, NULL},
+    {"arrays_within", arrays_within, METH_O, NULL},
+    {"is_host_array", is_host_array_function, METH_O, NULL},
+    {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
+    {"dlpack_import", dlpack_import, METH_O, NULL},
+    {"become_worker", become_worker, METH_O, NULL},
+    {"before_fork", before_fork, METH_NOARGS, NULL},
+    {"after_fork", after_fork, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -117,33 +101,33 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
     return *type && PyModule_AddType(module, *type) == 0;
 }
 
+static bool add_dict(PyObject *module, const char *name, PyObject **dict) {
+    *dict = PyDict_New();
+    return PyModule_AddObjectRef(module, name, *dict) == 0;
+}
+
+#define AS_PAIR(...) "si"
+#define AS_TYPE_SIZE(id, name, bytes, ...) , name, bytes
+#define AS_KIND_NUMBER(id, name) , name, KIND_##id
+
 static bool add_constants(PyObject *module) {
-    OWNED PyObject *sizes = PyDict_New();
-    for (gpujob_type type = GPUJOB_F64; sizes && type <= GPUJOB_BOOL; type++) {
-        OWNED PyObject *size = PyLong_FromSize_t(gpujob_type_size(type));
-        if (!size || PyDict_SetItemString(sizes, gpujob_type_name(type), size) < 0)
-            return false;
-    }
-    return PyModule_AddObjectRef(module, "type_sizes", sizes) == 0 &&
-           PyModule_AddStringConstant(module, "VERSION", GPUJOB_VERSION) == 0 &&
-           PyModule_AddIntConstant(module, "CONVERT", GPUJOB_CONVERT) == 0 &&
-           PyModule_AddIntConstant(module, "FILL", GPUJOB_FILL) == 0 &&
-           PyModule_AddIntConstant(module, "REDUCE", GPUJOB_REDUCE) == 0 &&
-           PyModule_AddIntConstant(module, "ATOMIC", GPUJOB_ATOMIC) == 0 &&
-           PyModule_AddIntConstant(module, "SCALE", GPUJOB_SCALE) == 0;
+    OWNED PyObject *sizes = Py_BuildValue("{" TYPES(AS_PAIR) "}" TYPES(AS_TYPE_SIZE));
+    OWNED PyObject *kinds = Py_BuildValue("{" KINDS(AS_PAIR) "}" KINDS(AS_KIND_NUMBER));
+    return PyModule_AddObjectRef(module, "TYPE_SIZES", sizes) == 0 &&
+           PyModule_AddObjectRef(module, "KINDS", kinds) == 0 &&
+           PyModule_AddIntConstant(module, "COPY", KIND_COPY) == 0 &&
+           PyModule_AddStringConstant(module, "VERSION", GPUJOB_VERSION) == 0;
 }
 
 static bool add_objects(PyObject *module) {
-    core.dtype_name = PyUnicode_InternFromString("dtype");
-    core.place_name = PyUnicode_InternFromString("_place");
-    core.needs_copy = PyErr_NewException("gpujob._core.NeedsCopy", NULL, NULL);
-    core.type_codes = PyDict_New();
-    return core.dtype_name && core.place_name &&
-           PyModule_AddObjectRef(module, "NeedsCopy", core.needs_copy) == 0 &&
-           PyModule_AddObjectRef(module, "type_codes", core.type_codes) == 0 &&
+    return add_dict(module, "type_codes", &core.type_codes) &&
+           add_dict(module, "dtypes", &core.dtypes) &&
+           add_dict(module, "known_types", &core.known_types) &&
+           add_dict(module, "connections", &core.connections) &&
            add_type(module, &connection_spec, &core.connection_type) &&
            add_type(module, &buffer_spec, &core.buffer_type) &&
-           add_type(module, &job_spec, &core.job_type);
+           add_type(module, &slice_spec, &core.slice_type) &&
+           add_type(module, &future_spec, &core.future_type);
 }
 
 PyMODINIT_FUNC PyInit__core(void);
@@ -151,6 +135,7 @@ PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gpujob._core", .m_size = -1,
                                      .m_methods = functions};
+    import_array();
     OWNED PyObject *module = PyModule_Create(&definition);
     return module && add_objects(module) && add_constants(module) ? Py_NewRef(module) : NULL;
 }

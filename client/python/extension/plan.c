@@ -1,229 +1,211 @@
-/* From a plan, as _plan.py describes it, to a gpujob_job. Every job passes through here. */
-#include "core.h"
+#include "plan.h"
 
-#include <math.h>
+#include "buffer.h"
+#include "errors.h"
+#include "options.h"
 
-bool role_is_written(const gpujob_job *job, enum role role) {
-    return role == OUTPUT || role == FETCH || (role == AUX && job->op == GPUJOB_QUANTIZE);
+enum { STEP_KIND, STEP_OP, STEP_OPERANDS, STEP_OPTIONS, STEP_VALUE };
+
+void plan_init(struct plan *plan) {
+    static const struct plan blank; /* copying is quicker than gcc's memset of this size */
+    *plan = blank;
+    plan->jobs = &plan->first;
+    plan->count = 1;
 }
 
-static bool is_tuple_of(PyObject *object, Py_ssize_t size) {
-    if (PyTuple_Size(object) == size)
-        return true;
-    PyErr_Format(PyExc_TypeError, "expected a tuple of %zd items", size);
-    return false;
+void plan_clear(struct plan *plan) {
+    for (size_t i = 0; i < plan->count; i++)
+        for (int role = 0; role < ROLE_END; role++)
+            Py_XDECREF(plan->jobs[i].owners[role]);
+    if (plan->jobs != &plan->first)
+        PyMem_Free(plan->jobs);
+    value_clear(&plan->value);
 }
 
-static uint64_t integer_at(PyObject *tuple, Py_ssize_t position) {
-    return PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(tuple, position));
+static struct recipe outline(const struct planned_job *job) {
+    return (struct recipe){
+        .kind = job->fields.kind, .op = job->fields.op, .stride = job->fields.stride};
 }
 
-static bool parse_numpy(PyObject *operand, bool written, gpujob_array *array) {
-    OWNED PyObject *dtype = PyObject_GetAttr(operand, core.dtype_name);
-    PyObject *code = dtype ? PyDict_GetItemWithError(core.type_codes, dtype) : NULL;
-    /* The format is not asked for, as NumPy has none for bf16 or FP8. The memory outlasts the
-     * view: NumPy does not resize an array to which a job refers. */
-    Py_buffer view;
-    if (PyErr_Occurred() || PyObject_GetBuffer(operand, &view, PyBUF_STRIDES) < 0)
-        return false;
-    if (written && view.readonly)
-        raise_invalid("the array to be written is read-only; pass a copy of it");
-    else if (!code || !PyBuffer_IsContiguous(&view, 'C'))
-        PyErr_SetNone(core.needs_copy);
+bool job_reads(const struct planned_job *job, enum role role) {
+    struct recipe recipe = outline(job);
+    return role_is_read(&recipe, (int)role);
+}
+
+bool job_writes(const struct planned_job *job, enum role role) {
+    struct recipe recipe = outline(job);
+    return role_is_written(&recipe, (int)role);
+}
+
+bool job_set_op(struct planned_job *job, PyObject *name) {
+    const char *text;
+    return name == Py_None || (as_text(name, &text) &&
+                               succeeded(gpujob_parse_op(text, job->fields.kind, &job->fields.op)));
+}
+
+static bool set_numpy(struct planned_job *job, enum role role, PyArrayObject *array) {
+    if (!PyArray_ISWRITEABLE(array) && job_writes(job, role))
+        return raise_invalid("the array to be written is read-only; pass a copy of it");
+    PyObject *code = PyDict_GetItemWithError(core.type_codes, (PyObject *)PyArray_DESCR(array));
+    int type = code ? (int)PyLong_AsLong(code) : TYPE_NONE;
+    bool aligned = !((uintptr_t)PyArray_DATA(array) & (type_size(type) - 1));
+    if (type && aligned && PyArray_IS_C_CONTIGUOUS(array))
+        *job_array(job, role) = gpujob_plain(PyArray_DATA(array), type, PyArray_SIZE(array));
     else
-        *array = gpujob_plain(view.buf, PyLong_AsLong(code), view.len / view.itemsize);
-    PyBuffer_Release(&view);
-    return !PyErr_Occurred();
+        job->indirect |= 1U << role;
+    return code || !PyErr_Occurred();
 }
 
-/* Its `_place` is (memory, memory.buffers, type, offset, count); see DeviceArray. */
-static bool parse_device_array(PyObject *operand, struct connection *connection,
-                               gpujob_array *array, PyObject **owner) {
-    OWNED PyObject *place = PyObject_GetAttr(operand, core.place_name);
-    if (!place || !is_tuple_of(place, 5))
-        return false;
-    *owner = Py_XNewRef(PyDict_GetItem(PyTuple_GetItem(place, 1), (PyObject *)connection));
-    if (!*owner)
-        *owner = PyObject_CallMethod(PyTuple_GetItem(place, 0), "buffer_on", "O", connection);
-    if (!*owner)
-        return false;
-    *array = gpujob_slice(((struct buffer *)*owner)->handle, integer_at(place, 2),
-                          integer_at(place, 3), integer_at(place, 4));
-    return !PyErr_Occurred();
-}
-
-static bool parse_integer(PyObject *operand, gpujob_array *array) {
-    int too_large;
-    *array = gpujob_integer(PyLong_AsLongLongAndOverflow(operand, &too_large));
-    if (too_large)
-        *array = gpujob_scalar(GPUJOB_U64, PyLong_AsUnsignedLongLong(operand));
-    return !PyErr_Occurred();
-}
-
-static bool parse_typed_scalar(PyObject *operand, gpujob_array *array) {
-    if (!is_tuple_of(operand, 2))
-        return false;
-    *array = gpujob_scalar(integer_at(operand, 0), integer_at(operand, 1));
-    return !PyErr_Occurred();
-}
-
-bool operand_parse(PyObject *operand, struct connection *connection, bool written,
-                   gpujob_array *array, PyObject **owner) {
-    if (operand == Py_None)
-        return true;
+/* A number, or a tuple of a type and bits. */
+static bool set_scalar(gpujob_array *array, PyObject *operand) {
+    int too_large, type;
+    unsigned long long bits;
     if (PyFloat_CheckExact(operand)) {
         *array = gpujob_real(PyFloat_AsDouble(operand));
+    } else if (PyLong_CheckExact(operand)) {
+        *array = gpujob_integer(PyLong_AsLongLongAndOverflow(operand, &too_large));
+        if (too_large)
+            *array = gpujob_scalar(GPUJOB_U64, PyLong_AsUnsignedLongLong(operand));
+    } else if (PyArg_ParseTuple(operand, "iK", &type, &bits)) {
+        *array = gpujob_scalar(type, bits);
+    }
+    return !PyErr_Occurred();
+}
+
+bool job_set_operand(struct planned_job *job, enum role role, PyObject *operand) {
+    gpujob_array *array = job_array(job, role);
+    if (operand == Py_None)
         return true;
-    }
-    if (PyObject_CheckBuffer(operand)) {
-        *owner = Py_NewRef(operand);
-        return parse_numpy(operand, written, array);
-    }
-    if (PyLong_CheckExact(operand))
-        return parse_integer(operand, array);
-    if (PyTuple_CheckExact(operand))
-        return parse_typed_scalar(operand, array);
-    return parse_device_array(operand, connection, array, owner);
-}
-
-static bool parse_flag(PyObject *value, uint64_t flag, gpujob_job *job) {
-    int set = PyObject_IsTrue(value);
-    job->flags |= set > 0 ? flag : 0;
-    return set >= 0;
-}
-
-static bool parse_timeout(PyObject *value, gpujob_job *job) {
-    double microseconds = ceil(PyFloat_AsDouble(value) * 1e6);
-    if (!(microseconds > 0)) {
-        raise_invalid("a job's timeout is a positive number of seconds, or None");
-        return false;
-    }
-    job->timeout_us = microseconds < 0x1p62 ? (uint64_t)microseconds : 0;
-    return true;
-}
-
-#define NUMBER(name)                                                                               \
-    { #name, offsetof(gpujob_job, name), 0 }
-static const struct {
-    const char *name;
-    size_t offset;
-    uint64_t flag;
-} simple_fields[] = {
-    {"bits", 0, GPUJOB_BITS},
-    {"skip_nan", 0, GPUJOB_SKIP_NAN},
-    {"to_state", 0, GPUJOB_TO_STATE},
-    {"from_states", 0, GPUJOB_FROM_STATES},
-    {"relaxed", 0, GPUJOB_RELAXED},
-    {"bin", 0, GPUJOB_BIN},
-    NUMBER(flags),
-    NUMBER(outer),
-    NUMBER(length),
-    NUMBER(inner),
-    NUMBER(base),
-    NUMBER(seed),
-    NUMBER(stride),
-    NUMBER(ddof),
-    NUMBER(tile_rows),
-    NUMBER(tile_columns),
-};
-
-static bool parse_number(const char *name, PyObject *value, uint64_t *field) {
-    uint64_t number;
-    if (as_unsigned(value, &number)) {
-        *field |= number; /* `flags` joins the flags that were given by name */
-        return true;
-    }
-    char message[80];
-    snprintf(message, sizeof message, "%s must be a whole number from 0 to 2**64 - 1", name);
-    PyErr_Clear();
-    raise_invalid(message);
-    return false;
-}
-
-static bool parse_field(const char *name, PyObject *value, gpujob_job *job) {
-    const char *text;
-    bool absent = value == Py_None;
-    if (!strcmp(name, "round"))
-        return absent ||
-               (as_text(value, &text) && succeeded(gpujob_parse_round(text, &job->round)));
-    if (!strcmp(name, "overflow"))
-        return absent ||
-               (as_text(value, &text) && succeeded(gpujob_parse_overflow(text, &job->overflow)));
-    if (!strcmp(name, "timeout"))
-        return absent || parse_timeout(value, job);
-    for (size_t i = 0; i < sizeof simple_fields / sizeof *simple_fields; i++) {
-        if (strcmp(name, simple_fields[i].name) != 0)
-            continue;
-        if (simple_fields[i].flag)
-            return parse_flag(value, simple_fields[i].flag, job);
-        return parse_number(name, value, (uint64_t *)((char *)job + simple_fields[i].offset));
-    }
-    PyErr_Format(PyExc_TypeError, "got an unexpected keyword argument '%s'", name);
-    return false;
-}
-
-static bool parse_fields(PyObject *fields, gpujob_job *job) {
-    PyObject *key, *value;
-    for (Py_ssize_t position = 0; PyDict_Next(fields, &position, &key, &value);) {
-        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
-        if (!name || !parse_field(name, value, job))
+    if (PyFloat_CheckExact(operand) || PyLong_CheckExact(operand) || PyTuple_CheckExact(operand))
+        return set_scalar(array, operand);
+    OWNED PyObject *previous = job->owners[role];
+    job->owners[role] = Py_NewRef(operand);
+    job->indirect &= ~(1U << role);
+    if (!PyArray_CheckExact(operand) && is_slice(operand)) {
+        const struct slice *slice = (struct slice *)operand;
+        *array = gpujob_slice(NULL, slice->type, slice->offset, slice->count);
+    } else if (PyArray_Check(operand)) {
+        if (!set_numpy(job, role, (PyArrayObject *)operand))
             return false;
+    } else if (!PyUnicode_CheckExact(operand)) {
+        job->indirect |= 1U << role;
     }
+    if (job->is_copy)
+        array->type = type_unsigned_of_size(type_size((int)array->type));
     return true;
 }
 
 /* A fill's value as text is rounded here, once, and travels as its bits. */
-static bool parse_text_value(PyObject *value, struct job *job) {
-    gpujob_job *description = job->description;
+static bool round_text(struct planned_job *job) {
     gpujob_result tallies = {0};
     const char *text;
     uint64_t bits;
-    if (!as_text(value, &text) ||
-        !succeeded(gpujob_parse_number(text, description, &bits, &tallies, NULL)))
+    if (!as_text(job->owners[ROLE_INPUT], &text) ||
+        !succeeded(gpujob_parse_number(text, &job->fields, &bits, &tallies, NULL)))
         return false;
-    description->input = gpujob_scalar(description->output.type, bits);
-    description->flags |= GPUJOB_BITS;
-    job->clamped = tallies.clamped;
-    job->flushed = tallies.flushed;
+    job->fields.input = gpujob_scalar(job->fields.output.type, bits);
+    job->fields.flags |= GPUJOB_BITS;
+    job->tallies = (struct tallies){tallies.clamped, tallies.flushed, 0};
+    Py_CLEAR(job->owners[ROLE_INPUT]);
     return true;
 }
 
-static bool parse_operands(PyObject *operands, struct job *job) {
-    gpujob_job *description = job->description;
-    gpujob_array *arrays[ROLE_COUNT] = {&description->input, &description->output,
-                                        &description->index, &description->aux,
-                                        &description->fetch};
-    Py_ssize_t count = PyTuple_Size(operands);
-    if (count <= OUTPUT || count > ROLE_COUNT) {
-        raise_invalid("a job has two to five operands");
-        return false;
+bool job_bind(struct planned_job *job, PyObject *connection) {
+    for (int role = 0; role < ROLE_END; role++) {
+        gpujob_array *array = job_array(job, role);
+        if (array->place != GPUJOB_SLICE || array->buffer)
+            continue;
+        OWNED PyObject *slice = job->owners[role];
+        if (!(job->owners[role] = slice_buffer_on(slice, connection)))
+            return false;
+        array->buffer = ((struct buffer *)job->owners[role])->handle;
     }
-    job->output = Py_NewRef(PyTuple_GetItem(operands, OUTPUT));
-    /* Last to first: text needs the output's type. */
-    for (int role = (int)count - 1; role >= INPUT; role--) {
-        PyObject *operand = PyTuple_GetItem(operands, role);
-        if (role == INPUT && PyUnicode_CheckExact(operand))
-            return parse_text_value(operand, job);
-        if (!operand_parse(operand, job->connection, role_is_written(description, role),
-                           arrays[role], &job->owners[role]))
+    PyObject *input = job->owners[ROLE_INPUT];
+    return !input || !PyUnicode_CheckExact(input) || job->indirect || round_text(job);
+}
+
+static bool parse_settings(struct planned_job *job, PyObject *step) {
+    long kind = PyLong_AsLong(PyTuple_GetItem(step, STEP_KIND));
+    PyObject *options = PyTuple_GetItem(step, STEP_OPTIONS), *key, *value;
+    job->is_copy = kind == KIND_COPY;
+    job->fields.kind = job->is_copy ? GPUJOB_CONVERT : (gpujob_kind)kind;
+    for (Py_ssize_t position = 0; PyDict_Next(options, &position, &key, &value);) {
+        const char *name;
+        if (!as_text(key, &name) || !option_parse(name, value, &job->fields))
             return false;
     }
+    return job_set_op(job, PyTuple_GetItem(step, STEP_OP));
+}
+
+/* How many jobs a step stands for. */
+static size_t jobs_in(PyObject *step) {
+    PyObject *operands = PyTuple_GetItem(step, STEP_OPERANDS);
+    for (int role = ROLE_INPUT; role <= ROLE_OUTPUT; role++)
+        if (PyList_CheckExact(PyTuple_GetItem(operands, role)))
+            return PyList_Size(PyTuple_GetItem(operands, role));
+    return 1;
+}
+
+static void keep_share(gpujob_array *array, size_t share, size_t shares) {
+    array->count /= shares;
+    if (array->place == GPUJOB_SLICE)
+        array->offset += share * array->count;
+    else
+        array->data = (char *)array->data + share * array->count * type_size((int)array->type);
+}
+
+static bool parse_step(struct planned_job *jobs, size_t count, PyObject *step) {
+    PyObject *operands = PyTuple_GetItem(step, STEP_OPERANDS);
+    if (count && !parse_settings(jobs, step))
+        return false;
+    for (size_t i = 1; i < count; i++)
+        jobs[i] = jobs[0];
+    for (int role = 0; role < PyTuple_Size(operands); role++) {
+        PyObject *operand = PyTuple_GetItem(operands, role);
+        bool listed = PyList_CheckExact(operand);
+        for (size_t i = 0; i < count; i++) {
+            PyObject *own = listed ? PyList_GetItem(operand, (Py_ssize_t)i) : operand;
+            if (!own || !job_set_operand(&jobs[i], role, own))
+                return false;
+            if (count > 1 && !listed && role == ROLE_OUTPUT)
+                keep_share(&jobs[i].fields.output, i, count);
+        }
+    }
     return true;
 }
 
-static bool parse_op(PyObject *op, gpujob_job *job) {
-    const char *name;
-    return op == Py_None ||
-           (as_text(op, &name) && succeeded(gpujob_parse_op(name, job->kind, &job->op)));
+bool plan_parse(struct plan *plan, PyObject *description) {
+    bool has_two_steps = PyList_CheckExact(description);
+    PyObject *first = has_two_steps ? PyList_GetItem(description, 0) : description;
+    PyObject *last = has_two_steps ? PyList_GetItem(description, 1) : description;
+    size_t count = jobs_in(first);
+    if (count + has_two_steps > 1) {
+        struct planned_job *jobs = PyMem_Calloc(count + has_two_steps, sizeof *jobs);
+        if (!jobs)
+            return PyErr_NoMemory();
+        plan->jobs = jobs;
+        plan->listed = count;
+    }
+    plan->count = count + has_two_steps;
+    plan->value.object = Py_NewRef(PyTuple_GetItem(last, STEP_VALUE));
+    return parse_step(plan->jobs, count, first) &&
+           (!has_two_steps || parse_step(plan->jobs + count, 1, last));
 }
 
-bool plan_parse(PyObject *plan, struct job *job) {
-    enum { KIND, OP, OPERANDS, FIELDS, FINISH, PARTS };
-    if (!is_tuple_of(plan, PARTS))
-        return false;
-    job->description->kind = integer_at(plan, KIND);
-    job->finish = Py_NewRef(PyTuple_GetItem(plan, FINISH));
-    return parse_op(PyTuple_GetItem(plan, OP), job->description) &&
-           parse_fields(PyTuple_GetItem(plan, FIELDS), job->description) &&
-           parse_operands(PyTuple_GetItem(plan, OPERANDS), job);
+PyObject *value_get(struct value *value) {
+    if (value->scalar_dtype)
+        return PyArray_Scalar(&value->scalar_bits, (PyArray_Descr *)value->scalar_dtype, NULL);
+    return PyCallable_Check(value->object) ? PyObject_CallNoArgs(value->object)
+                                           : Py_NewRef(value->object);
+}
+
+void value_clear(struct value *value) {
+    Py_CLEAR(value->object);
+    Py_CLEAR(value->scalar_dtype);
+}
+
+void failure_name_array(gpujob_result *failure, size_t place) {
+    char message[sizeof failure->message];
+    snprintf(message, sizeof message, "array %zu of the list: %.270s", place, failure->message);
+    memcpy(failure->message, message, sizeof message);
 }

@@ -1,163 +1,213 @@
-/* Queueing jobs, sending them and collecting their results. Python's side lets one thread at a time
- * send or collect, and others only append to the queue meanwhile. A job is in `flying` from just
- * before it is sent, since its result may reach another thread at once. */
-#include "core.h"
+#include "queue.h"
 
-enum { JOBS_AT_ONCE = 128 };
+#include <math.h>
+#include <sys/param.h>
+#include <utlist.h>
 
-static struct job *job_at(PyObject *list, Py_ssize_t position) {
-    return (struct job *)PyList_GetItem(list, position);
+#include "errors.h"
+#include "waiting.h"
+
+enum {
+    JOBS_AT_ONCE = 128,
+    UNCOLLECTED_LIMIT = 512, /* past it, sending also takes in the results that are there */
+};
+
+/* Python has already waited for the jobs that it wants, so the library's own wait is cut short. */
+static void close_if_unused(struct connection *connection) {
+    gpujob *handle = connection->handle;
+    if (!connection->closed || connection->users || !handle)
+        return;
+    KEEP_EXCEPTION;
+    connection->handle = NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    gpujob_close(handle);
+    PyEval_RestoreThread(state);
+    submissions_abandon(connection, "the client was closed before the job was done");
 }
 
-static bool remember(struct connection *connection, struct job *job) {
-    OWNED PyObject *tag = PyLong_FromUnsignedLongLong(job->tag);
-    return tag && PyDict_SetItem(connection->flying, tag, (PyObject *)job) == 0;
+void connection_close(struct connection *connection) {
+    connection->closed = true;
+    close_if_unused(connection);
 }
 
-/* Returns a reference to the job, or NULL. */
-static PyObject *forget(struct connection *connection, uint64_t number) {
-    OWNED PyObject *tag = PyLong_FromUnsignedLongLong(number);
-    PyObject *job = tag ? Py_XNewRef(PyDict_GetItem(connection->flying, tag)) : NULL;
-    if (job)
-        PyDict_DelItem(connection->flying, tag);
-    return job;
+static bool is_open(const struct connection *connection) {
+    return (!connection->closed && connection->handle) ||
+           raise_invalid("the client has been closed");
 }
 
-/* enqueue(type, kept, plan): makes a job of this type, and appends it to the list `kept`. */
-PyObject *queue_add(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    if (count != 3 || !PyType_Check(arguments[0]))
-        return PyErr_Format(PyExc_TypeError, "enqueue takes a type, a list and a plan");
-    PyObject *queue = ((struct connection *)self)->unsent, *kept = arguments[1];
-    bool alone = PyDict_Size(((struct connection *)self)->failed_copies);
-    OWNED PyObject *job =
-        alone ? NULL : job_create((PyTypeObject *)arguments[0], self, arguments[2]);
-    if (job && PyList_Append(queue, job) < 0)
+struct connection *connection_use(void *object) {
+    struct connection *connection = object;
+    if (!is_open(connection))
         return NULL;
-    if (!job && (alone || PyErr_ExceptionMatches(core.needs_copy))) {
-        PyErr_Clear();
-        job = PyObject_CallMethod(self, "run_on_copies", "(O)", arguments[2]);
-    }
-    if (!job || PyList_Append(kept, job) < 0)
-        return NULL;
-    if (PyList_Size(queue) >= JOBS_AT_ONCE) {
-        OWNED PyObject *flushed = PyObject_CallMethod(self, "flush", NULL);
-        if (!flushed)
-            return NULL;
-    }
-    return Py_NewRef(job);
+    connection->users++;
+    return connection;
 }
 
-/* Moves jobs from the front of the queue into flight. */
-static gpujob_status send_some(struct connection *connection, PyObject *queue, int timeout,
-                               gpujob_result *failure) {
-    gpujob_job jobs[JOBS_AT_ONCE];
-    Py_ssize_t count = 0, waiting = PyList_Size(queue);
-    for (; count < waiting && count < JOBS_AT_ONCE; count++) {
-        if (!remember(connection, job_at(queue, count)))
-            break;
-        jobs[count] = *job_at(queue, count)->description;
-    }
-    size_t sent = 0;
-    gpujob_status status = UNLOCKED(gpujob_submit(connection->handle, jobs, count, timeout, &sent));
-    if (status != GPUJOB_OK)
-        *failure = *gpujob_error();
-
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    for (Py_ssize_t i = (Py_ssize_t)sent; i < count; i++)
-        Py_XDECREF(forget(connection, jobs[i].tag));
-    for (Py_ssize_t i = 0; i < (Py_ssize_t)sent; i++)
-        job_drop_description(job_at(queue, i));
-    PyList_SetSlice(queue, 0, (Py_ssize_t)sent, NULL);
-    PyErr_Restore(type, value, traceback);
-    return status;
+void connection_end_use(struct connection **connection) {
+    if (!*connection)
+        return;
+    (*connection)->users--;
+    close_if_unused(*connection);
 }
 
-static bool fail_all(PyObject *list, const gpujob_result *failure) {
-    Py_ssize_t count = PyList_Size(list);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        job_at(list, i)->failure_seen = true;
-        job_finish(job_at(list, i), failure);
+static size_t count_unsent(const struct connection *connection) {
+    return connection->unsent.end - connection->unsent.first;
+}
+
+bool queue_is_full(const struct connection *connection) {
+    return count_unsent(connection) >= JOBS_AT_ONCE;
+}
+
+static bool make_room(struct connection *connection, size_t count) {
+    size_t needed = connection->unsent.end + count;
+    if (needed <= connection->unsent.capacity)
+        return true;
+    gpujob_job *jobs = realloc(connection->unsent.jobs, 2 * needed * sizeof *jobs);
+    if (!jobs)
+        return PyErr_NoMemory();
+    connection->unsent.jobs = jobs;
+    connection->unsent.capacity = 2 * needed;
+    return true;
+}
+
+struct submission *queue_add(struct connection *connection, struct plan *plan) {
+    struct submission *submission =
+        make_room(connection, plan->count) ? submission_create(connection, plan) : NULL;
+    if (!submission || !plan->count)
+        return submission;
+    submission->number = ++connection->last_number;
+    DL_APPEND(connection->unfinished, submission);
+    for (size_t i = 0; i < plan->count; i++) {
+        ticket_adopt(&plan->jobs[i]);
+        connection->unsent.jobs[connection->unsent.end++] = plan->jobs[i].fields;
     }
-    return PyList_SetSlice(list, 0, count, NULL) == 0;
+    return submission;
+}
+
+static void dequeue(struct connection *connection, size_t count) {
+    connection->unsent.first += MIN(count, count_unsent(connection)); /* a fork empties it */
+    if (!count_unsent(connection))
+        connection->unsent.first = connection->unsent.end = 0;
 }
 
 static bool is_timeout(gpujob_status status) {
     return status == GPUJOB_TIMED_OUT || status == GPUJOB_WOULD_BLOCK;
 }
 
-/* send(timeout, give_up): jobs that cannot be sent fail, but after a timeout only with give_up.
- * That is raised at once: the library never saw them, so it cannot fail their readers. */
-PyObject *queue_send(PyObject *self, PyObject *arguments) {
-    PyObject *queue = ((struct connection *)self)->unsent;
-    int timeout, give_up;
-    if (!PyArg_ParseTuple(arguments, "O&p", as_milliseconds, &timeout, &give_up))
-        return NULL;
-    IN_USE struct connection *connection = connection_use(self);
-    if (!connection)
-        return NULL;
-    if (connection->sending)
-        return raise_invalid("a signal handler cannot use a client that it caught sending jobs");
-
-    gpujob_result failure;
-    gpujob_status status = GPUJOB_OK;
-    connection->sending = true;
-    while (status == GPUJOB_OK && !PyErr_Occurred() && PyList_Size(queue))
-        status = send_some(connection, queue, timeout, &failure);
-    connection->sending = false;
-    if (PyErr_Occurred())
-        return NULL;
-    if (status == GPUJOB_OK || (is_timeout(status) && !give_up))
-        return Py_NewRef(Py_None);
-    failure.effect = GPUJOB_DID_NOT_RUN;
-    return fail_all(queue, &failure) ? raise_failure(&failure) : NULL;
+/* The jobs are copied, as other threads may add to the queue and so move it. */
+static gpujob_status send_some(struct connection *connection, double timeout) {
+    gpujob_job jobs[JOBS_AT_ONCE];
+    size_t count = MIN(count_unsent(connection), JOBS_AT_ONCE), sent = 0;
+    memcpy(jobs, connection->unsent.jobs + connection->unsent.first, count * sizeof *jobs);
+    connection->uncollected += count; /* a result may reach another thread at once */
+    gpujob_status status =
+        UNLOCKED(gpujob_submit(connection->handle, jobs, count, milliseconds_of(timeout), &sent));
+    connection->uncollected -= MIN(count - sent, connection->uncollected);
+    dequeue(connection, sent);
+    return status;
 }
 
-/* collect(timeout): waits for at least one result, and finishes the jobs of all that are there. */
-PyObject *queue_collect(PyObject *self, PyObject *seconds) {
-    int timeout;
-    if (!as_milliseconds(seconds, &timeout))
-        return NULL;
-    IN_USE struct connection *connection = connection_use(self);
-    if (!connection)
-        return NULL;
+/* This is raised at once: the library never saw these jobs, so it cannot fail their readers. */
+static bool fail_unsent(struct connection *connection) {
+    gpujob_result failure = *gpujob_error();
+    failure.effect = GPUJOB_DID_NOT_RUN;
+    while (count_unsent(connection)) {
+        uint64_t tag = connection->unsent.jobs[connection->unsent.first].tag;
+        dequeue(connection, 1);
+        ticket_finish(tag, &failure, true);
+    }
+    return raise_failure(&failure);
+}
+
+/* Jobs that cannot be sent fail, but after a timeout only with `give_up`. */
+static bool send_all(struct connection *connection, double timeout, bool give_up) {
+    unsigned long thread = PyThread_get_thread_ident();
+    if (connection->sender == thread)
+        return raise_invalid("a signal handler cannot use a client that it caught sending jobs");
+    double deadline = give_up ? INFINITY : deadline_after(timeout);
+    while (connection->sender) {
+        if (clock_seconds() >= deadline)
+            return true;
+        if (!news_await(deadline))
+            return false;
+    }
+    connection->sender = thread;
+    gpujob_status status = GPUJOB_OK;
+    while (status == GPUJOB_OK && !PyErr_Occurred() && count_unsent(connection))
+        status = send_some(connection, timeout);
+    bool done = !PyErr_Occurred() && (status == GPUJOB_OK || (is_timeout(status) && !give_up) ||
+                                      fail_unsent(connection));
+    connection->sender = 0;
+    news_announce();
+    return done;
+}
+
+static bool take_results(struct connection *connection, int timeout_ms) {
     gpujob_result results[JOBS_AT_ONCE];
-    size_t count = JOBS_AT_ONCE;
-    for (; count == JOBS_AT_ONCE && PyDict_Size(connection->flying); timeout = 0) {
+    for (size_t count = JOBS_AT_ONCE; count == JOBS_AT_ONCE && !PyErr_Occurred(); timeout_ms = 0) {
         count = 0;
         gpujob_status status =
-            UNLOCKED(gpujob_wait(connection->handle, results, JOBS_AT_ONCE, timeout, &count));
+            UNLOCKED(gpujob_wait(connection->handle, results, JOBS_AT_ONCE, timeout_ms, &count));
         if (status != GPUJOB_OK && !is_timeout(status))
             return raise_failure(gpujob_error());
-
-        PyObject *type, *value, *traceback;
-        PyErr_Fetch(&type, &value, &traceback);
-        for (size_t i = 0; i < count; i++) {
-            OWNED PyObject *job = forget(connection, results[i].tag);
-            if (job)
-                job_finish((struct job *)job, &results[i]);
-        }
-        PyErr_Restore(type, value, traceback);
-        if (type)
-            return NULL;
+        KEEP_EXCEPTION;
+        connection->uncollected -= count;
+        for (size_t i = 0; i < count; i++)
+            ticket_finish(results[i].tag, &results[i], false);
     }
-    return Py_NewRef(Py_None);
+    return !PyErr_Occurred();
 }
 
-/* disown(): in a forked child, ends the copies of the parent's jobs. */
-PyObject *queue_disown(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-    static const gpujob_result failure = {
-        .status = GPUJOB_INVALID,
-        .effect = GPUJOB_MAY_HAVE_RUN,
-        .message = "the job was made before a fork; its result goes to the parent process"};
-    struct connection *connection = (struct connection *)self;
-    OWNED PyObject *flying = PyDict_Values(connection->flying);
-    connection->sending = false;
-    connection->users = 0;
-    PyDict_Clear(connection->flying);
-    PyDict_Clear(connection->failed);
-    PyDict_Clear(connection->failed_copies);
-    if (!flying || !fail_all(flying, &failure) || !fail_all(connection->unsent, &failure))
-        return NULL;
-    return Py_NewRef(Py_None);
+/* A signal handler may collect within its own thread's turn, so the library's wait is a short one.
+ */
+static bool collect(struct connection *connection, double deadline) {
+    unsigned long thread = PyThread_get_thread_ident(), outer = connection->collector;
+    double timeout = MIN(deadline - clock_seconds(), SIGNAL_PERIOD);
+    if (!connection->uncollected || (outer && outer != thread))
+        return timeout <= 0 || news_await(deadline);
+    connection->collector = thread;
+    bool taken = take_results(connection, milliseconds_of(timeout));
+    connection->collector = outer;
+    news_announce();
+    return taken;
+}
+
+bool queue_flush(struct connection *connection) {
+    return (!count_unsent(connection) || send_all(connection, connection->timeout, true)) &&
+           (connection->uncollected <= UNCOLLECTED_LIMIT || collect(connection, 0));
+}
+
+bool queue_advance(struct connection *connection, double deadline) {
+    if (PyErr_CheckSignals() < 0 || !is_open(connection))
+        return false;
+    if (!count_unsent(connection))
+        return collect(connection, deadline);
+    /* Other threads may collect meanwhile, so the caller must look again before it waits. */
+    return send_all(connection, deadline - clock_seconds(), false) && collect(connection, 0);
+}
+
+bool queue_await(struct connection *connection, const struct submission *submission,
+                 double deadline) {
+    while (submission->unfinished) {
+        if (!queue_advance(connection, deadline))
+            return false;
+        if (clock_seconds() >= deadline)
+            break;
+    }
+    return true;
+}
+
+bool queue_drain(struct connection *connection, uint64_t number, double deadline) {
+    while (connection->unfinished && connection->unfinished->number <= number) {
+        struct submission *oldest = connection->unfinished;
+        oldest->references++;
+        bool waited =
+            queue_await(connection, oldest, MIN(deadline, deadline_after(connection->timeout)));
+        bool finished = !oldest->unfinished;
+        submission_drop(oldest);
+        if (!waited || !finished)
+            return raise_timed_out(GPUJOB_DID_NOT_RUN,
+                                   "timed out behind the client's earlier jobs");
+    }
+    return true;
 }

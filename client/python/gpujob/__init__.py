@@ -3,10 +3,11 @@
     >>> half = gpujob.convert(array, "f16")
     >>> total = gpujob.reduce(array, "sum")
 
-These functions connect to the daemon on first use. A Client has them as methods, and adds futures.
+These functions run in this process where they can, and connect to the daemon for arrays on the GPU.
+A Client has them as methods, sends every job to the daemon, and adds futures.
 """
 
-from . import _core, _default, _jobs, _reductions
+from . import _atomics, _core, _default, _elements, _reductions, _scaling
 from ._arrays import DeviceArray, NamedArray
 from ._client import Batch, Client, Device, Submitter
 from ._default import default_client
@@ -31,14 +32,17 @@ from ._types import TYPES, dtype, type_name
 
 __version__ = _core.VERSION
 
-convert = _default.job_function(_jobs.convert)
-fill = _default.job_function(_jobs.fill)
+convert = _default.job_function(_elements.convert)
+convert_each = _default.job_function(_elements.convert_each)
+fill = _default.job_function(_elements.fill)
+fill_each = _default.job_function(_elements.fill_each)
 reduce = _default.job_function(_reductions.reduce)
+reduce_each = _default.job_function(_reductions.reduce_each)
 merge = _default.job_function(_reductions.merge)
-atomic = _default.job_function(_jobs.atomic)
-bin = _default.job_function(_jobs.bin)
-quantize = _default.job_function(_jobs.quantize)
-dequantize = _default.job_function(_jobs.dequantize)
+atomic = _default.job_function(_atomics.atomic)
+bin = _default.job_function(_atomics.bin)
+quantize = _default.job_function(_scaling.quantize)
+dequantize = _default.job_function(_scaling.dequantize)
 
 batch = _default.client_function(Client.batch)
 host_array = _default.client_function(Client.host_array)
@@ -79,17 +83,20 @@ __all__ = [
     "batch",
     "bin",
     "convert",
+    "convert_each",
     "create_named",
     "default_client",
     "dequantize",
     "device_array",
     "dtype",
     "fill",
+    "fill_each",
     "host_array",
     "merge",
     "open_named",
     "quantize",
     "reduce",
+    "reduce_each",
     "remove_named",
     "status",
     "to_device",

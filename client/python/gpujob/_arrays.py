@@ -1,18 +1,26 @@
 """Arrays in the daemon's GPU memory: private to a connection, or named and shared."""
 
+from __future__ import annotations
+
 import math
 import operator
+import weakref
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from . import _core, _dlpack
+from . import _core
+from ._connection import Connection, shared_connection
 from ._errors import InvalidError, NotFoundError
-from ._futures import Connection, shared_connection
-from ._numpy import as_numpy, refuse_mask, require_writable
-from ._types import Dtype, TypeLike, dtype, type_code, type_name
+from ._mappings import Mapping, device_of
+from ._operands import Array, Input, Output, readable, writable
+from ._plan import Plan
+from ._types import TypeLike, dtype, type_code, type_name
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Shape: TypeAlias = int | Sequence[int]
 
@@ -28,18 +36,17 @@ class PrivateMemory:
     """A device buffer, which an array shares with its views."""
 
     def __init__(self, connection: Connection, buffer: _core.Buffer) -> None:
-        self.home = connection
-        self.buffers = {connection: buffer}
+        self.connection = connection
+        self.home: list[Any] = [connection, buffer]  # the extension reads this
 
     def buffer_on(self, connection: Connection) -> _core.Buffer:
-        if not self.buffers:
+        """The extension asks this only where `home` does not have it."""
+        if self.home[1] is None:
             raise InvalidError("the device array has been freed")
-        if connection is not self.home:
-            raise InvalidError("the device array is private to another client; use a named one")
-        return self.buffers[connection]
+        raise InvalidError("the device array is private to another client; use a named one")
 
     def free(self) -> None:
-        self.buffers.clear()
+        self.home[1] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a private device array cannot be pickled; use a named one, or .read() it")
@@ -53,50 +60,59 @@ class NamedMemory:
 
     def __init__(self, endpoint: str | None, name: str, identity: int) -> None:
         self.endpoint, self.name, self.identity = endpoint, name, identity
-        self.buffers: dict[Connection, _core.Buffer] = {}
-        self._freed = False
+        self.freed = False
+        self.home: list[Any] = [None, None]  # the one connection that it keeps open, and its buffer
+        self._buffers = weakref.WeakKeyDictionary[Connection, _core.Buffer]()
 
     @property
-    def home(self) -> Connection:
-        still_open = (connection for connection in list(self.buffers) if not connection.closed)
+    def connection(self) -> Connection:
+        still_open = (each for each in list(self._buffers) if not each.closed)
         return next(still_open, None) or shared_connection(self.endpoint)
 
     def buffer_on(self, connection: Connection) -> _core.Buffer:
-        return self.buffers.get(connection) or self._open(connection)
-
-    def _open(self, connection: Connection) -> _core.Buffer:
-        if self._freed:
+        if self.freed:
             raise InvalidError(f"this handle of @{self.name} has been freed; open it again")
-        buffer = connection.open_named(self.name)
-        if buffer.describe()[-1] != self.identity:
+        buffer = self._buffers.get(connection) or connection.open_named(self.name)
+        return self.adopt(connection, buffer)
+
+    def adopt(self, connection: Connection, buffer: _core.Buffer) -> _core.Buffer:
+        if connection not in self._buffers and buffer.describe()[-1] != self.identity:
             raise NotFoundError(f"@{self.name} is now another buffer than this handle's; open it")
-        return self.buffers.setdefault(connection, buffer)
+        if self.home[0] is None or self.home[0].closed:
+            self.home[:] = connection, buffer
+        return self._buffers.setdefault(connection, buffer)
 
     def free(self) -> None:
-        self._freed = True
-        self.buffers.clear()
+        self.freed = True
+        self.home[:] = None, None
+        self._buffers.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NamedMemory, (self.endpoint, self.name, self.identity)
 
 
-class DeviceArray:
-    """A contiguous array in GPU memory. Slices, reshapes and views share that memory."""
+def _copy(destination: Array, source: Array) -> Plan[None]:
+    if dtype(source.dtype) != dtype(destination.dtype) or source.shape != destination.shape:
+        raise InvalidError(
+            f"cannot copy {source.dtype} of shape {source.shape} into {destination.dtype} of shape "
+            f"{destination.shape}; convert(array, out=...) changes the type"
+        )
+    return _core.COPY, None, (source, destination), {}, None
 
-    shape: tuple[int, ...]
-    dtype: Dtype
-    size: int
+
+class DeviceArray(_core.Slice):
+    """A contiguous array in GPU memory. Slices, reshapes and views share that memory."""
 
     def __init__(
         self, memory: PrivateMemory | NamedMemory, type: TypeLike, shape: Shape, offset: int = 0
     ) -> None:
+        extents = as_shape(shape)
+        super().__init__(memory.home, extents, type_code(type), offset, math.prod(extents))
         self._memory = memory
-        self._offset = offset
         self.dtype = dtype(type)
-        self.shape = as_shape(shape)
-        self.size = math.prod(self.shape)
-        # All that the extension needs to make an operand, in one look-up.
-        self._place = memory, memory.buffers, type_code(type), offset, self.size
+
+    def _buffer_on(self, connection: Connection) -> _core.Buffer:
+        return self._memory.buffer_on(connection)
 
     @property
     def ndim(self) -> int:
@@ -106,28 +122,16 @@ class DeviceArray:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    def read(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
+    def read(self, out: Output | None = None) -> Any:
         """A copy of the bits, as they are after this client's earlier jobs."""
         if out is None:
             out = np.empty(self.shape, self.dtype)
-        self._require_match(out)
-        refuse_mask(out)
-        require_writable(out)
-        self._memory.home.copy_now(out, self)
+        _core.run(self._memory.connection, 0, _copy, (writable(out), self), {})
         return out
 
-    def write(self, array: "ArrayLike | DeviceArray") -> None:
+    def write(self, array: Input | Array) -> None:
         """Copies the bits of an array of the same type and shape. `convert` takes other types."""
-        source = array if isinstance(array, DeviceArray) else as_numpy(array)
-        self._require_match(source)
-        self._memory.home.copy_now(self, source)
-
-    def _require_match(self, other: "NDArray[Any] | DeviceArray") -> None:
-        if dtype(other.dtype) != self.dtype or other.shape != self.shape:
-            raise InvalidError(
-                f"a copy needs {self.dtype} of shape {self.shape}, not {other.dtype} of shape "
-                f"{other.shape}; convert(array, out=...) changes the type"
-            )
+        _core.run(self._memory.connection, 0, _copy, (self, readable(array)), {})
 
     def reshape(self, *shape: Shape) -> Self:
         """The same elements in another shape, where one extent may be -1."""
@@ -208,7 +212,7 @@ class NamedArray(DeviceArray):
     def _of(cls, connection: Connection, buffer: _core.Buffer) -> Self:
         name, type, shape, identity = buffer.describe()
         memory = NamedMemory(connection.endpoint, name, identity)
-        memory.buffers[connection] = buffer
+        memory.adopt(connection, buffer)
         return cls(memory, type, shape)
 
     @property
@@ -216,7 +220,7 @@ class NamedArray(DeviceArray):
         return self._memory.name
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.device_of(self._memory.home)
+        return device_of(self._memory.connection)
 
     def __dlpack__(  # type: ignore[override]
         self,
@@ -229,11 +233,13 @@ class NamedArray(DeviceArray):
         """Maps the buffer into this process, once this client's jobs in flight are done."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a named array is shared in place only; .read() makes a copy")
-        connection = self._memory.home
+        connection = self._memory.connection
         connection.drain()
         versioned = max_version is not None and max_version[0] >= 1
-        buffer = self._memory.buffer_on(connection)
-        return _dlpack.export(connection, buffer, self.dtype, self.shape, self._offset, versioned)
+        mapping = Mapping(connection, self._buffer_on(connection), self)
+        address = mapping.address + self._offset * self.dtype.itemsize
+        element = type_code(self.dtype)
+        return _core.dlpack_export(mapping, address, mapping.device, element, self.shape, versioned)
 
     def __repr__(self) -> str:
         return f"<NamedArray {self.name!r} {type_name(self.dtype)}{list(self.shape)}>"

@@ -1,33 +1,34 @@
 """The three ways to run a job (at once, as a future, in a batch), and a client's buffers."""
 
-import functools
+from __future__ import annotations
+
 import grp
 import inspect
-import itertools
 import json
 import math
-import operator
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _jobs, _reductions
+from . import _atomics, _core, _elements, _reductions, _scaling
 from ._arrays import DeviceArray, NamedArray, PrivateMemory, Shape, as_shape
+from ._connection import Connection, default_endpoint
 from ._errors import InvalidError
-from ._futures import Connection, Future
+from ._futures import Future
 from ._operands import Input, readable
 from ._plan import Plan
 from ._types import TypeLike, dtype, type_code
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_is_finished = operator.attrgetter("_finished")
-_failed_unseen = operator.attrgetter("_failed_unseen")
 _SELF = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
 
 
@@ -40,16 +41,26 @@ class Device:
     uuid: bytes
 
 
-def _queued(plan: Callable[P, Plan[T]]) -> Callable[Concatenate["Submitter", P], Future[T]]:
-    def method(self: "Submitter", /, *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
-        return self._start(plan(*arguments, **keywords))
+def shortcut_of(plan: Callable[..., Any]) -> int:
+    """The extension plans the usual calls of these by itself."""
+    has_one = plan in (_elements.convert, _elements.fill, _reductions.reduce)
+    return _core.KINDS[plan.__name__] if has_one else 0
+
+
+def _queued(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Submitter, P], Future[T]]:
+    submit, shortcut = _core.submit, shortcut_of(plan)
+
+    def method(self: Submitter, /, *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
+        return submit(self._connection, Future, self._kept, shortcut, plan, arguments, keywords)
 
     return _as_method(method, plan)
 
 
-def _at_once(plan: Callable[P, Plan[T]]) -> Callable[Concatenate["Client", P], T]:
-    def method(self: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return self._connection.run(plan(*arguments, **keywords))
+def _at_once(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Client, P], T]:
+    run, shortcut = _core.run, shortcut_of(plan)
+
+    def method(self: Client, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return run(self._connection, shortcut, plan, arguments, keywords)  # type: ignore[no-any-return]
 
     return _as_method(method, plan)
 
@@ -71,17 +82,21 @@ class Submitter:
     """A client's jobs, each sent at once and returned as a Future."""
 
     def __init__(self, connection: Connection) -> None:
-        self._start: Callable[[Plan[Any]], Future[Any]] = connection.submit
+        self._connection = connection
+        self._kept: list[Future[Any]] | None = None
 
-    convert = _queued(_jobs.convert)
-    fill = _queued(_jobs.fill)
+    convert = _queued(_elements.convert)
+    convert_each = _queued(_elements.convert_each)
+    fill = _queued(_elements.fill)
+    fill_each = _queued(_elements.fill_each)
     reduce = _queued(_reductions.reduce)
+    reduce_each = _queued(_reductions.reduce_each)
     merge = _queued(_reductions.merge)
-    atomic = _queued(_jobs.atomic)
-    bin = _queued(_jobs.bin)
-    quantize = _queued(_jobs.quantize)
-    dequantize = _queued(_jobs.dequantize)
-    job = _queued(_jobs.job)
+    atomic = _queued(_atomics.atomic)
+    bin = _queued(_atomics.bin)
+    quantize = _queued(_scaling.quantize)
+    dequantize = _queued(_scaling.dequantize)
+    job = _queued(_elements.job)
 
 
 class Batch(Submitter):
@@ -91,19 +106,19 @@ class Batch(Submitter):
     """
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        super().__init__(connection)
         self.futures: list[Future[Any]] = []
-        self._start = functools.partial(connection.enqueue, Future, self.futures)
+        self._kept = self.futures
 
     def wait(self) -> None:
         """Waits for every job, failed or not."""
-        for future in itertools.filterfalse(_is_finished, self.futures):
-            self._connection.wait_for(future, None)
+        for future in self.futures:
+            future._wait()
 
     def results(self) -> list[Any]:
         """Waits, then gives every job's result in order, or raises the first error."""
         self.wait()
-        return list(map(Future._outcome, self.futures))
+        return [future._result(None) for future in self.futures]
 
     def __enter__(self) -> Self:
         return self
@@ -111,8 +126,8 @@ class Batch(Submitter):
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is not None and not issubclass(kind, Exception):
             return  # Ctrl-C must not wait
-        self.wait()
-        unseen = [future._error() for future in filter(_failed_unseen, self.futures)]
+        failed = list(filter(Future._wait, self.futures))
+        unseen = [future.exception() for future in failed]
         if kind is None and unseen and unseen[0]:
             raise unseen[0]
 
@@ -121,35 +136,38 @@ class Client:
     """A connection to a daemon, for any thread and for forked children.
 
     `endpoint` is the daemon's folder: by default $GPUJOB_ENDPOINT, else the user's daemon, else
-    the system's. `timeout` bounds each wait, in seconds.
+    the system's. `timeout` bounds each wait, in seconds. `submit` has the same jobs without the
+    wait: `client.submit.reduce(array, "sum")` is a Future.
     """
 
     def __init__(
         self, endpoint: str | os.PathLike[str] | None = None, *, timeout: float | None = None
     ) -> None:
-        folder = os.environ.get("GPUJOB_ENDPOINT") if endpoint is None else os.fspath(endpoint)
-        self._connection = Connection(os.path.abspath(folder) if folder else None, timeout)
+        folder = default_endpoint() if endpoint is None else os.fspath(endpoint)
+        self._use(Connection(os.path.abspath(folder) if folder else None, timeout))
+
+    def _use(self, connection: Connection) -> None:
+        self._connection = connection
+        self.submit = Submitter(connection)
 
     @classmethod
     def _on(cls, connection: Connection) -> Self:
         client = cls.__new__(cls)
-        client._connection = connection
+        client._use(connection)
         return client
 
-    convert = _at_once(_jobs.convert)
-    fill = _at_once(_jobs.fill)
+    convert = _at_once(_elements.convert)
+    convert_each = _at_once(_elements.convert_each)
+    fill = _at_once(_elements.fill)
+    fill_each = _at_once(_elements.fill_each)
     reduce = _at_once(_reductions.reduce)
+    reduce_each = _at_once(_reductions.reduce_each)
     merge = _at_once(_reductions.merge)
-    atomic = _at_once(_jobs.atomic)
-    bin = _at_once(_jobs.bin)
-    quantize = _at_once(_jobs.quantize)
-    dequantize = _at_once(_jobs.dequantize)
-    job = _at_once(_jobs.job)
-
-    @property
-    def submit(self) -> Submitter:
-        """The same jobs without the wait: `client.submit.reduce(array, "sum")` is a Future."""
-        return Submitter(self._connection)
+    atomic = _at_once(_atomics.atomic)
+    bin = _at_once(_atomics.bin)
+    quantize = _at_once(_scaling.quantize)
+    dequantize = _at_once(_scaling.dequantize)
+    job = _at_once(_elements.job)
 
     def batch(self) -> Batch:
         """The quickest way to run many small jobs."""
@@ -159,7 +177,7 @@ class Client:
         """A NumPy array of zeros in memory that the GPU reads and writes in place."""
         extents = as_shape(shape)
         buffer = self._connection.host_buffer(_bytes_for(extents, type))
-        return np.ndarray(extents, dtype(type), buffer)  # type: ignore[arg-type]
+        return np.ndarray(extents, dtype(type), buffer.bytes())
 
     def device_array(self, shape: Shape, type: TypeLike) -> DeviceArray:
         """An array of zeros in GPU memory, private to this client."""
@@ -195,12 +213,10 @@ class Client:
 
     def accept_named(self, name: str) -> None:
         """Lets jobs read a named buffer again after a write to it was cut short."""
-        self._connection.flush()
         self._connection.accept_named(name)
 
     def remove_named(self, name: str) -> None:
         """Removes the name. The memory goes when the last handle of it does."""
-        self._connection.flush()
         self._connection.remove_named(name)
 
     @property

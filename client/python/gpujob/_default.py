@@ -1,12 +1,14 @@
-"""The package's own functions, which run on a connection that is made on first use."""
+"""The package's own functions. A job on ordinary host memory runs in this process, and any other on
+a connection that is made on first use."""
 
 import inspect
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from . import _core
 from ._arrays import DeviceArray, PrivateMemory
-from ._client import Client, documented
-from ._futures import Connection, shared_connection
+from ._client import Client, documented, shortcut_of
+from ._connection import Connection, default_endpoint, shared_connection
 from ._plan import Plan
 
 P = ParamSpec("P")
@@ -19,9 +21,10 @@ def default_client() -> Client:
 
 
 def job_function(plan: Callable[P, Plan[T]]) -> Callable[P, T]:
+    run, shortcut = _core.run, shortcut_of(plan)
+
     def function(*arguments: P.args, **keywords: P.kwargs) -> T:
-        planned = plan(*arguments, **keywords)
-        return _connection_for(planned).run(planned)
+        return run(None, shortcut, plan, arguments, keywords)  # type: ignore[no-any-return]
 
     return documented(function, plan, [*inspect.signature(plan).parameters.values()])
 
@@ -33,10 +36,13 @@ def client_function(method: Callable[Concatenate[Client, P], T]) -> Callable[P, 
     return documented(function, method, [*inspect.signature(method).parameters.values()][1:])
 
 
-def _connection_for(plan: Plan[T]) -> Connection:
-    """A job goes where its device arrays are; a private one has no other way to be reached."""
-    memories = [operand._memory for operand in plan[2] if isinstance(operand, DeviceArray)]
-    for memory in memories:
-        if isinstance(memory, PrivateMemory):
-            return memory.home
-    return memories[0].home if memories else shared_connection()
+def connection_for(operands: list[Any]) -> Connection | None:
+    """Where a job runs; the extension asks this. A private array can be reached in only one way."""
+    memories = [operand._memory for operand in operands if isinstance(operand, DeviceArray)]
+    if memories:
+        private = (memory for memory in memories if isinstance(memory, PrivateMemory))
+        return next(private, memories[0]).connection
+    if any(map(_core.is_host_array, operands)):
+        connection = _core.connections.get(default_endpoint())
+        return None if connection is None or connection.closed else connection
+    return None

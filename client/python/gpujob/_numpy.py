@@ -1,24 +1,19 @@
-"""Makes NumPy arrays of what users pass, and contiguous copies of them, with nothing lost."""
+"""Makes NumPy arrays of lists, columns and tables, with nothing lost."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from . import _core
-from ._errors import DoesNotFitError, InvalidError
-from ._types import dtype
+from ._errors import DoesNotFitError
 
 
-def as_numpy(given: ArrayLike) -> NDArray[Any]:
+def as_numpy(given: Any) -> NDArray[Any]:
     """numpy.asarray, where that drops no mask and rounds no integer."""
     refuse_mask(given)
     converted = np.asarray(given)
-    if isinstance(given, list | tuple):
-        for row in given if converted.ndim > 1 else ():
-            refuse_mask(row)
-        if converted.dtype == np.float64:
-            _refuse_rounded_integers(given, converted)
+    if converted.dtype == np.float64 and not _type_of(given).startswith(("float", "double")):
+        _refuse_rounded_integers(given, converted)
     return converted
 
 
@@ -27,35 +22,37 @@ def refuse_mask(array: object) -> None:
         raise TypeError("a job would ignore the array's mask; pass .compressed() or .filled()")
 
 
+def without_missing_integers(given: Any) -> Any:
+    """An integer column of pandas, Arrow or Polars, less the gaps that would make floats of it."""
+    if _type_of(given).startswith(("int", "uint")):
+        for method in ("dropna", "drop_null", "drop_nulls"):
+            if hasattr(given, method) and getattr(given, "ndim", 1) == 1:
+                return getattr(given, method)()
+    return given
+
+
+def _type_of(column: Any) -> str:
+    return str(getattr(column, "dtype", None) or getattr(column, "type", "")).lower()
+
+
 def _refuse_rounded_integers(given: Any, converted: NDArray[Any]) -> None:
-    """NumPy makes floats of a list that mixes integers with floats, or i64 with u64."""
+    """NumPy makes floats of integers that stand beside floats or gaps, and of i64 beside u64."""
     large = np.abs(converted) >= 2**53
     if large.any():
-        for value in np.asarray(given, object)[large]:
+        for value in np.asarray(_python_values(given), object)[large]:
             if isinstance(value, int | np.integer) and int(value) != float(value):
                 raise DoesNotFitError(
-                    f"the list would be read as f64, which cannot hold {value}; pass an array"
+                    f"the values would be read as f64, which cannot hold {value}; pass an array of "
+                    "one type, with no missing values"
                 )
 
 
-def pack(array: NDArray[Any]) -> NDArray[Any]:
-    """The array itself if it is contiguous and in native byte order, else such a copy."""
-    native = dtype(array.dtype)
-    if array.flags.c_contiguous and array.dtype in _core.type_codes:
-        return array
-    return _bits(array).astype(f"=u{array.itemsize}", order="C").view(native)
-
-
-def unpack(original: Any, copy: Any) -> None:
-    _bits(original)[...] = _bits(copy)
-
-
-def require_writable(array: Any) -> None:
-    if not array.flags.writeable:
-        raise InvalidError("the array to be written is read-only; pass a copy of it")
-
-
-def _bits(array: NDArray[Any]) -> NDArray[Any]:
-    # Copying as integers keeps NaN payloads, and is quick for the types that NumPy does not know.
-    swapped = array.dtype not in _core.type_codes
-    return array.view(np.dtype(f"u{array.itemsize}").newbyteorder("S" if swapped else "="))
+def _python_values(given: Any) -> Any:
+    """Asked by NumPy for objects, columns and tables would still go through f64."""
+    if hasattr(given, "to_pylist"):
+        return [[*row.values()] if isinstance(row, dict) else row for row in given.to_pylist()]
+    if hasattr(given, "iter_rows"):
+        return list(given.iter_rows())
+    if hasattr(given, "itertuples"):
+        return list(given.itertuples(index=False, name=None))
+    return given.to_list() if hasattr(given, "to_list") else given

@@ -2,55 +2,102 @@
 
 import math
 import sys
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy import empty, ndarray  # each use of np.NAME would cost a job a look-up
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import DeviceArray
-from ._errors import BadIndexError, DoesNotFitError, InvalidError
+from ._core import Slice, arrays_within
+from ._errors import DoesNotFitError, InvalidError
 from ._numpy import as_numpy, refuse_mask
-from ._packing import Combined
+from ._stand_ins import Deferred, Rearrangement, StandIn
+from ._tensors import from_tensor, is_tensor
 from ._types import Dtype, TypeLike, dtype, type_code
 
-Array: TypeAlias = NDArray[Any] | DeviceArray
-Input: TypeAlias = ArrayLike | DeviceArray
+
+class Tensor(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+Output: TypeAlias = NDArray[Any] | Slice | Tensor
+Input: TypeAlias = ArrayLike | Output
 Number: TypeAlias = int | float | np.generic
+
+Array: TypeAlias = NDArray[Any] | Slice | StandIn
 Scalar: TypeAlias = int | float | tuple[int, int]  # the tuple is a type's code and bits
-Operand: TypeAlias = Array | Combined | Scalar | str | None
 
 _NUMBERS = (int, float, np.generic)
 
 
-def readable(array: Input) -> Array:
-    if type(array) is ndarray or isinstance(array, DeviceArray):
-        return array
-    return as_numpy(array)
+def readable(given: Any) -> Array:
+    if type(given) is ndarray or isinstance(given, Slice | StandIn):
+        return given
+    if isinstance(given, list | tuple):
+        return _from_list(given)
+    if is_tensor(given) and not isinstance(given, ndarray):
+        return from_tensor(given, written=False)  # type: ignore[no-any-return]
+    return as_numpy(given)
 
 
-def writable(array: Array) -> Array:
-    if type(array) is ndarray or isinstance(array, DeviceArray):
-        return array
-    if not isinstance(array, np.ndarray):
-        raise TypeError(f"a job writes to a NumPy or device array, not a {type(array).__name__}")
-    refuse_mask(array)
-    return array
+def _from_list(given: list[Any] | tuple[Any, ...]) -> Array:
+    """Earlier jobs may still have to write the arrays in it."""
+    within = arrays_within(given)
+    if not within:
+        return as_numpy(given)
+    parts = [readable(each) for each in within]
+    if any(part is not each for part, each in zip(parts, within, strict=True)):
+        given = _with_parts(given, dict(zip(map(id, within), parts, strict=True)))
+    form = np.asarray(given)
+    return Deferred(parts, form.shape, dtype(form.dtype), lambda: as_numpy(given))
 
 
-def output(out: Array | None, shape: tuple[int, ...], to: TypeLike | None) -> Array:
-    """A new array of type `to`, or `out` if it suits."""
+def _with_parts(given: Any, parts: dict[int, Array]) -> Any:
+    if isinstance(given, list | tuple):
+        return [_with_parts(each, parts) for each in given]
+    return parts.get(id(given), given)
+
+
+def writable(given: Any, *, atomic: bool = False) -> Array:
+    if type(given) is ndarray or isinstance(given, Slice):
+        return given
+    if isinstance(given, ndarray):
+        refuse_mask(given)
+        return given
+    if not is_tensor(given):
+        raise TypeError(f"a job writes to an array or a tensor, not a {type(given).__name__}")
+    return from_tensor(given, written=True, atomic=atomic)  # type: ignore[no-any-return]
+
+
+def output(out: Output | None, shape: tuple[int, ...], to: TypeLike | None) -> tuple[Array, Any]:
+    """The operand and the caller's result: a new array of type `to`, or `out` if it suits."""
     if out is None:
         if to is None:
             raise TypeError("name the type of the result, or give an array for it as out=")
-        return empty(shape, dtype(to))
-    writable(out)
-    if to is not None and dtype(to) != dtype(out.dtype):
-        raise InvalidError(f"out holds {out.dtype}, but the result is {dtype(to)}")
-    if out.shape != shape and out.shape != (math.prod(shape),):
-        raise InvalidError(f"out has shape {out.shape}, but the result has shape {shape}")
-    return out
+        array = empty(shape, dtype(to))
+        return array, array
+    return check_output(writable(out), shape, to), out
+
+
+def check_output(operand: Array, shape: tuple[int, ...], to: TypeLike | None) -> Array:
+    if to is not None and dtype(to) != dtype(operand.dtype):
+        raise InvalidError(f"out holds {operand.dtype}, but the result is {dtype(to)}")
+    if operand.shape != shape and operand.shape != (math.prod(shape),):
+        raise InvalidError(f"out has shape {operand.shape}, but the result has shape {shape}")
+    return operand
+
+
+def each_of(arrays: list[Any], as_operand: Callable[[Any], Array]) -> list[Array]:
+    """Where all are operands already, this runs no Python code for each."""
+    if all(kind is ndarray or issubclass(kind, Slice) for kind in set(map(type, arrays))):
+        return arrays
+    return list(map(as_operand, arrays))
+
+
+def rearranged(array: NDArray[Any] | StandIn, rearrange: Rearrangement) -> Array:
+    return rearrange(array) if isinstance(array, ndarray) else array.rearranged(rearrange)
 
 
 def scalar(value: Number) -> Scalar:
@@ -77,75 +124,27 @@ def fill_value(value: Number | Decimal | str) -> Scalar | str:
     return scalar(value)
 
 
-def one_for_each(values: Input, shape: tuple[int, ...]) -> Array | Scalar:
+def one_for_each(values: Input | StandIn, shape: tuple[int, ...]) -> Array | Scalar:
     """A scalar, or an array with a value for each update."""
     if isinstance(values, _NUMBERS):
         return scalar(values)
     array = readable(values)
     if array.shape == shape or array.shape == (math.prod(shape),):
         return array
-    if isinstance(array, np.ndarray):
+    if not isinstance(array, Slice):
         try:
-            return np.broadcast_to(array, shape)
+            return rearranged(array, lambda each: np.broadcast_to(each, shape))
         except ValueError:
             pass
     raise InvalidError(f"the values have shape {array.shape}, but the updates have shape {shape}")
 
 
-def exactly_as(values: list[Any] | float, to: Dtype) -> NDArray[Any]:
+def exactly_as(values: list[Any] | float, to: Dtype) -> Array:
     """A list or a number has no type of its own, so it takes this one if that loses nothing."""
-    array = np.asarray(readable(values))
-    with np.errstate(all="ignore"):
-        cast = array.astype(to)
-        return cast if cast.tolist() == array.tolist() else array
 
+    def cast(array: NDArray[Any]) -> NDArray[Any]:
+        with np.errstate(all="ignore"):
+            changed = array.astype(to)
+        return changed if changed.tolist() == array.tolist() else array
 
-def flat_indices(index: Input, shape: tuple[int, ...]) -> Array | Combined:
-    """Indices into the flattened target; a tuple has an array of them for each axis."""
-    if isinstance(index, tuple):
-        axes = _index_axes([np.asarray(_indices(each)) for each in index], shape)
-        return Combined(axes, axes[0].shape, np.dtype(np.intp), lambda: _ravel(axes, shape))
-    return _indices(index)
-
-
-def _indices(index: Input) -> Array:
-    return np.empty(0, np.int64) if isinstance(index, list) and not index else readable(index)
-
-
-def _index_axes(axes: list[NDArray[Any]], shape: tuple[int, ...]) -> list[NDArray[Any]]:
-    # NumPy would take a mask for the indices 0 and 1.
-    if not axes or len(axes) != len(shape) or any(each.dtype.kind not in "iu" for each in axes):
-        raise InvalidError(f"the index tuple needs integers for each axis of shape {shape}")
-    try:
-        return list(np.broadcast_arrays(*axes))
-    except ValueError as cause:
-        raise InvalidError(f"the arrays of the index tuple differ in shape: {cause}") from None
-
-
-def _ravel(axes: list[NDArray[Any]], shape: tuple[int, ...]) -> NDArray[Any]:
-    try:
-        return np.asarray(np.ravel_multi_index(axes, shape))
-    except ValueError:
-        raise BadIndexError(f"the index tuple reaches outside shape {shape}") from None
-
-
-def coordinates(points: Input) -> Array | Combined:
-    """Points, a row each; a tuple has an array of coordinates for each axis."""
-    if isinstance(points, tuple):
-        axes = [np.asarray(_coordinates(each)) for each in points]
-        return _side_by_side([axis if axis.ndim > 1 else axis.reshape(-1, 1) for axis in axes])
-    return _coordinates(points)
-
-
-def _side_by_side(columns: list[NDArray[Any]]) -> Combined:
-    if len({len(column) for column in columns}) != 1:
-        raise InvalidError("the tuple of points needs arrays of one length, one for each axis")
-    no_rows = np.column_stack([column[:0] for column in columns])
-    shape = len(columns[0]), *no_rows.shape[1:]
-    return Combined(columns, shape, no_rows.dtype, lambda: np.column_stack(columns))
-
-
-def _coordinates(points: Input) -> Array:
-    if isinstance(points, list | tuple):
-        return exactly_as(list(points), dtype("f64"))
-    return readable(points)
+    return rearranged(readable(values), cast)  # type: ignore[arg-type]

@@ -1,25 +1,37 @@
-"""The plans of reductions, and of merging their exact states."""
+"""The plans of reductions, of one array or of many, and of merging their exact states."""
+
+from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy import empty, ndarray
 from numpy.typing import NDArray
 
-from . import _core
-from ._core import REDUCE
+from ._core import Slice, state_size
 from ._errors import InvalidError
-from ._operands import Array, Input, output, readable
-from ._plan import Options, Plan, itself
-from ._types import TypeLike, dtype, result_dtype
+from ._numpy import without_missing_integers
+from ._operands import Array, Input, Output, each_of, output, readable, rearranged
+from ._plan import REDUCE, Options, Plan
+from ._stand_ins import Deferred
+from ._tensors import is_tensor
+from ._types import TYPES, Dtype, TypeLike, dtype, joint_dtype, result_dtype
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
-_only_element = operator.itemgetter(())
+FINAL_OPTIONS = ("round", "overflow", "seed", "ddof")  # they act when a state becomes a result
+
+_STATS_WORDS = 8
+_STATE_TYPE_BYTE = 6  # docs/reductions.md has the format
+
+_dtype_of = operator.attrgetter("dtype")
 
 
 class ReduceOptions(Options, total=False):
@@ -29,45 +41,115 @@ class ReduceOptions(Options, total=False):
 
 @dataclass(frozen=True)
 class Stats:
-    """`min` to `std` cover the finite values, and are None where there are too few."""
+    """`min` to `std` cover the finite values, and are None where there are too few.
 
-    count: int
-    min: int | float | None
-    max: int | float | None
-    mean: float | None
-    std: float | None
-    nans: int
-    infinities: int
-    zeros: int
+    Along an axis each field is an array, and has NaN in place of None.
+    """
+
+    count: Any
+    min: Any
+    max: Any
+    mean: Any
+    std: Any
+    nans: Any
+    infinities: Any
+    zeros: Any
 
 
 def reduce(
-    array: Input,
+    array: Input | Sequence[Input],
     op: str,
     *,
     axis: Axis = None,
     to: TypeLike | None = None,
-    out: Array | None = None,
+    out: Output | None = None,
     to_state: bool = False,
     **options: Unpack[ReduceOptions],
 ) -> Plan[Any]:
     """Reduces exactly, by sum, mean, var, std, norm, min, max, absmax, argmin, argmax or stats.
 
-    Returns a NumPy scalar, an array (with `axis`), a Stats, or `out`. With `to_state` it returns
-    exact states for `merge`: a uint8 array with a last axis for each state's bytes.
+    A list of arrays, of any shapes, is reduced as a whole. Returns a NumPy scalar, an array (with
+    `axis`), a Stats, or `out`. With `to_state` it returns exact states for `merge`: a uint8 array
+    with a last axis for each state's bytes.
     """
-    if not isinstance(op, str):
-        raise TypeError(
-            f'reduce takes an array, then a name such as "sum", not a {type(op).__name__}'
-        )
-    source = readable(array)
+    _require_name(op)
     fields: Any = options
+    if axis is None and type(array) is not ndarray and not depends_on_order(op):
+        if _is_list_of_arrays(array):
+            sources = each_of(list(array), readable)  # type: ignore[arg-type]
+            types = set(map(_dtype_of, sources))
+            if len(set(map(dtype, types))) == 1:
+                return _total(op, sources, joint_dtype(types), to, out, to_state, fields)
+        elif options.get("skip_nan") and op.lower() != "stats":
+            array = without_missing_integers(array)
+    source = readable(array)
     shape: tuple[int, ...] = ()
     if axis is not None:
         source, shape = _along(source, source.shape, axis, fields)
     elif type(source) is ndarray and not source.flags.c_contiguous and not depends_on_order(op):
         source = source.transpose(np.argsort(source.strides)[::-1])  # may save a copy
-    return _reduction(op, source, source.dtype, shape, to, out, to_state, fields)
+    destination, result = _result(op, source.dtype, shape, to, out, to_state, fields)
+    return REDUCE, op, (source, destination), fields, result
+
+
+def _require_name(op: object) -> None:
+    if not isinstance(op, str):
+        raise TypeError(
+            f'reduce takes an array, then a name such as "sum", not a {type(op).__name__}'
+        )
+
+
+def _is_list_of_arrays(given: object) -> bool:
+    if not isinstance(given, list | tuple) or not given or not is_tensor(given[0]):
+        return False
+    return all(map(is_tensor, set(map(type, given))))
+
+
+def _total(
+    op: str,
+    sources: list[Array],
+    values: Dtype,
+    to: TypeLike | None,
+    out: Output | None,
+    to_state: bool,
+    fields: dict[str, Any],
+) -> Plan[Any]:
+    states = empty((len(sources), state_size(op)), np.uint8)
+    early = {name: value for name, value in fields.items() if name not in FINAL_OPTIONS}
+    destination, result = _result(op, values, (), to, out, to_state, fields)
+    return [
+        (REDUCE, op, (sources, states), {**early, "to_state": True}, None),
+        (REDUCE, op, (states, destination), {**fields, "from_states": True}, result),
+    ]
+
+
+def reduce_each(
+    arrays: Iterable[Input],
+    op: str,
+    *,
+    to: TypeLike | None = None,
+    out: Output | None = None,
+    **options: Unpack[ReduceOptions],
+) -> Plan[Any]:
+    """`reduce` for each of many arrays, in one call.
+
+    Returns an array with an element for each, or `out`; for "stats", a list of Stats.
+    """
+    _require_name(op)
+    sources = each_of(list(arrays), readable)
+    if op.lower() == "stats":
+        if out is not None or to is not None:
+            raise InvalidError("the stats of many arrays come as a list, and take no to= or out=")
+        words, types = empty((len(sources), _STATS_WORDS), np.uint64), [*map(_dtype_of, sources)]
+        return REDUCE, op, (sources, words), options, lambda: list(map(_stats, words, types))
+    if to is None and out is None:
+        to = joint_dtype(result_dtype(op, each) for each in set(map(_dtype_of, sources)))
+    destination: Any
+    destination, result = output(out, (len(sources),), to)
+    if out is not None and not isinstance(destination, Slice):  # it may need a stand-in
+        places = map(slice, range(len(sources)), range(1, len(sources) + 1))
+        destination = [rearranged(destination, operator.itemgetter(each)) for each in places]
+    return REDUCE, op, (sources, destination), options, result
 
 
 def merge(
@@ -76,7 +158,7 @@ def merge(
     *,
     axis: int | tuple[int, ...] = 0,
     to: TypeLike | None = None,
-    out: Array | None = None,
+    out: Output | None = None,
     to_state: bool = False,
     **options: Unpack[ReduceOptions],
 ) -> Plan[Any]:
@@ -86,7 +168,7 @@ def merge(
     or `out`, as the type of their values cannot be seen from here.
     """
     source = readable(states)
-    size = _core.state_size(op)
+    size = state_size(op)
     if source.dtype != np.uint8 or source.ndim < 2 or source.shape[-1] != size:
         raise InvalidError(
             f"expected a stack of {op} states, uint8 of shape (count, ..., {size}), "
@@ -94,12 +176,27 @@ def merge(
         )
     fields: Any = {**options, "from_states": True}
     source, shape = _along(source, source.shape[:-1], axis, fields)
-    values: TypeLike = "f64"
-    if isinstance(source, ndarray) and source.size:
-        values = _core.state_type(op, source[(0,) * (source.ndim - 1)].tobytes()) or values
-    elif source.size and to is None and out is None and not to_state:
+    if out is not None or to_state or not source.size or (to is not None and op.lower() != "stats"):
+        destination, result = _result(op, dtype("f64"), shape, to, out, to_state, fields)
+        return REDUCE, op, (source, destination), fields, result
+    if not isinstance(source, ndarray | Deferred):
         raise InvalidError("merging states in device memory needs to= or out=")
-    return _reduction(op, source, values, shape, to, out, to_state, fields)
+
+    # The states say what type the result has, and earlier jobs may still have to write them.
+    results = []
+
+    def make_room() -> Array:
+        destination, result = _result(op, _type_of_values(source), shape, to, None, False, fields)
+        results.append(result if callable(result) else lambda: result)
+        return destination
+
+    room = Deferred([], shape, dtype("f64"), make_room)
+    return REDUCE, op, (source, room), fields, lambda: results[0]()
+
+
+def _type_of_values(states: NDArray[np.uint8] | Deferred) -> Dtype:
+    codes = set(np.asarray(states)[..., _STATE_TYPE_BYTE].tobytes())
+    return joint_dtype(dtype(TYPES[code - 1]) for code in codes if 0 < code <= len(TYPES))
 
 
 def depends_on_order(op: str) -> bool:
@@ -121,9 +218,9 @@ def _along(
     axes = axes_of(shape, axis)
     first, end = axes[0], axes[0] + len(axes)
     if axes[-1] != end - 1:
-        if not isinstance(source, ndarray):
+        if isinstance(source, Slice):
             raise InvalidError(f"a device array is reduced over adjacent axes only, not {axis}")
-        source = np.moveaxis(source, axes, range(first, end))
+        source = rearranged(source, lambda each: np.moveaxis(each, axes, range(first, end)))
         shape = source.shape[: len(shape)]
     fields["outer"] = math.prod(shape[:first])
     fields["length"] = math.prod(shape[first:end])
@@ -131,35 +228,38 @@ def _along(
     return source, shape[:first] + shape[end:]
 
 
-def _reduction(
+def _result(
     op: str,
-    source: Array,
-    values: TypeLike,
+    values: Dtype,
     shape: tuple[int, ...],
     to: TypeLike | None,
-    out: Array | None,
+    out: Output | None,
     to_state: bool,
     fields: dict[str, Any],
-) -> Plan[Any]:
-    finish: Callable[[Any], Any] = itself
+) -> tuple[Array, Any]:
+    """The job's output, and the caller's result or what makes it."""
     if to_state:
         fields["to_state"] = True
-        out = output(out, (*shape, _core.state_size(op)), to or "u8")
-    elif op.lower() == "stats":
-        if out is None:
-            finish = lambda words: _stats(words, result_dtype("sum", values))  # noqa: E731
-        out = output(out, (*shape, 8), to or "u64")
-    elif out is None:
-        out = empty(shape, result_dtype(op, values) if to is None else dtype(to))
-        finish = itself if shape else _only_element
+        return output(out, (*shape, state_size(op)), to or "u8")
+    if op.lower() == "stats":
+        words, result = output(out, (*shape, _STATS_WORDS), to or "u64")
+        return words, result if out is not None else lambda: _stats(result, values)
+    if out is not None:
+        return output(out, shape, to)
+    array = empty(shape, result_dtype(op, values) if to is None else dtype(to))
+    return array, array if shape else lambda: array[()]
+
+
+def _stats(words: NDArray[np.uint64], values: Dtype) -> Stats:
+    columns = np.moveaxis(words, -1, 0).copy()
+    count, nans, infinities, zeros = counts = columns[:4].view(np.int64)
+    extremes, moments = columns[4:6].view(result_dtype("sum", values)), columns[6:].view(float)
+    has_finite = count > nans + infinities
+    if words.ndim > 1:
+        low, high = extremes if has_finite.all() else np.where(has_finite, extremes, np.nan)
+        mean, std = moments
     else:
-        output(out, shape, to)
-    return REDUCE, op, (source, out), fields, finish
-
-
-def _stats(words: NDArray[np.uint64], widest: TypeLike) -> Stats:
-    words = words.reshape(-1)
-    count, nans, infinities, zeros = words[:4].tolist()
-    low, high = words[4:6].view(widest).tolist() if count > nans + infinities else (None, None)
-    mean, std = (None if math.isnan(each) else each for each in words[6:].view(float).tolist())
+        count, nans, infinities, zeros = counts.tolist()
+        low, high = extremes.tolist() if has_finite else (None, None)
+        mean, std = (None if math.isnan(each) else each for each in moments.tolist())
     return Stats(count, low, high, mean, std, nans, infinities, zeros)

@@ -7,33 +7,27 @@ of one field that holds the bits, so that NumPy never mistakes them for integers
 import contextlib
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _core
 from ._errors import InvalidError
 
-F = TypeVar("F", bound=Callable[..., Any])
 Dtype: TypeAlias = np.dtype[Any]
 TypeLike: TypeAlias = str | type[Any] | Dtype
 
-TYPES: tuple[str, ...] = tuple(_core.type_sizes)
-
-
-def _cached(function: F) -> F:
-    """functools.cache, but it keeps the signature."""
-    return cast(F, functools.cache(function))
+TYPES: tuple[str, ...] = tuple(_core.TYPE_SIZES)
 
 
 def _register(candidate: TypeLike, name: str) -> None:
     _core.type_codes[np.dtype(candidate)] = code = _core.parse_type(name)
-    _DTYPES[code] = np.dtype(candidate)
+    _core.dtypes[code] = np.dtype(candidate)
 
 
 def _register_numpy() -> None:
-    for name, size in _core.type_sizes.items():
+    for name, size in _core.TYPE_SIZES.items():
         _register(np.dtype([(name, f"u{size}")]), name)
     for character in "dfebhilBHIL?":
         _register(character, np.dtype(character).name)
@@ -51,7 +45,6 @@ def _register_ml_dtypes() -> None:
                 _register(getattr(ml_dtypes, f"float8_{name}"), name)
 
 
-_DTYPES: dict[int, Dtype] = {}
 _register_numpy()
 
 
@@ -69,19 +62,21 @@ def type_code(type: TypeLike) -> int:
 
 
 def _dtype_of(code: int) -> Dtype:
-    if _DTYPES[code].names:
+    if _core.dtypes[code].names:
         _register_ml_dtypes()
-    return _DTYPES[code]
+    return _core.dtypes[code]
 
 
-@_cached
 def dtype(type: TypeLike) -> Dtype:
     """The NumPy dtype of a type. `bits.view(gpujob.dtype("bf16"))` gives raw bits their type.
 
     A string is gpujob's, NumPy's or PyTorch's name for the type, never an array-protocol code:
     "i8" has 8 bits.
     """
-    return _dtype_of(type_code(type))
+    known = _core.known_types.get(type)
+    if known is None:
+        known = _core.known_types[type] = _dtype_of(type_code(type))
+    return known
 
 
 def type_name(type: TypeLike) -> str:
@@ -89,7 +84,16 @@ def type_name(type: TypeLike) -> str:
     return TYPES[type_code(type) - 1]
 
 
-@_cached
+@functools.cache
 def result_dtype(op: str, type: TypeLike) -> Dtype:
     """The usual dtype of a reduction's result."""
     return _dtype_of(_core.result_type(op, type_code(type)))
+
+
+def joint_dtype(types: Iterable[Dtype]) -> Dtype:
+    """The one type if all are alike. Otherwise f64 beside a float, else i64 or u64."""
+    distinct = set(map(dtype, types))
+    if len(distinct) == 1:
+        return distinct.pop()
+    widest = {result_dtype("sum", each).kind for each in distinct}
+    return dtype("u64" if widest == {"u"} else "i64" if widest and "f" not in widest else "f64")

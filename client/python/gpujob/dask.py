@@ -1,30 +1,36 @@
 """Exact reductions of Dask arrays, with the same bits for any chunking and any workers.
 
-Each block becomes exact states on a daemon near its worker, and a tree of jobs merges them. While
+Each block becomes exact states where its worker is, and a tree of jobs merges them. While
 Dask moves them, a state is one opaque element of an array with one element for each block.
 """
+
+from __future__ import annotations
 
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import dask.array
 import numpy as np
 from numpy.typing import NDArray
 
+import gpujob
+
 from . import _core
 from ._client import Client
+from ._connection import shared_connection
 from ._errors import InvalidError
-from ._futures import shared_connection
-from ._reductions import Axis, ReduceOptions, axes_of, depends_on_order
+from ._reductions import FINAL_OPTIONS, Axis, ReduceOptions, axes_of, depends_on_order
 from ._types import Dtype, TypeLike, dtype, result_dtype
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["reduce"]
 
 _FAN_IN = 16
-_FINAL_OPTIONS = ("round", "overflow", "seed", "ddof")
 
 
 def reduce(
@@ -38,17 +44,19 @@ def reduce(
 ) -> Any:
     """Like `gpujob.reduce`, but lazy: call `.compute()` on what it returns.
 
-    Each worker uses its own default daemon. `endpoints` instead names daemons that every worker's
+    Each worker runs its jobs itself. `endpoints` instead names daemons that every worker's
     machine has, such as one for each GPU, and the blocks take turns on them.
     """
     array = dask.array.asanyarray(array)
-    if axis is None and (depends_on_order(op) or not array.ndim):
-        array = array.reshape(-1)
+    array = array if array.ndim else array[None]
     axes = tuple(range(array.ndim)) if axis is None else axes_of(array.shape, axis)
     if len(axes) < array.ndim and options.get("round") == "stochastic":
         raise InvalidError("stochastic rounding along an axis would depend on the chunks")
-    if depends_on_order(op) and (len(axes) > 1 or math.isnan(array.shape[axes[0]])):
-        raise InvalidError(f"{op} takes one axis, of known length; see compute_chunk_sizes()")
+    if depends_on_order(op):
+        if any(math.isnan(array.shape[each]) for each in axes):
+            raise InvalidError(f"{op} needs axes of known length; see compute_chunk_sizes()")
+        if len(axes) > 1:  # each block must cover a run of consecutive indices
+            array = array.rechunk({axes[0]: "auto", **dict.fromkeys(axes[1:], -1)})
     if isinstance(endpoints, str):
         raise TypeError("endpoints is a list of folders")
 
@@ -70,10 +78,10 @@ def reduce(
 
 def _worth_a_state(array: Any, axes: tuple[int, ...], state_size: int) -> Any:
     """Lengthens blocks that are so short along the axes that their states would outweigh them."""
-    length = math.prod(array.chunksize[each] for each in axes)
-    if len(axes) == array.ndim or not 0 < length * array.itemsize < state_size:
+    length = math.prod(max(array.chunks[each]) for each in axes)
+    if len(axes) == array.ndim or not 0 < length * array.dtype.itemsize < state_size:
         return array
-    if math.isnan(array.size):
+    if math.isnan(math.prod(array.shape)):
         return array
     chunks: dict[int, int | str] = dict.fromkeys(range(array.ndim), "auto")
     return array.rechunk(chunks | dict.fromkeys(axes, state_size))
@@ -102,19 +110,20 @@ class _Jobs:
         return np.dtype(f"V{_core.state_size(self.op)}")
 
     def reduce_whole(self, block: NDArray[Any], block_info: Any) -> NDArray[Any]:
-        reduce = self._client(block_info).reduce
+        reduce = self._runner(block_info).reduce
         return self._block(reduce(block, self.op, axis=self.axes, to=self.to, **self.options))
 
     def to_states(self, block: NDArray[Any], block_info: Any) -> NDArray[Any]:
-        options = self._without(*_FINAL_OPTIONS)
+        options = self._without(*FINAL_OPTIONS)
         if depends_on_order(self.op):
             start = block_info[0]["array-location"][self.axes[0]][0]
-            options["base"] = options.get("base", 0) + start
-        reduce = self._client(block_info).reduce
+            step = math.prod(block.shape[each] for each in self.axes[1:])
+            options["base"] = options.get("base", 0) + start * step
+        reduce = self._runner(block_info).reduce
         return self._states(reduce(block, self.op, axis=self.axes, to_state=True, **options))
 
     def combine(self, states: NDArray[Any], block_info: Any) -> NDArray[Any]:
-        options = self._without("base", *_FINAL_OPTIONS)
+        options = self._without("base", *FINAL_OPTIONS)
         return self._states(self._merge(states, block_info, to_state=True, **options))
 
     def finish(self, states: NDArray[Any], block_info: Any) -> NDArray[Any]:
@@ -122,7 +131,7 @@ class _Jobs:
 
     def _merge(self, states: NDArray[Any], block_info: Any, **options: Any) -> Any:
         raw = np.ascontiguousarray(states)[..., np.newaxis].view(np.uint8)
-        return self._client(block_info).merge(raw, self.op, axis=self.axes, **options)
+        return self._runner(block_info).merge(raw, self.op, axis=self.axes, **options)
 
     def _states(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
         return self._block(raw.view(self.state)[..., 0])
@@ -133,7 +142,9 @@ class _Jobs:
     def _without(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in self.options.items() if name not in names}
 
-    def _client(self, block_info: Any) -> Client:
+    def _runner(self, block_info: Any) -> Any:
+        """The package, or a client."""
+        if not self.endpoints:
+            return gpujob
         turn = sum(block_info[0]["chunk-location"])
-        endpoint = self.endpoints[turn % len(self.endpoints)] if self.endpoints else None
-        return Client._on(shared_connection(endpoint))
+        return Client._on(shared_connection(self.endpoints[turn % len(self.endpoints)]))

@@ -1,0 +1,38 @@
+/* The daemon's memory, as Python objects. */
+#pragma once
+
+#include "core.h"
+
+/* A gpujob_buffer, freed with its last reference. It does not keep its connection open. */
+struct buffer {
+    PyObject ob_base;
+    gpujob_buffer *handle;
+};
+
+/* The base of DeviceArray, which sets these fields. */
+struct slice {
+    PyObject ob_base;
+    PyObject *home; /* a list, [connection, buffer], that the array shares with its views */
+    PyObject *shape;
+    int type;
+    unsigned long long offset, count;
+};
+
+extern PyType_Spec buffer_spec, slice_spec;
+
+/* Takes over the handle, also on failure. */
+PyObject *buffer_wrap(gpujob_buffer *handle);
+
+static inline bool is_slice(PyObject *object) {
+    return PyObject_TypeCheck(object, core.slice_type) && ((struct slice *)object)->home;
+}
+
+/* Borrowed. It may be closed, or None. */
+static inline PyObject *slice_home(PyObject *slice) {
+    return PyList_GetItem(((struct slice *)slice)->home, 0);
+}
+
+/* The buffer through which this connection reaches the slice. */
+PyObject *slice_buffer_on(PyObject *slice, PyObject *connection);
+
+bool is_host_array(PyObject *array);

@@ -1,0 +1,13 @@
+/* The two ways to call a job, as functions of the module. The last four arguments of each are the
+ * kind of its shortcut or 0, the Python function that plans it, and that one's arguments and
+ * keywords. */
+#pragma once
+
+#include "core.h"
+
+/* run(connection, ...) waits and returns the value. With None, the operands say where it runs. */
+PyObject *call_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* submit(connection, future type, batch, ...) returns a future. `batch` is None to send it at once,
+ * or a list that keeps it. */
+PyObject *call_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

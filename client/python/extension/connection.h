@@ -1,0 +1,5 @@
+#pragma once
+
+#include "core.h"
+
+extern PyType_Spec connection_spec;

@@ -1,0 +1,55 @@
+/* The jobs that one call asks for, read from what _plan.py describes. */
+#pragma once
+
+#include "core.h"
+
+enum { KIND_COPY = KIND_END }; /* a convert that keeps every bit */
+
+struct planned_job {
+    gpujob_job fields;
+    /* What keeps each operand's memory alive: a NumPy array, or a Slice and later its Buffer. */
+    PyObject *owners[ROLE_END];
+    /* A bit for each role whose owner the library cannot take as it is. See _stand_ins.py. */
+    unsigned indirect;
+    bool is_copy;
+    struct tallies tallies; /* of rounding a value that was given as text */
+};
+
+/* What a call returns: `object`, or what calling that gives; or else a NumPy scalar. */
+struct value {
+    PyObject *object;
+    PyObject *scalar_dtype;
+    uint64_t scalar_bits;
+};
+
+struct plan {
+    struct planned_job *jobs;
+    size_t count;
+    size_t listed; /* how many of the first jobs each stand for an array of the caller's list */
+    struct value value;
+    struct planned_job first; /* the room for a single job */
+};
+
+/* With one blank job. */
+void plan_init(struct plan *plan);
+void plan_clear(struct plan *plan);
+bool plan_parse(struct plan *plan, PyObject *description);
+
+static inline gpujob_array *job_array(struct planned_job *job, enum role role) {
+    return (gpujob_array *[ROLE_END]){&job->fields.input, &job->fields.output, &job->fields.index,
+                                      &job->fields.aux, &job->fields.fetch}[role];
+}
+
+bool job_reads(const struct planned_job *job, enum role role);
+bool job_writes(const struct planned_job *job, enum role role);
+bool job_set_op(struct planned_job *job, PyObject *name);
+bool job_set_operand(struct planned_job *job, enum role role, PyObject *operand);
+
+/* Gives slices their buffers on this connection, and rounds a value that is text. */
+bool job_bind(struct planned_job *job, PyObject *connection);
+
+PyObject *value_get(struct value *value);
+void value_clear(struct value *value);
+
+/* Starts a failure's message with the array's place in the caller's list. */
+void failure_name_array(gpujob_result *failure, size_t place);

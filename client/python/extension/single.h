@@ -1,0 +1,9 @@
+/* Runs one job to its end in the calling thread: on a connection, or with none in this process. */
+#pragma once
+
+#include "queue.h"
+
+/* The job's own failure is in `result`, and no exception. If the job has a tag, such a failure
+ * fails the readers of its outputs until the tag is acknowledged. */
+bool single_run(struct planned_job *job, struct connection *connection, double deadline,
+                gpujob_result *result);

@@ -1,0 +1,108 @@
+"""Operands that a job cannot take as they are, and so takes as copies.
+
+The extension runs such a job by itself. Once the earlier jobs are done and none of them has failed
+to write the `sources`, it calls `make`, runs the job on what that gives, and after a success calls
+`finish`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._connection import Connection
+from ._types import Dtype, dtype
+
+Rearrangement: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
+
+
+class StandIn:
+    sources: list[NDArray[Any]]  # the caller's memory
+    shape: tuple[int, ...]
+    dtype: Dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def make(self, connection: Connection | None, read: bool) -> NDArray[Any] | _core.Slice:
+        raise NotImplementedError
+
+    def finish(self, written: bool) -> None:
+        pass
+
+    def rearranged(self, rearrange: Rearrangement) -> "StandIn":
+        """The stand-in for a view of these values, such as a transposed one."""
+        raise NotImplementedError
+
+
+def stand_in(operand: object) -> StandIn:
+    """The extension asks this for each operand that it cannot take."""
+    if isinstance(operand, np.ndarray):
+        return _Packed(operand)
+    if not isinstance(operand, StandIn):
+        raise TypeError(f"a job takes arrays and numbers, not a {type(operand).__name__}")
+    return operand
+
+
+class _Packed(StandIn):
+    """A NumPy array that is strided, misaligned or not in native byte order."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.sources, self.shape, self.dtype = [array], array.shape, dtype(array.dtype)
+
+    def make(self, connection: Connection | None, read: bool) -> NDArray[Any]:
+        self._copy = _pack(self.sources[0]) if read else np.empty(self.shape, self.dtype)
+        return self._copy
+
+    def finish(self, written: bool) -> None:
+        if written:
+            _bits(self.sources[0])[...] = _bits(self._copy)
+
+
+def _pack(array: NDArray[Any]) -> NDArray[Any]:
+    native = dtype(array.dtype)
+    return _bits(array).astype(f"=u{array.itemsize}", order="C").view(native)
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    # Copying as integers keeps NaN payloads, and is quick for the types that NumPy does not know.
+    swapped = array.dtype not in _core.type_codes
+    return array.view(np.dtype(f"u{array.itemsize}").newbyteorder("S" if swapped else "="))
+
+
+class Deferred(StandIn):
+    """A NumPy array that is computed from other arrays, once the jobs that write them are done."""
+
+    def __init__(
+        self, parts: Sequence[Any], shape: tuple[int, ...], type: Dtype, compute: Callable[[], Any]
+    ) -> None:
+        self.shape, self.dtype, self._compute = shape, type, compute
+        self._array: NDArray[Any] | None = None
+        self.sources = [part for part in parts if isinstance(part, np.ndarray)]
+        self.sources += [each for p in parts if isinstance(p, StandIn) for each in p.sources]
+
+    @property
+    def array(self) -> NDArray[Any]:
+        if self._array is None:
+            array = np.asarray(self._compute())
+            is_direct = array.flags.c_contiguous and array.flags.aligned
+            self._array = array if is_direct and array.dtype in _core.type_codes else _pack(array)
+        return self._array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.array, dtype)
+
+    def make(self, connection: Connection | None, read: bool) -> NDArray[Any]:
+        return self.array
+
+    def rearranged(self, rearrange: Rearrangement) -> "Deferred":
+        form = rearrange(np.broadcast_to(np.zeros((), self.dtype), self.shape))
+        return Deferred([self], form.shape, form.dtype, lambda: rearrange(self.array))
