@@ -15,9 +15,11 @@ enum {
 
 static const uint64_t SPIN_TIME = 250 * MICROSECONDS;
 
-static void await_change(struct awaited_count *count, int from) {
+/* A caller does not yield: on a busy machine that would cost it a time slice for each copy. */
+static void await_change(struct awaited_count *count, int from, bool yields) {
     for (uint64_t until = clock_read() + SPIN_TIME; count->value == from && clock_read() < until;)
-        sched_yield();
+        if (yields)
+            sched_yield();
     count->sleepers++;
     while (count->value == from)
         syscall(SYS_futex, &count->value, FUTEX_WAIT_PRIVATE, from, NULL);
@@ -45,7 +47,7 @@ static void *serve(void *argument) {
     struct copiers *copiers = argument;
     while (copiers->unclaimed.value != STOP) {
         take_shares(copiers);
-        await_change(&copiers->unclaimed, 0);
+        await_change(&copiers->unclaimed, 0, true);
     }
     return NULL;
 }
@@ -78,7 +80,7 @@ void copiers_run(struct copiers *copiers, uint64_t bytes, uint64_t shares, share
     wake(&copiers->unclaimed, wanted - (copiers->started - copiers->unclaimed.sleepers));
     take_shares(copiers);
     for (int left; (left = copiers->unfinished.value);)
-        await_change(&copiers->unfinished, left);
+        await_change(&copiers->unfinished, left, false);
     copiers->taken = false;
 }
 
