@@ -26,6 +26,7 @@ daemon_FILES = \
 dev_FILES = \
     copy:client/gpujob.h:$(INCLUDEDIR)/gpujob.h \
     link:$(SONAME):$(LIBDIR)/libgpujob.so \
+    manual:client/lib/gpujob.3.scd:$(DATADIR)/man/man3/gpujob.3 \
     template:client/lib/gpujob.pc.in:$(LIBDIR)/pkgconfig/gpujob.pc
 
 install_program = install -D -m 755 $(1) $(2)

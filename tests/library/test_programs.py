@@ -1,10 +1,12 @@
 """Runs this folder's cmocka programs, the example and the demo."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from service.installation import is_sanitized
 from support.build import BUILD, ROOT
 
 PROGRAMS = sorted(
@@ -43,3 +45,18 @@ def test_library_exports_only_its_header_and_needs_no_cuda():
     assert "gpujob_run@@GPUJOB_0.1" in symbols
     assert [name for name in symbols if f"{name.partition('@@')[0]}(" not in header] == []
     assert "cuda" not in run(["readelf", "--dynamic", library], os.environ)
+
+
+def test_the_manual_names_every_function_and_its_example_runs(daemon, tmp_path):
+    page = (ROOT / "client" / "lib" / "gpujob.3.scd").read_text()
+    header = (ROOT / "client" / "gpujob.h").read_text()
+    assert {
+        name for name in re.findall(r"(gpujob_\w+)\(", header) if f"*{name}*" not in page
+    } == set()
+    if is_sanitized():
+        return
+    source, program = tmp_path / "example.c", tmp_path / "example"
+    source.write_text(page.split("```")[1].replace("\\\\", "\\"))
+    library = [f"-L{BUILD}/lib", "-lgpujob", f"-Wl,-rpath,{BUILD}/lib"]
+    run(["cc", source, f"-I{ROOT}/client", *library, "-o", program], os.environ)
+    assert run([program], daemon.environment) == "0.1\n"

@@ -31,6 +31,7 @@ def test_install_and_uninstall(tmp_path):
         "lib/sysusers.d/gpujob.conf",
         "share/man/man1/gpujobd.1",
         "share/man/man1/gpujobctl.1",
+        "share/man/man3/gpujob.3",
     }
     unit = (prefix / "lib/systemd/system/gpujobd@.service").read_text()
     assert "ExecStart=/opt/gpujob/bin/gpujobd " in unit
