@@ -434,6 +434,18 @@ const char *gpujob_status_name(gpujob_status status);
 const char *gpujob_stage_name(gpujob_stage stage);
 const char *gpujob_effect_name(gpujob_effect effect);
 
+typedef enum gpujob_list {
+    GPUJOB_LIST_TYPES,
+    GPUJOB_LIST_ROUNDS,
+    GPUJOB_LIST_OVERFLOWS,
+    GPUJOB_LIST_REDUCE_OPS,
+    GPUJOB_LIST_ATOMIC_OPS,
+    GPUJOB_LIST_SCALE_OPS,
+} gpujob_list;
+
+/* The names that a user can choose from, for help and completion; NULL past the last. */
+const char *gpujob_listed_name(gpujob_list list, size_t index);
+
 gpujob_status gpujob_parse_type(const char *name, gpujob_type *type);
 gpujob_status gpujob_parse_op(const char *name, gpujob_kind kind, gpujob_op *op);
 gpujob_status gpujob_parse_round(const char *name, gpujob_round *round);

@@ -31,6 +31,7 @@ static const char *name_in(const char *const *names, int end, int value) {
 const char *type_name(int type) { return name_in(TYPE_NAMES, TYPE_END, type); }
 const char *kind_name(int kind) { return name_in(KIND_NAMES, KIND_END, kind); }
 const char *op_name(int op) { return name_in(OP_NAMES, OP_END, op); }
+const char *round_name(int round) { return name_in(ROUND_NAMES, ROUND_END, round); }
 const char *overflow_name(int overflow) { return name_in(OVERFLOW_NAMES, OVERFLOW_END, overflow); }
 const char *flag_name(int bit) {
     return name_in(FLAG_NAMES, sizeof FLAG_NAMES / sizeof *FLAG_NAMES, bit);

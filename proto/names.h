@@ -7,6 +7,7 @@
 const char *type_name(int type);
 const char *kind_name(int kind);
 const char *op_name(int op);
+const char *round_name(int round);
 const char *overflow_name(int overflow);
 const char *flag_name(int bit);
 const char *status_name(int status);

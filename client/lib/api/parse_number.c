@@ -1,5 +1,8 @@
 /* Text into any type, rounded once. The text first becomes a `struct number` with more bits than
- * any type keeps, and a sticky bit for the rest, so that number_encode does the only rounding. */
+ * any type keeps, and a sticky bit for the rest, so that number_encode does the only rounding.
+ *
+ * glibc does that for any text, but only by reading it twice, so short decimals have a quicker way.
+ */
 #include <ctype.h>
 #include <fenv.h>
 #include <locale.h>
