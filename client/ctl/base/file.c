@@ -31,21 +31,42 @@ bool file_scratch(struct file *file, uint64_t size) {
     return file->descriptor >= 0 || refuse("cannot create %s: %m", file->name);
 }
 
+bool file_watch(struct file *file) {
+    struct stat status;
+    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
+        return refuse("%s: %m", file->name);
+    /* Files in /proc claim to be empty. */
+    file->size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    file->modified = status.st_mtim;
+    file->is_watched = file->size > 0;
+    return true;
+}
+
+bool file_check_unchanged(const struct file *file) {
+    struct file now = *file;
+    if (!file->is_watched || !file_watch(&now))
+        return !file->is_watched;
+    return (now.size == file->size && now.modified.tv_sec == file->modified.tv_sec &&
+            now.modified.tv_nsec == file->modified.tv_nsec) ||
+           refuse("%s: the file %s while it was being read; wait for its writer, or read a copy",
+                  file->name, now.size < file->size ? "was cut short" : "changed");
+}
+
 static bool spool(struct file *file, FILE *stream) {
     if (!stream)
         return refuse("%s: %m", file->name);
     char *block = scope_allocate(COPY_BLOCK, 1);
     size_t size = fread(block, 1, COPY_BLOCK, stream);
-    struct file scratch;
-    if (!file_scratch(&scratch, feof(stream) ? size : UINT64_MAX))
+    struct file original = *file;
+    if (!file_scratch(file, feof(stream) ? size : UINT64_MAX))
         return false;
-    for (file->size = 0; size > 0; size = fread(block, 1, COPY_BLOCK, stream)) {
-        if (!file_write(&scratch, file->size, block, size))
+    for (; size > 0; size = fread(block, 1, COPY_BLOCK, stream)) {
+        if (!file_write(file, file->size, block, size))
             return false;
         file->size += size;
     }
-    file->descriptor = scratch.descriptor;
-    return !ferror(stream) || refuse("%s: %m", file->name);
+    file->name = original.name;
+    return ferror(stream) ? refuse("%s: %m", file->name) : file_check_unchanged(&original);
 }
 
 bool file_claim_standard_input(void) {
@@ -58,19 +79,13 @@ bool file_claim_standard_input(void) {
 
 bool file_open(struct file *file, const char *path) {
     if (strcmp(path, "-") == 0) {
-        file->name = "standard input";
-        return file_claim_standard_input() && spool(file, stdin);
+        *file = (struct file){.name = "standard input", .descriptor = STDIN_FILENO};
+        return file_claim_standard_input() && file_watch(file) && spool(file, stdin);
     }
-    struct stat status;
-    file->name = path;
-    file->descriptor = scope_descriptor(open(path, O_RDONLY | O_CLOEXEC));
-    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
-        return refuse("%s: %m", path);
-    file->size = (uint64_t)status.st_size;
-    /* Files in /proc claim to be empty. */
-    if (S_ISREG(status.st_mode) && file->size > 0)
-        return true;
-    return spool(file, scope_stream(fdopen(dup(file->descriptor), "r")));
+    *file = (struct file){.name = path,
+                          .descriptor = scope_descriptor(open(path, O_RDONLY | O_CLOEXEC))};
+    return file_watch(file) &&
+           (file->is_watched || spool(file, scope_stream(fdopen(dup(file->descriptor), "r"))));
 }
 
 bool file_reserve(const struct file *file, uint64_t size) {
@@ -95,7 +110,7 @@ bool file_read(const struct file *file, uint64_t offset, void *data, size_t size
             return refuse("%s: the file was cut short while it was being read", file->name);
         done += (size_t)got;
     }
-    return true;
+    return file_check_unchanged(file);
 }
 
 bool file_write(const struct file *file, uint64_t offset, const void *data, size_t size) {
@@ -122,7 +137,7 @@ bool file_send(const struct file *file, FILE *stream, const char *stream_name) {
         if (got < 0)
             return refuse("cannot read %s: %m", file->name);
         if (got == 0 || fwrite(block, (size_t)got, 1, stream) != 1)
-            return stream_flush(stream, stream_name);
+            return stream_flush(stream, stream_name) && file_check_unchanged(file);
         offset += got;
     }
     return false;

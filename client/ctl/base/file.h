@@ -4,15 +4,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <time.h>
 
 struct file {
     const char *name; /* for messages */
     int descriptor;
-    uint64_t size; /* when it was opened */
+    uint64_t size;            /* when it was opened */
+    struct timespec modified; /* likewise */
+    bool is_watched;          /* an input that others can write to */
 };
 
 /* "-" is standard input. What cannot seek, such as a pipe, is first copied to a scratch file. */
 bool file_open(struct file *file, const char *path);
+
+/* Takes the size and time of the open descriptor, for file_check_unchanged. */
+bool file_watch(struct file *file);
+
+/* Refuses an input that has been written to since it was opened: what was read of it may be a part,
+ * or a mix of two files. */
+bool file_check_unchanged(const struct file *file);
 
 /* It can be read only once: false, with a problem, if it is already taken. */
 bool file_claim_standard_input(void);
@@ -23,7 +33,7 @@ bool file_scratch(struct file *file, uint64_t size);
 /* Sets the size of a file that is about to be filled, and refuses one that the disk cannot hold. */
 bool file_reserve(const struct file *file, uint64_t size);
 
-/* Each moves all the bytes, or fails. */
+/* Each moves all the bytes, or fails. So does a read of a file that has changed. */
 bool file_read(const struct file *file, uint64_t offset, void *data, size_t size);
 bool file_write(const struct file *file, uint64_t offset, const void *data, size_t size);
 

@@ -75,12 +75,14 @@ static bool can_go_on(enum exit_status status, const struct options *options) {
     return status == EXIT_DONE || options->keep_going;
 }
 
-static bool run_lines(FILE *stream, const char *name, const struct options *options) {
+static bool run_lines(FILE *stream, const struct file *file, const struct options *options) {
+    const char *name = file->name;
     char *line = NULL;
     size_t capacity = 0;
     uint64_t failures = 0;
     enum exit_status status = EXIT_DONE, first_failure = EXIT_DONE;
-    for (uint64_t number = 1; can_go_on(status, options) && getline(&line, &capacity, stream) >= 0;
+    for (uint64_t number = 1; can_go_on(status, options) &&
+                              getline(&line, &capacity, stream) >= 0 && file_check_unchanged(file);
          number++) {
         struct scope *scope = scope_open();
         problem_set_context(scope_print("%s: line %" PRIu64, name, number));
@@ -94,6 +96,8 @@ static bool run_lines(FILE *stream, const char *name, const struct options *opti
     free(line);
     if (ferror(stream))
         return refuse("cannot read %s: %m", name);
+    if (!file_check_unchanged(file))
+        return false;
     return !failures || fail_with(first_failure, "%s: %" PRIu64 " line%s failed%s", name, failures,
                                   plural(failures), feof(stream) ? "" : "; no later one was run");
 }
@@ -106,6 +110,7 @@ bool run_batch(const struct options *options) {
     FILE *stream = from_input ? stdin : scope_stream(fopen(path, "re"));
     if (!stream)
         return refuse("%s: %m", path);
-    return session_connect(options->endpoint) &&
-           run_lines(stream, from_input ? "standard input" : path, options);
+    struct file file = {.name = from_input ? "standard input" : path, .descriptor = fileno(stream)};
+    return file_watch(&file) && session_connect(options->endpoint) &&
+           run_lines(stream, &file, options);
 }

@@ -82,30 +82,37 @@ static bool open_states(struct source *source, const char *argument, gpujob_op o
     return shape_make(results, shape.rank - 1, shape.sizes);
 }
 
-static bool append_states(struct plan *plan, const char *argument, bool is_first) {
-    struct array *all = &plan->source.array;
+static bool append_array(struct file *file, const struct array *array) {
+    struct work work = copy_work(array_append(file, array->name, array->type, array->shape), array);
+    return pipeline_run(&work, 1, NULL);
+}
+
+static bool append_states(struct plan *plan, const char *argument) {
     struct source part;
     struct shape results;
     if (!open_states(&part, argument, plan->job.op, &results))
         return false;
-    if (is_first && !file_scratch(&all->file, plan->extents.length * array_bytes(&part.array)))
-        return false;
-    if (!is_first && !shape_equals(results, plan->results))
+    if (!shape_equals(results, plan->results))
         return refuse("%s: its states are for results of shape %s, and those before it for %s",
                       argument, shape_text(results), shape_text(plan->results));
-    plan->results = results;
-    struct work work =
-        copy_work(array_append(&all->file, argument, GPUJOB_U8, part.array.shape), &part.array);
-    return pipeline_run(&work, 1, NULL);
+    return append_array(&plan->source.array.file, &part.array);
 }
 
 static bool plan_merge(struct plan *plan, struct words inputs) {
     struct array *all = &plan->source.array;
     uint64_t state_size = gpujob_state_size(plan->job.op);
-    plan->extents.length = inputs.count;
-    for (size_t i = 0; i < inputs.count; i++)
-        if (!append_states(plan, inputs.items[i], i == 0))
+    struct source part;
+    if (!open_states(&part, inputs.items[0], plan->job.op, &plan->results) ||
+        !file_scratch(&all->file, inputs.count * array_bytes(&part.array)) ||
+        !append_array(&all->file, &part.array))
+        return false;
+    /* There may be more files than descriptors, so each is closed before the next is opened. */
+    for (size_t i = 1; i < inputs.count; i++) {
+        struct scope *scope = scope_open();
+        if (!append_states(plan, inputs.items[i]))
             return false;
+        scope_close(scope);
+    }
     *all = (struct array){inputs.count == 1 ? inputs.items[0] : "the states", GPUJOB_U8,
                           shape_of_vector(all->file.size), .file = all->file};
     uint64_t results = plan->results.count;

@@ -24,7 +24,25 @@ static const char *const FOREIGN_EXTENSIONS[] = {".npz", ".pt",   ".pth",  ".ckp
                                                  ".h5",  ".gguf", ".onnx", ".gz",
                                                  ".raw", ".xlsx", ".mat",  ".parquet"};
 
+/* A header's length, and the start of its JSON. Raw numbers, such as the i64 values 8 and 123, may
+ * start with a length and a brace too, but hardly go on as text. */
+static bool is_safetensors(const struct file *file) {
+    struct {
+        uint64_t length;
+        char json[8];
+    } start = {0};
+    if (pread(file->descriptor, &start, sizeof start, 0) < 0 || start.length >= file->size)
+        return false;
+    return start.length >= strlen("{}") && start.json[0] == '{' &&
+           !memchr(start.json, '\0',
+                   start.length < sizeof start.json ? start.length : sizeof start.json) &&
+           strchr("\"} \n", start.json[1]);
+}
+
 bool check_not_foreign(const struct file *file) {
+    if (!has_extension(file->name, ".safetensors") && is_safetensors(file))
+        return refuse("%s: this is safetensors, which is read from a file named *.safetensors",
+                      file->name);
     for (size_t i = 0; i < COUNT_OF(FOREIGN_FORMATS); i++)
         if (file_starts_with(file, FOREIGN_FORMATS[i].magic))
             return refuse("%s: this is %s", file->name, FOREIGN_FORMATS[i].advice);
@@ -35,17 +53,10 @@ bool check_not_foreign(const struct file *file) {
 
 /* Only as text: raw numbers may start with any of these bytes. */
 bool check_may_be_text(const struct file *file) {
-    char start[sizeof(uint64_t) + 1];
     if (file_starts_with(file, "\x1f\x8b") || file_starts_with(file, "\x28\xb5\x2f\xfd"))
         return refuse("%s: this is compressed; pipe it in through zcat or zstdcat", file->name);
-    if (has_extension(file->name, ".json"))
-        return refuse("%s: JSON is not read; save it as safetensors, .npy or CSV", file->name);
-    /* A header's length, below 2^32, and its first brace. */
-    bool is_safetensors = pread(file->descriptor, start, sizeof start, 0) == sizeof start &&
-                          memcmp(start + sizeof(uint32_t), "\0\0\0\0{", sizeof(uint32_t) + 1) == 0;
-    return !is_safetensors ||
-           refuse("%s: this is safetensors, which is read from a file named *.safetensors",
-                  file->name);
+    return !has_extension(file->name, ".json") ||
+           refuse("%s: JSON is not read; save it as safetensors, .npy or CSV", file->name);
 }
 
 static bool has_foreign_extension(const char *path) {
