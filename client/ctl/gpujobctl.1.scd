@@ -68,13 +68,16 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 ## Text
 
 *--column* _a_,_b_
-	Reads these columns, by name or by number from 1.
+	Reads these columns, by name, by number from 1, or as a range such as 2-9.
 
 *--delimiter* _d_
 	One of *,* *;* *|* *:* *tab* *space*. By default it is found.
 
 *--decimal-comma*
 	Reads 1,5 as one and a half.
+
+*--thousands* _mark_
+	What groups digits, as in 1,234: *,* *.* *'* *space*, or *none*.
 
 *--skip-lines* _n_
 	Passes over the first lines. With 0, a first row that looks like a header of

@@ -9,6 +9,7 @@ _gpujobctl_choices() {
     --overflow) echo error saturate ieee wrap ;;
     --scale) echo tensor row block none ;;
     --delimiter) echo tab space ;;
+    --thousands) echo space none ;;
     --op)
         if [[ $command == *atomic ]]; then
             echo add min max and or xor exchange cas

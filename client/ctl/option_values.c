@@ -83,6 +83,16 @@ const char *parse_scale(const char *text, void *field) {
     return "it must be tensor, row, block or none";
 }
 
+const char *parse_thousands(const char *text, void *field) {
+    if (strcmp(text, "space") == 0)
+        text = " ";
+    bool is_none = strcmp(text, "none") == 0;
+    *(char *)field = (char)(is_none ? NO_THOUSANDS : *text);
+    return is_none || (strlen(text) == 1 && strchr(",.' ", *text))
+               ? NULL
+               : "it must be one of , . ' space none";
+}
+
 const char *parse_delimiter(const char *text, void *field) {
     if (strcmp(text, "tab") == 0 || strcmp(text, "\\t") == 0)
         text = "\t";

@@ -35,6 +35,7 @@ static const struct rule {
     RULE("column", parse_text, form.columns, READERS),
     RULE("delimiter", parse_delimiter, form.delimiter, READERS),
     RULE("decimal-comma", parse_flag, form.decimal_comma, READERS),
+    RULE("thousands", parse_thousands, form.thousands, READERS),
     RULE("skip-lines", parse_whole_number, skip_lines, READERS),
     RULE("to", parse_type, to, COMMAND_CONVERT | COMMAND_REDUCE),
     RULE("only", parse_word_list, only, COMMAND_CONVERT | COMMAND_REDUCE),
@@ -163,8 +164,10 @@ static bool check_usage(const struct options *options, const struct syntax *synt
         return misuse("%s has one argument too many: %s", name, options->arguments.items[most]);
     if (options->seed.given && options->round != GPUJOB_ROUND_STOCHASTIC)
         return misuse("--seed applies to --round stochastic");
-    return !options->form.decimal_comma || options->form.delimiter != ',' ||
-           misuse("a comma cannot be both the delimiter and the decimal mark");
+    const struct text_form *form = &options->form;
+    return !form->decimal_comma || (form->delimiter != ',' && form->thousands != ',') ||
+           misuse("a comma cannot be both the decimal mark and the %s",
+                  form->delimiter == ',' ? "delimiter" : "thousands mark");
 }
 
 bool options_parse(struct options *options, int count, char **arguments) {
@@ -174,6 +177,7 @@ bool options_parse(struct options *options, int count, char **arguments) {
         return false;
     options->form.skip_lines = options->skip_lines.value;
     options->form.skip_is_given = options->skip_lines.given;
+    options->form.keeps_last_rows = options->require_finite;
     const struct syntax *syntax = find_syntax(&options->arguments);
     options->command = syntax ? syntax->command : COMMAND_NONE;
     if (options->help && options->arguments.count && !syntax &&

@@ -40,3 +40,9 @@ def named(run):
     yield create
     for name in names:
         run(f"buffer remove {name}", status=None)
+
+
+@pytest.fixture
+def cases(vectors):
+    """Small files with the traits of public bug reports."""
+    return vectors.parent / "cases"

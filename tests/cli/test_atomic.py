@@ -147,7 +147,7 @@ def test_buffer_commands(run, refusal, named):
 def test_coordinates_are_not_taken_for_flat_indices(refusal):
     np.save("grid.npy", np.zeros((3, 3)))
     line = "submit atomic --op add --index - --value 1 grid.npy"
-    assert "indices are flat" in refusal(line, input="0 1\n2 2\n")
+    assert "indices are flat" in refusal(line, input="1 1\n2 2\n")
 
 
 def test_a_hexadecimal_value_for_floats_must_say_what_it_is(refusal, words):

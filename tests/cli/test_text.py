@@ -28,7 +28,6 @@ def read(run):
     [
         "1.5\n-2\n3000",
         "1.5 -2 3e3\n",
-        "1.5,-2,3000,\n",
         "\ufeff1.5\r\n-2\r\n3000\r\n",
         "1.5\r-2\r3000\r",
         "1.5\r\n-2\r\n3000\r\n".encode("utf-16"),
@@ -39,6 +38,7 @@ def read(run):
         "Température °C\n1.5\n-2\n3000\n".encode("latin-1"),
         "Report 2024\n\nvalue\n-----\n1.5\n-2\n3000\n",
         "1,5;-2;3000\n",
+        "value,\n1.5,\n-2,\n3000,\n",
         "\ufeff1.5\n\ufeff-2\n3000\n",
         "0.15D+01 -20.0d-1 0.3D+04\n",
     ],
@@ -53,7 +53,7 @@ def test_vectors(read, text):
         "1.5   -2\n 3000\t4\n",
         "1.5\t-2\n3000\t4\n",
         "1.5, -2\n3000,\t4\n",
-        "1.5;-2;\n3000;4;\n;;\n",
+        "1.5;-2\n3000;4\n;;\n",
         '"1.5","-2"\n"3000","4"\n',
         '"1,5",-2\n3000,4\n',
         "1,5\t-2\n3000\t4\n",
@@ -81,8 +81,21 @@ def test_matrices(read, text):
         ('a,"b, c"\n0,1.5\n0,-2\n0,3000\n', "--column 'b, c'"),
         ("a|1.5\nb|-2\nc|3000\n", "--column 2 --delimiter '|'"),
         ("1,5\n-2\n3000\n", "--decimal-comma"),
-        ('a,1.5\n# b,7\n"#c",-2\n#note\nd,3000\n', "--column 2"),
-        ("0,1.5\n#1,7\n2,-2\n3,3000\n", "--column 2"),
+        ('a,1.5\n# b,7\n"#c",-2\n# note\nd,3000\n', "--column 2"),
+        ("1.5,-2,3000,\n", "--column 1-3"),
+        ("id;price\n1;1.5;\n2;-2;\n3;3000;\n;;\n", "--column price"),
+        ("Sales,,\n,,\nid,price,n\n1,1.5,0\n2,-2,0\n3,3000,0\n", "--column 2"),
+        ("price,road\n1.5,Calle 45 # 12\n-2,x\n3000,y\n", "--column price"),
+        ("#,price\n1,1.5\n2,-2\n3,3000\n", "--column price"),
+        ("#time price\n0 1.5\n1 -2\n2 3000\n", "--column price"),
+        ('"price" "n"\n"a" 1.5 0\n"b" -2 0\n"c" 3000 0\n', "--column price"),
+        ("   price  n\n0    1.5  0\n1   -2.0  0\n2   3000  0\n", "--column price"),
+        ("Run 7\n1,5\n-2\n3000\n", "--column 'run 7'"),
+        ("1.5\n-2\n3,000\n", "--thousands ,"),
+        ("1,5\n-2\n3.000\n", "--thousands ."),
+        ("1,5\n-2\n3 000\n", "--thousands space"),
+        ("a;1,5\nb;-2\nc;3\u202f000\n", "--column 2 --thousands space"),
+        ("1.5\n-2\n3'000.0\n", '--thousands "\'"'),
         ("2024\n1.5\n-2\n3000\n", "--skip-lines 1"),
     ],
 )
@@ -136,8 +149,8 @@ def test_several_columns(read):
         ("value\n2\n1,5\n", "", 3, "ambiguous"),
         ("1,5\n" + "2\n" * 9, "", 1, "ambiguous"),
         ("2\n" * 2000 + "1,5\n", "", 2001, "ambiguous"),
-        ("1,234.5\n12\n", "", 1, "ambiguous"),
-        ("1,5\n2,5\n", "--column 1", 1, "ambiguous"),
+        ("1,234.5\n12\n", "", 1, "--thousands ,"),
+        ("1,5\n2,5\n", "--column 1", 2, "ambiguous"),
         ("a;1,234\nb;5,678\n", "--column 2", 1, "ambiguous"),
         ("a;1,5\nb;1.234\n", "--column 2", 2, "one decimal mark"),
         ("1.234\n", "--decimal-comma", 1, "one decimal mark"),
@@ -148,28 +161,38 @@ def test_several_columns(read):
         (",0,1\n0,1.5,2\n1,2.5,3\n", "--column 2", 1, "may be a header"),
         ("0,1\n1.5,2.0\n2.5,3.0\n", "", 1, "may be a header"),
         ("Population\ncity,2020,2025\na,1,2\nb,3,4\n", "--column 2", 2, "may be a header"),
-        ("colour,n\nred,1\n#ff0000,2\nblue,3\n", "--column n", 3, "comment or a row"),
-        ("ticket;n\n#17;1\n\nnone;2\n", "--column n", 2, "comment or a row"),
+        ("0,1.5\n1,2.5\n", "", 1, "row's name"),
+        ('"1" 1.5\n"2" 2.5\n', "", 1, "row's name"),
+        ("x\n1 1.5\n2 2.5\n", "", 2, "row's name"),
+        ("1.5;2;\n3;4;\n", "", 1, "ends with a separator"),
+        ("1,5 2,5\n3,5 4,5\n", "--column 1", 2, "ambiguous"),
+        ("a;2.155\nb;873\n", "--column 2", 1, "--thousands none"),
+        ("2.155\t1,5\n873\t2\n", "--column 1", 1, "--thousands none"),
+        ("1,5\n", "--thousands ,", 1, "ambiguous"),
         ("0x3f800000\n", "--type f32", 1, "bit pattern"),
-        ("x,y\nn/a,1\n2,3\n", "--column x", 2, "write nan"),
+        ("x,y\nn/a,1\n2,3\n", "--column x --type i32", 2, "missing value"),
         ("x,y\n1,2\n", "--column z", 1, 'no column "z"'),
         ("x,x\n1,2\n", "--column x", 1, "more than one"),
-        ("value\n1,5\n2,5\n", "--column value", 2, "the header has 1"),
-        ("1,,3\n4,5,6\n", "", 1, "column 2 is empty"),
-        ("1.5,2,3\n4,5,\n", "", 2, "column 3 is empty"),
-        ("x,y\na,\nb,2\n", "--column 2", 2, "column 2 is empty"),
-        ('1\n""\n3\n', "", 2, "empty"),
+        ("value\n0,5\n1,5\n", "--column value", 1, "names 1 of 2"),
+        ("x,y\n1,2,5\n2,3,5\n", "--column y", 1, "names 2 of 3"),
+        ("5,7\n1.5,x\n", "--column 7", 1, "no column"),
+        ("a,1\nb,2\n", "--column b", 1, "no column"),
         ("1 2 3\n4 5\n", "", 2, "has 2 cells"),
         ("x,y\na,1\nb,2,5\n", "--column y", 3, "has 3 cells"),
-        ("x,y\na,unknown\nb,2\n", "--column 2", 2, "not a number"),
+        ("x,y\na,unknown\nb,2\n", "--column 2", 2, "not a row of numbers"),
+        ("1,unknown\n2,5\n", "--column 2", 1, "not a row of numbers"),
+        ("value\noops\n1\n", "", 2, "not a row of numbers"),
         ("x,y\na,1\nb,2\nTotal,3\n", "--column y", 4, "totals"),
         ("1\n2\nend\n", "", 3, "not a number"),
-        ("1\n#N/A\n3\n", "", 2, "not a number"),
-        ("N/A\n2\n3\n", "", 1, "not a number"),
+        ("1\n#DIV/0!\n3\n", "", 2, "not a number"),
+        ("#ЗНАЧ!\n2\n3\n", "", 1, "not a number"),
+        ("1\n#note\n3\n", "", 2, "not a number"),
+        ("1\n---\n3\n", "", 2, "not a number"),
+        ('"5" disk,1\nb,2\n"c",3\n', "--column 2 --delimiter ,", 1, "never closed"),
         ("1.5x\n2\n3\n", "", 1, "not a number"),
         ("$1\n2\n3\n", "", 1, "not a number"),
-        ("12 kg\n2\n3\n", "", 1, "not a number"),
-        ("about 1.5\n2\n3\n", "", 1, "not a number"),
+        ("12 kg\n2\n3\n", "", 1, "not a row of numbers"),
+        ("about 1.5\n2\n3\n", "", 1, "not a row of numbers"),
         ("a;1.234,5\nb;2,5\n", "--column 2", 1, "thousands"),
         ("alice 1\nbob 2\n", "", 1, "--column"),
         ("hello\n", "", 1, "not a row of numbers"),
@@ -185,9 +208,99 @@ def test_refusals(refusal, text, options, line, cause):
     assert cause in message
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "line"),
+    [
+        ("1\nNA\n3\n", "", 2),
+        ('p\n1\n""\n3\n', "", 3),
+        ("1\n#N/A\n3\n", "", 2),
+        ("1,,3\n", "", 1),
+        ("x,y\na,1\n,\nc,3\n", "--column y", 3),
+        ("x y\n1 5\n 6\n3 7\n", "--column x", 3),
+    ],
+)
+def test_missing_values_are_nan_with_a_note(run, refusal, text, options, line):
+    done = run(f"submit convert --to f32 {options} -", input=text)
+    assert done.stdout.split() == ["1", "nan", "3"]
+    assert f"line {line}: a missing value" in done.stderr
+    assert f"line {line}: " in refusal(f"submit convert --to i32 {options} -", input=text)
+
+
+def test_bare_separators_at_the_end_count_only_when_values_are_checked(run):
+    text = "1.5,2\n,\n\n,\n"
+    done = run("submit reduce --op sum -", input=text)
+    assert done.stdout == "3.5\n" and "line 2: a row of bare separators" in done.stderr
+    done = run("submit reduce --op stats --json --require-finite -", input=text, status=6)
+    assert json.loads(done.stdout)["nans"] == 4
+
+
+def test_a_row_that_starts_with_a_hash_is_a_row(read):
+    assert read("colour,n\n#ff0000,1\n#17,2\n# c,7\nblue,3\n", "--column n") == [1, 2, 3]
+    assert read("#ff0000,1\n#17,2\n", "--column 2") == [1, 2]
+
+
+@pytest.mark.parametrize("text", ["0\n1\n2\n", "0 1 2", "0,1,2,", "2020\n5\n", "1 234 567"])
+def test_a_plain_list_is_always_data(words, text):
+    Path("list.txt").write_text(text)
+    numbers = re.findall(r"\d+", text)
+    assert words("submit convert --to f64 list.txt") == numbers
+    assert words("submit convert --to f64 -", input=text) == numbers
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_a_line_end_may_straddle_two_blocks(words, refusal, shift):
+    text = (" " * shift + "1\r\n" * 200_000).encode()
+    Path("in.txt").write_bytes(text)
+    assert words("submit reduce --op sum in.txt") == ["200000"]
+    Path("in.txt").write_bytes(text + b"x")
+    assert "line 200001: " in refusal("submit reduce --op sum in.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "advice", "printed"),
+    [
+        ("pd_ser_noidx.csv", "--op min", "--skip-lines 1", "1.5"),
+        ("pd_mat_noidx.csv", "--op sum", "--skip-lines 1", "46"),
+        ("pd_nanrow_noidx.csv", "--op argmax --skip-nan --column y", "", "2"),
+        ("pd_ser_nan.csv", "--op sum --skip-nan --column p", "", "100005.5"),
+        ("pd_ser_nan_noidx.csv", "--op sum --skip-nan", "", "100005.5"),
+        ("pd_ser_named.csv", "--op sum", "--column 2", "100007.75"),
+        ("nv.csv", "--op sum --column n", "", "21"),
+        ("de.csv", "--op sum --column Faelle", "--thousands .", "3028"),
+        ("xl_fr.csv", "--op sum", "--thousands space", "16484"),
+        ("xl_thou.csv", "--op sum", "--thousands ,", "6912"),
+        ("r_table.txt", "--op sum --column x", "", "100007.75"),
+        ("r_table_vec.txt", "--op sum", "--column 2", "100007.75"),
+    ],
+)
+def test_reported_files(words, refusal, cases, name, options, advice, printed):
+    line = f"submit reduce {options} {cases / name}"
+    if advice:
+        assert f"{advice} " in refusal(line).replace("\n", " ")
+    assert words(f"{line} {advice}") == [printed]
+
+
+def test_reported_files_that_need_more(run, words, refusal, cases):
+    units = f"submit reduce --op sum {cases}/units2.csv"
+    assert "--skip-lines 2 --column 2" in refusal(f"{units} --column CH1")
+    assert words(f"{units} --skip-lines 2 --column 2") == ["0.75"]
+    assert "line 2: " in refusal(f"submit reduce --op sum {cases}/xl_es.csv")
+    assert "safetensors" in refusal(f"submit reduce --op sum --type f32 {cases}/st.bin")
+    check = "submit reduce --op stats --require-finite --column y"
+    run(f"{check} {cases}/pd_nanrow_noidx.csv", status=6)
+
+
 def test_a_title_is_never_passed_over_in_silence(run):
     assert not run("submit reduce --op sum -", input="value\n1\n").stderr
-    assert "start at line 3" in run("submit reduce --op sum -", input="value\noops\n1\n").stderr
+    assert "start at line 4" in run("submit reduce --op sum -", input="Title\n\nvalue\n1\n").stderr
+
+
+def test_a_header_alone_has_no_values(read):
+    assert read("a,b\n", "--column b") == []
+
+
+def test_a_long_preamble_does_not_hide_the_header(read):
+    assert read(("# " + "x" * 1000 + "\n") * 5000 + "a,b\n1,2\n", "--column b") == [2]
 
 
 def test_one_very_long_line(words):

@@ -44,6 +44,7 @@ static struct reading reading_of(const struct options *options) {
     struct reading reading = options_reading(options);
     reading.type_is_shared = true;
     reading.form.columns = NULL;
+    reading.form.lacks_column_option = true;
     return reading;
 }
 
@@ -90,7 +91,7 @@ static bool load_values(struct update *update) {
         update->job.op == GPUJOB_ADD || options->round == GPUJOB_ROUND_STOCHASTIC;
     bool may_be_bits =
         is_bit_pattern(options->value) ||
-        (gpujob_type_is_float(update->target.array.type) && is_hexadecimal_integer(options->value));
+        (gpujob_type_is_float(update->target.array.type) && cell_is_hexadecimal(options->value));
     if (stays_unrounded && !may_be_bits)
         return parse_addend(update, options->value);
     gpujob_job parsing = options_job(options);

@@ -137,9 +137,10 @@ static const char JOB_OPTIONS[] =
     "  --json                print one JSON object\n";
 
 static const char TEXT_OPTIONS[] =
-    "  --column A,B          columns of text, by name or by number from 1\n"
+    "  --column A,B          columns of text, by name, number from 1 or range: 2-9\n"
     "  --delimiter D         what splits them: , ; | : tab or space\n"
     "  --decimal-comma       1,5 is one and a half\n"
+    "  --thousands MARK      what groups digits: , . ' space or none\n"
     "  --skip-lines N        pass over the first N lines\n";
 
 static const char COMMON_OPTIONS[] =

@@ -22,7 +22,7 @@ bool parse_scalar(const char *option, const char *text, gpujob_job job, gpujob_a
     *scalar = gpujob_scalar(job.output.type, 0);
     if (is_bit_pattern(text))
         return parse_bit_pattern(option, text, scalar);
-    if (gpujob_type_is_float(job.output.type) && is_hexadecimal_integer(text))
+    if (gpujob_type_is_float(job.output.type) && cell_is_hexadecimal(text))
         return misuse("%s %s may be a bit pattern or a number; write bits:%s or %sp0", option, text,
                       text, text);
     const char *number = text;

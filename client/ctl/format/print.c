@@ -1,12 +1,13 @@
 #include "client/ctl/format/print.h"
 
 #include "client/ctl/base/scope.h"
+#include "client/ctl/format/text_cell.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
-enum { BLOCK_ELEMENTS = 32 << 10, REAL_DIGITS = 9 };
+enum { BLOCK_ELEMENTS = 32 << 10, REAL_DIGITS = 9, CELLS_TO_WEIGH = 10 };
 
 const char *const STATS_NAMES[STATS_FIELDS] = {"count", "min",  "max",        "mean",
                                                "std",   "nans", "infinities", "zeros"};
@@ -33,14 +34,47 @@ static void print_value(FILE *stream, gpujob_type type, uint64_t bits, struct pr
         fputs_unlocked(text, stream);
 }
 
+static uint64_t row_width(struct shape shape) {
+    return shape.rank > 1 ? shape.sizes[shape.rank - 1] : 1;
+}
+
 static void print_separator(FILE *stream, struct shape shape, uint64_t printed,
                             struct print_style style) {
     if (style.json)
         fputs_unlocked(printed < shape.count ? ", " : "", stream);
-    else if (style.delimiter && shape.rank > 1 && printed % shape.sizes[shape.rank - 1] != 0)
+    else if (style.delimiter && printed % row_width(shape) != 0)
         putc_unlocked(style.delimiter, stream);
     else
         putc_unlocked('\n', stream);
+}
+
+/* Whether a table's first cells could be read as a header, a row's name, or one number. */
+static bool start_is_doubtful(const struct array *array, const char *block, char delimiter) {
+    char row[CELLS_TO_WEIGH * GPUJOB_NUMBER_TEXT_SIZE], *end = row;
+    size_t size = gpujob_type_size(array->type), labels = 0;
+    uint64_t width = row_width(array->shape);
+    for (size_t i = 0; i < smaller(width, CELLS_TO_WEIGH); i++, end += strlen(end)) {
+        uint64_t bits = 0;
+        memcpy(&bits, block + i * size, size);
+        if (i > 0)
+            *end++ = delimiter;
+        gpujob_format_number(end, array->type, bits);
+        labels += i == labels && cell_label(end) >= 0;
+        if (i == 0 && (cell_label(end) == 0 || label_is_year(cell_label(end))))
+            return true;
+    }
+    return width > 1 &&
+           ((labels > 1 && gpujob_type_is_float(array->type)) || cell_kind(row) == CELL_NUMBER);
+}
+
+/* No header, row name or group of digits is written as 1.0 or +1. */
+static void print_unmistakably(FILE *stream, gpujob_type type, uint64_t bits) {
+    char text[GPUJOB_NUMBER_TEXT_SIZE];
+    gpujob_format_number(text, type, bits);
+    if (gpujob_type_is_float(type))
+        fprintf(stream, "%s%s", text, cell_is_integer(text) ? ".0" : "");
+    else
+        fprintf(stream, "%s%s", *text == '-' ? "" : "+", text);
 }
 
 bool print_values(FILE *stream, const struct array *array, struct print_style style) {
@@ -50,10 +84,17 @@ bool print_values(FILE *stream, const struct array *array, struct print_style st
         uint64_t count = smaller(array->shape.count - first, BLOCK_ELEMENTS);
         if (!array_read(array, first, count, block))
             return false;
+        bool is_table = first == 0 && style.delimiter && !style.bits;
+        uint64_t marked = is_table && start_is_doubtful(array, block, style.delimiter)
+                              ? smaller(row_width(array->shape), 2)
+                              : 0;
         for (uint64_t i = 0; i < count; i++) {
             uint64_t bits = 0;
             memcpy(&bits, block + i * size, size);
-            print_value(stream, array->type, bits, style);
+            if (i < marked)
+                print_unmistakably(stream, array->type, bits);
+            else
+                print_value(stream, array->type, bits, style);
             print_separator(stream, array->shape, ++first, style);
         }
     }

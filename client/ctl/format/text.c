@@ -2,66 +2,65 @@
 
 #include "client/ctl/base/progress.h"
 #include "client/ctl/base/scope.h"
-#include "client/ctl/format/text_cell.h"
 #include "client/ctl/format/text_layout.h"
-#include "client/ctl/format/text_lines.h"
 
-#include <inttypes.h>
-
-enum { QUOTED_SIZE = 64, BYTES_BETWEEN_PROGRESS = 1 << 20 };
-
-/* Where something was first seen; line 0 for never. */
+/* How often something was seen, and where first. */
 struct sighting {
-    uint64_t line;
-    char text[QUOTED_SIZE];
+    uint64_t count, line;
+    char text[64];
+};
+
+/* A point or a comma may group digits, until some cell proves that it starts fractions. */
+struct mark {
+    struct sighting seen;
+    bool is_proved, is_shown; /* by a wanted cell; by any */
 };
 
 struct parser {
     const struct text_form *form;
+    const struct file *file;
     struct text_layout layout;
-    struct line_reader reader;
     gpujob_job job; /* its base is the next value's index */
     enum text_exactness exactness;
     gpujob_result *tallies;
     FILE *values;
-    bool failed;
+    uint64_t nan, size; /* of a value */
 
-    size_t width, filled_width; /* of this row so far */
-    size_t first_empty;         /* its first empty wanted column, from 1; or 0 */
-    size_t taken;               /* how many of the chosen columns it has had */
-    uint64_t *selected;         /* its values, where columns were chosen */
-    struct sighting total;      /* its label, if it looks like a row of totals */
+    size_t width;       /* of this row so far */
+    size_t taken;       /* how many of the chosen columns it has had */
+    size_t bare_cells;  /* at its start; they wait to see whether it has anything else */
+    uint64_t *selected; /* its values, where columns were chosen */
 
-    uint64_t rows, first_row_line;
+    uint64_t rows;
     size_t row_width;
-    uint64_t unfit_count;
-    struct sighting unfit, comma, point;
-    bool comma_is_decimal; /* some comma could not be a thousands separator */
+    struct sighting bare_rows; /* since the last value; they wait for the next */
+    struct sighting total;     /* the last row's label, if it looks like a row of totals */
+    struct sighting unfit, missing;
+    struct mark point, comma;
 };
 
-#define REFUSE_AT(parser, line, format, ...)                                                       \
-    ((parser)->failed = true,                                                                      \
-     refuse("%s: line %" PRIu64 ": " format, (parser)->reader.name, line, __VA_ARGS__))
-#define REFUSE_HERE(parser, ...) REFUSE_AT(parser, (parser)->reader.number, __VA_ARGS__)
+#define REFUSE_HERE(parser, ...)                                                                   \
+    ((parser)->layout.reader.stop = true,                                                          \
+     REFUSE_LINE((parser)->file, (parser)->layout.reader.line, __VA_ARGS__))
 
-static void sight(struct parser *parser, struct sighting *sighting, const char *text) {
-    if (sighting->line)
+static void sight(const struct parser *parser, struct sighting *sighting, const char *text) {
+    if (sighting->count++)
         return;
-    sighting->line = parser->reader.number;
+    sighting->line = parser->layout.reader.line;
     snprintf(sighting->text, sizeof sighting->text, "%s", text);
 }
 
 static bool refuse_cell(struct parser *parser, const char *text) {
-    const char *way_out = "";
-    if (cell_has_thousands_marks(text))
-        way_out = "; remove the thousands separators";
-    else if (cell_marks_missing_value(text))
-        way_out = "; write nan for a missing value";
-    else if (parser->rows == 0 && cell_kind(text) == CELL_WORD)
-        way_out = "; choose columns with --column, or pass over a title with --skip-lines";
-    else if (parser->rows == 0)
-        way_out = "; write plain numbers, or see --delimiter, --column and --skip-lines";
-    return REFUSE_HERE(parser, "\"%.60s\" in column %zu is not a number%s", text, parser->width,
+    const char *way_out = "correct it, or write nan if the value is missing";
+    const char *column = scope_print(" --column %zu", parser->width);
+    char mark[] = {cell_thousands_mark(text), '\0'};
+    if (*mark && *mark != parser->form->thousands)
+        way_out = scope_print("if it is one, give --thousands %s", *mark == ' ' ? "space" : mark);
+    else if (parser->missing.count == parser->job.base || parser->rows == 0)
+        way_out = scope_print(
+            "choose another --column, or if the line is not data give --skip-lines %" PRIu64 "%s",
+            parser->layout.reader.last_line, parser->layout.columns.count == 1 ? column : "");
+    return REFUSE_HERE(parser, "\"%.60s\" in column %zu is not a number; %s", text, parser->width,
                        way_out);
 }
 
@@ -69,189 +68,196 @@ static bool check_exact(struct parser *parser, const char *text) {
     const char *type = gpujob_type_name(parser->job.output.type);
     if (parser->exactness == TEXT_EXACT)
         return REFUSE_HERE(parser, "%.60s is not a whole number, as %s needs", text, type);
-    return parser->exactness == TEXT_ROUNDED || !is_decimal_integer(text) ||
+    return parser->exactness == TEXT_ROUNDED || !cell_is_integer(text) ||
            REFUSE_HERE(parser, "%s cannot hold %.60s exactly; give --type i64, u64, or %s to round",
                        type, text, type);
 }
 
-static bool track_decimal_marks(struct parser *parser, const char *text) {
-    if (strchr(text, '.'))
-        sight(parser, &parser->point, text);
-    if (!strchr(text, ','))
-        return true;
-    sight(parser, &parser->comma, text);
-    parser->comma_is_decimal |= !cell_has_thousands_commas(text);
-    return parser->layout.delimiter != ' ' || parser->form->decimal_comma ||
-           REFUSE_HERE(parser,
-                       "\"%.60s\" is ambiguous: it may be one number or several; give "
-                       "--decimal-comma or --delimiter ,",
-                       text);
-}
-
-static bool parse_value(struct parser *parser, const char *text, uint64_t *bits) {
-    char respelled[RESPELLED_SIZE];
-    const char *number = text;
+static void parse_value(struct parser *parser, const char *text, uint64_t *bits) {
+    struct spelling spelling = {.decimal_mark = strchr(text, '.') ? '.' : 0};
+    bool is_plain = !parser->form->thousands && !text[strspn(text, "0123456789+-.eE")];
     bool exact = true;
-    gpujob_status status = gpujob_parse_number(text, &parser->job, bits, parser->tallies, &exact);
-    if (status == GPUJOB_INVALID && cell_respell(text, respelled)) {
-        number = respelled;
-        status = gpujob_parse_number(number, &parser->job, bits, parser->tallies, &exact);
-    }
-    if (gpujob_type_is_float(parser->job.output.type) && is_hexadecimal_integer(number))
-        return REFUSE_HERE(
-            parser,
-            "%.60s may be a number or a bit pattern; give an integer --type to read the number",
-            text);
-    if (status == GPUJOB_DOES_NOT_FIT) {
+    const char *number =
+        !is_plain && cell_respell(text, parser->form->thousands, &spelling) ? spelling.text : text;
+    gpujob_status status = gpujob_parse_number(number, &parser->job, bits, parser->tallies, &exact);
+    if (status == GPUJOB_INVALID && cell_kind(text) & (CELL_EMPTY | CELL_MISSING)) {
+        sight(parser, &parser->missing, text);
+        *bits = parser->nan;
+    } else if (status == GPUJOB_DOES_NOT_FIT) {
         sight(parser, &parser->unfit, text);
-        parser->unfit_count++;
     } else if (status != GPUJOB_OK) {
-        return cell_kind(text) == CELL_NUMBER ? REFUSE_HERE(parser, "%s", gpujob_error()->message)
-                                              : refuse_cell(parser, text);
+        refuse_cell(parser, text);
+    } else if (cell_is_hexadecimal(number) && gpujob_type_is_float(parser->job.output.type)) {
+        REFUSE_HERE(parser, "%.60s may be a bit pattern; an integer --type reads the number", text);
+    } else if ((exact || check_exact(parser, number)) && spelling.decimal_mark) {
+        struct mark *mark = spelling.decimal_mark == '.' ? &parser->point : &parser->comma;
+        sight(parser, &mark->seen, text);
+        mark->is_proved = mark->is_proved || !cell_is_grouped(text, spelling.decimal_mark);
     }
-    return track_decimal_marks(parser, text) &&
-           (status != GPUJOB_OK || exact || check_exact(parser, number));
 }
 
-static void store_value(struct parser *parser, uint64_t bits) {
-    fwrite_unlocked(&bits, gpujob_type_size(parser->job.output.type), 1, parser->values);
-}
-
-static void take_wanted_cell(struct parser *parser, const char *text, uint64_t *bits) {
-    if (*text)
-        parse_value(parser, text, bits);
-    else if (!parser->first_empty)
-        parser->first_empty = parser->width;
-}
-
-static void take_cell(void *context, const char *text) {
-    struct parser *parser = context;
+static void take_cell(struct parser *parser, const char *text) {
     const struct columns *columns = &parser->layout.columns;
     size_t column = parser->width++;
-    if (parser->failed)
+    if (!columns->count) {
+        uint64_t bits = 0;
+        parser->job.base = parser->rows * parser->row_width + column;
+        parse_value(parser, text, &bits);
+        fwrite_unlocked(&bits, parser->size, 1, parser->values);
         return;
-    if (*text && !parser->filled_width) {
-        parser->total.line = 0;
-        if (columns->count && cell_labels_total(text))
-            sight(parser, &parser->total, text);
     }
-    if (*text)
-        parser->filled_width = parser->width;
     for (; parser->taken < columns->count && columns->items[parser->taken].index == column;
          parser->taken++) {
         size_t place = columns->items[parser->taken].place;
         parser->job.base = parser->rows * columns->count + place;
-        take_wanted_cell(parser, text, &parser->selected[place]);
+        parse_value(parser, text, &parser->selected[place]);
     }
-    if (columns->count)
-        return;
-    uint64_t bits = 0;
-    parser->job.base = parser->rows * parser->row_width + column;
-    take_wanted_cell(parser, text, &bits);
-    if (*text)
-        store_value(parser, bits);
+    const char *mark = parser->rows < SAMPLE_ROWS ? strpbrk(text, ".,") : NULL;
+    bool *is_shown = mark && *mark == '.' ? &parser->point.is_shown : &parser->comma.is_shown;
+    if (mark && !*is_shown)
+        *is_shown = !strpbrk(mark + 1, ".,") && !cell_is_grouped(text, *mark) &&
+                    cell_kind(text) == CELL_NUMBER;
 }
 
-/* Empty cells at the ends of all rows are only a trailing separator. */
-static bool check_row(struct parser *parser) {
+static void end_row(struct parser *parser) {
     const struct columns *columns = &parser->layout.columns;
-    size_t width = columns->count ? parser->width : parser->filled_width;
-    if (parser->rows == 0) {
-        parser->row_width = width;
-        parser->first_row_line = parser->reader.number;
-    }
-    if (parser->first_empty && (parser->first_empty <= parser->row_width || parser->width == 1))
-        return REFUSE_HERE(parser, "the cell in column %zu is empty; write nan for a missing value",
-                           parser->first_empty);
-    if (width != parser->row_width)
-        return REFUSE_HERE(parser, "it has %zu cell%s, and line %" PRIu64 " has %zu", width,
-                           plural(width), parser->first_row_line, parser->row_width);
-    return parser->taken == columns->count ||
-           REFUSE_HERE(parser, "it has no column %zu", columns->items[parser->taken].index + 1);
+    if (parser->rows++ == 0)
+        parser->row_width = parser->width;
+    if (parser->width != parser->row_width)
+        REFUSE_HERE(parser, "it has %zu cell%s, and the rows above have %zu", parser->width,
+                    plural(parser->width), parser->row_width);
+    else if (parser->taken < columns->count)
+        REFUSE_HERE(parser, "it has no column %zu", columns->items[parser->taken].index + 1);
+    for (size_t i = 0; i < columns->count; i++)
+        fwrite_unlocked(&parser->selected[i], parser->size, 1, parser->values);
+    parser->width = parser->taken = 0;
 }
 
-static void take_row(void *context) {
-    struct parser *parser = context;
-    bool blank = parser->filled_width == 0 && parser->width != 1;
-    if (!parser->failed && !blank && check_row(parser)) {
-        for (size_t i = 0; i < parser->layout.columns.count; i++)
-            store_value(parser, parser->selected[i]);
-        parser->rows++;
+static void take_bare_rows(struct parser *parser) {
+    struct row_reader *reader = &parser->layout.reader;
+    uint64_t line = reader->line;
+    reader->line = parser->bare_rows.line;
+    for (; parser->bare_rows.count > 0 && !reader->stop; parser->bare_rows.count--) {
+        while (parser->width < parser->row_width)
+            take_cell(parser, "");
+        end_row(parser);
     }
-    parser->width = parser->filled_width = parser->first_empty = parser->taken = 0;
+    reader->line = line;
 }
 
-static bool check_decimal_marks(struct parser *parser) {
-    const struct sighting *comma = &parser->comma, *point = &parser->point;
-    if (point->line && (comma->line || parser->form->decimal_comma))
-        return REFUSE_AT(parser, point->line,
-                         "\"%s\" has a point, among numbers with commas; use one decimal mark, and "
-                         "no thousands separators",
-                         point->text);
-    return !comma->line || parser->comma_is_decimal || parser->form->decimal_comma ||
-           REFUSE_AT(
-               parser, comma->line,
-               "\"%s\" is ambiguous: give --decimal-comma, or remove the thousands separators",
-               comma->text);
+static void on_cell(struct row_reader *reader, const char *text) {
+    struct parser *parser = reader->context;
+    if (parser->width == 0 && !text) {
+        parser->bare_cells++;
+        return;
+    }
+    if (parser->width == 0) {
+        take_bare_rows(parser);
+        parser->total.count = 0;
+        if (parser->layout.columns.count && *text > '9' &&
+            cell_is_one_of(text, "|total|total:|totals|grand total|sum|sum:|"))
+            sight(parser, &parser->total, text);
+        for (; parser->bare_cells > 0; parser->bare_cells--)
+            take_cell(parser, "");
+    }
+    take_cell(parser, text ? text : "");
+}
+
+static void on_row(struct row_reader *reader) {
+    struct parser *parser = reader->context;
+    if (parser->width > 0)
+        end_row(parser);
+    else
+        sight(parser, &parser->bare_rows, "");
+    if (parser->rows == 0)
+        parser->row_width = parser->bare_cells;
+    parser->bare_cells = 0;
+}
+
+static bool refuse_at(const struct parser *parser, const struct sighting *seen, const char *cause) {
+    return REFUSE_LINE(parser->file, seen->line, "\"%s\" %s", seen->text, cause);
+}
+
+static bool check_marks(const struct parser *parser) {
+    const struct mark *point = &parser->point, *comma = &parser->comma;
+    char thousands = parser->form->thousands;
+    bool says_comma = parser->form->decimal_comma || thousands == '.';
+    bool shows_comma = comma->is_proved || (comma->is_shown && !point->is_shown);
+    if (comma->seen.count && !says_comma &&
+        (thousands == ',' || (!thousands && (!shows_comma || parser->layout.reader.merges_blanks))))
+        return refuse_at(parser, &comma->seen, COMMA_IS_AMBIGUOUS);
+    if (point->seen.count && (comma->seen.count || says_comma))
+        return refuse_at(parser, &point->seen,
+                         "has a point, among decimal commas; use one decimal mark, or give "
+                         "--thousands . if points group digits");
+    bool may_group =
+        comma->is_shown || (parser->layout.reader.delimiter == ';' && !point->is_shown);
+    return !point->seen.count || point->is_proved || thousands || !may_group ||
+           refuse_at(parser, &point->seen,
+                     "is ambiguous: give --thousands none if points start fractions, or "
+                     "--thousands . if they group digits");
 }
 
 /* What can be judged only at the end. */
-static bool check_whole_file(struct parser *parser) {
-    if (!check_decimal_marks(parser))
-        return false;
-    if (parser->total.line && parser->rows > 1)
-        return REFUSE_AT(parser, parser->total.line,
-                         "\"%s\" looks like a row of totals, which would count as data; remove it, "
-                         "or put \"# \" before it",
-                         parser->total.text);
-    bool one = parser->unfit_count == 1;
-    return !parser->unfit_count ||
+static bool check_whole_file(const struct parser *parser) {
+    gpujob_type type = parser->job.output.type;
+    if (parser->missing.count && !gpujob_type_is_float(type))
+        return refuse_at(parser, &parser->missing,
+                         "is a missing value; fill it in, or use a float type");
+    if (parser->total.count && parser->rows > 1)
+        return refuse_at(parser, &parser->total,
+                         "looks like a row of totals, which would count as data; remove it, "
+                         "or put \"# \" before it");
+    bool one = parser->unfit.count == 1;
+    return !parser->unfit.count ||
            refuse("%s: %" PRIu64 " %s not fit %s (%s %s, on line %" PRIu64 "); use %sa wider type",
-                  parser->reader.name, parser->unfit_count, one ? "value does" : "values do",
-                  gpujob_type_name(parser->job.output.type), one ? "it is" : "the first is",
-                  parser->unfit.text, parser->unfit.line,
+                  parser->file->name, parser->unfit.count, one ? "value does" : "values do",
+                  gpujob_type_name(type), one ? "it is" : "the first is", parser->unfit.text,
+                  parser->unfit.line,
                   parser->job.kind == GPUJOB_CONVERT ? "--overflow saturate or " : "");
 }
 
-static bool parse_lines(struct parser *parser, uint64_t file_size) {
-    struct line_reader *reader = &parser->reader;
-    struct splitter splitter = {parser->layout.delimiter, take_cell, take_row, .context = parser};
-    uint64_t unreported = 0;
-    progress_begin(file_size);
-    while (!parser->failed && lines_next(reader)) {
-        if (!reader->is_comment)
-            split_part(&splitter, reader->text, reader->starts_line, reader->ends_line);
-        else if (comment_may_be_row(&parser->layout, reader->text))
-            REFUSE_HERE(parser,
-                        "\"#%.60s\" may be a comment or a row; put a space after a comment's #, or "
-                        "quotes around the cell",
-                        reader->text + 1);
-        if ((unreported += reader->length + 1) >= BYTES_BETWEEN_PROGRESS) {
-            progress_advance(unreported);
-            unreported = 0;
-        }
-    }
+static bool parse_rows(struct parser *parser) {
+    struct row_reader *reader = &parser->layout.reader;
+    parser->selected = scope_allocate(parser->layout.columns.count, sizeof *parser->selected);
+    parser->size = gpujob_type_size(parser->job.output.type);
+    reader->cell = on_cell;
+    reader->row = on_row;
+    reader->context = parser;
+    progress_begin(parser->file->size);
+    bool is_read = rows_read(reader, parser->file);
     progress_end();
-    splitter_free(&splitter);
-    return !parser->failed && !reader->failed && check_whole_file(parser);
+    if (!is_read || reader->trouble)
+        return is_read && REFUSE_HERE(parser, "%s", reader->trouble);
+    if (parser->form->keeps_last_rows)
+        take_bare_rows(parser);
+    return !reader->stop && check_marks(parser) && check_whole_file(parser);
+}
+
+static void note_from(const struct parser *parser, const struct sighting *seen, const char *what) {
+    if (seen->count)
+        note("%s: line %" PRIu64 ": %s (%" PRIu64 " in all)", parser->file->name, seen->line, what,
+             seen->count);
 }
 
 bool text_read(struct array *array, const struct text_form *form, const gpujob_job *job,
                enum text_exactness exactness, gpujob_result *tallies) {
-    struct parser parser = {.form = form, .job = *job, .exactness = exactness, .tallies = tallies};
-    const struct text_layout *layout = &parser.layout;
     struct file text = array->file;
+    struct parser parser = {form, &text, .job = *job, .exactness = exactness, .tallies = tallies};
+    /* For any type, this also finds a mode that does not suit it. */
+    if (gpujob_parse_number("nan", job, &parser.nan, NULL, NULL) == GPUJOB_INVALID)
+        return refuse("%s: %s", text.name, gpujob_error()->message);
     if (!text_decode(&text) || !text_find_layout(&parser.layout, &text, form) ||
-        !lines_open(&parser.reader, &text, layout->first_line - 1) ||
-        !file_scratch(&array->file, text.size) || !(parser.values = file_stream(&array->file, "w")))
+        !file_scratch(&array->file, text.size) ||
+        !(parser.values = file_stream(&array->file, "w")) || !parse_rows(&parser) ||
+        !stream_flush(parser.values, array->file.name))
         return false;
-    parser.selected = scope_allocate(layout->columns.count, sizeof *parser.selected);
-    if (!parse_lines(&parser, text.size) || !stream_flush(parser.values, array->file.name))
-        return false;
-    if (layout->has_title)
+    if (parser.layout.has_title)
         note("%s: the numbers start at line %" PRIu64 "; what is above was taken for a title",
-             text.name, layout->first_line);
-    uint64_t columns = layout->columns.count ? layout->columns.count : parser.row_width;
+             text.name, parser.layout.reader.skip_lines + 1);
+    note_from(&parser, &parser.missing, "a missing value is read as NaN");
+    note_from(&parser, &parser.bare_rows, "a row of bare separators at the end is passed over");
+    uint64_t columns = parser.layout.columns.count ? parser.layout.columns.count : parser.row_width;
     array->type = job->output.type;
     array->shape = parser.rows > 1 && columns > 1 ? shape_of_matrix(parser.rows, columns)
                                                   : shape_of_vector(parser.rows * columns);

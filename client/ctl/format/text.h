@@ -4,13 +4,17 @@
 
 #include "client/ctl/base/array.h"
 
+enum { NO_THOUSANDS = '\n' }; /* a mark that no number has */
+
 /* What the user says of the text's form. */
 struct text_form {
-    const char *columns; /* names or numbers, split by commas; NULL for all */
-    char delimiter;      /* 0 to find it */
+    const char *columns;       /* names, numbers or ranges, split by commas; NULL for all */
+    char delimiter, thousands; /* 0 if not given */
     bool decimal_comma;
     bool skip_is_given; /* then a first row is never doubted to be one */
     uint64_t skip_lines;
+    bool keeps_last_rows;     /* bare separators after the last value are missing values too */
+    bool lacks_column_option; /* so advice must spell columns as FILE:COLUMNS */
 };
 
 enum text_exactness {

@@ -4,39 +4,40 @@
 #include <stdbool.h>
 
 enum cell_kind {
-    CELL_EMPTY,
-    CELL_NUMBER,
-    CELL_DOUBTFUL, /* meant as a value, but not a number: "12 kg", "$5", "N/A" */
-    CELL_WORD,
+    CELL_EMPTY = 1 << 0,
+    CELL_MISSING = 1 << 1,  /* "NA" and its like */
+    CELL_NUMBER = 1 << 2,   /* with any decimal mark or thousands mark */
+    CELL_DOUBTFUL = 1 << 3, /* meant as a value, but not a number: "12 kg", "$5", "#DIV/0!" */
+    CELL_WORD = 1 << 4,
 };
-
-enum { RESPELLED_SIZE = 128 };
 
 enum cell_kind cell_kind(const char *text);
 
-/* Such as "N/A". */
-bool cell_marks_missing_value(const char *text);
+/* `words` is a list such as "|a|b|". */
+bool cell_is_one_of(const char *text, const char *words);
 
-bool is_decimal_integer(const char *text);
-
-/* Such as "0x3f80", which --bits prints; as a float it has two meanings. */
-bool is_hexadecimal_integer(const char *text);
+struct spelling {
+    char text[128];
+    char decimal_mark; /* the one that the cell had, or 0 */
+};
 
 /* Rewrites a decimal comma, a typographic minus, Fortran's 1D+03, true or false as
- * gpujob_parse_number reads them, and drops blanks and invisible spaces around them. */
-bool cell_respell(const char *text, char respelled[RESPELLED_SIZE]);
+ * gpujob_parse_number reads them. Drops `thousands` where it splits proper groups, and blanks and
+ * invisible spaces around the number. False for text that is too long. */
+bool cell_respell(const char *text, char thousands, struct spelling *spelling);
 
-/* Such as "1,234" and "1,234,567.5". */
-bool cell_has_thousands_commas(const char *text);
+/* The mark without which the cell would be a number, or 0. */
+char cell_thousands_mark(const char *text);
 
-/* Also "1.234,5", "1 234" and "1'234". */
-bool cell_has_thousands_marks(const char *text);
+/* Such as "1,234" for the mark ','. */
+bool cell_is_grouped(const char *text, char mark);
 
-/* Whether commas in the text could all be part of one number, in some country. */
-bool reads_as_one_number(const char *text);
+bool cell_is_integer(const char *text);
 
-/* Such as "#N/A", which must not pass for a comment. */
-bool starts_with_spreadsheet_error(const char *text);
+/* Such as "0x3f80", which --bits prints; as a float it has two meanings. */
+bool cell_is_hexadecimal(const char *text);
 
-/* Such as "Total", beside the sums under a table. */
-bool cell_labels_total(const char *text);
+/* The value of a cell that is only digits, as the number of a row or column is; else -1. */
+long cell_label(const char *text);
+
+static inline bool label_is_year(long label) { return label >= 1900 && label <= 2100; }

@@ -1,12 +1,11 @@
-/* The columns that a list such as "a,b" or "2,1" chooses. */
+/* The columns that a list such as "a,b", "2,1" or "2-9" chooses. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
 
 struct column {
-    size_t index; /* in the file, from 0 */
-    size_t place; /* in the list */
+    size_t index, place; /* in the file and in the list, from 0 */
 };
 
 /* In the file's order, so that one walk along a row meets them all. */
@@ -15,10 +14,10 @@ struct columns {
     size_t count; /* 0 for all */
 };
 
-enum name_match { NAMES_MISSING, NAMES_FOUND, NAMES_REPEATED };
-
 /* False unless the list is all numbers up to `width`; a larger one is a name, as a year may be. */
 bool columns_by_number(struct columns *columns, const char *list, size_t width);
 
-/* `names` is a JSON array of strings. Letter case matters only where it tells them apart. */
-enum name_match columns_by_name(struct columns *columns, const char *list, const json_t *names);
+/* `names` is a JSON array of strings. Letter case, and a # in front, matter only where they tell
+ * names apart. Sets *repeated for a name that several columns have. */
+bool columns_by_name(struct columns *columns, const char *list, const json_t *names,
+                     bool *repeated);

@@ -1,242 +1,258 @@
 #include "client/ctl/format/text_layout.h"
 
 #include "client/ctl/base/scope.h"
-#include "client/ctl/format/text_cell.h"
-#include "client/ctl/format/text_lines.h"
-#include "client/ctl/format/text_sample.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
+#define REFUSE_ROW(sample, row, format, ...)                                                       \
+    REFUSE_LINE((sample)->file, (row)->line, "\"%.100s\" " format, (row)->start, __VA_ARGS__)
 
-enum { FIRST_YEAR = 1900, LAST_YEAR = 2100 };
+static const char BLANK_IS_AMBIGUOUS[] = "is ambiguous: give --delimiter space if blanks split "
+                                         "numbers, or --thousands space if they group digits";
 
-#define REFUSE_LINE(sample, index, format, ...)                                                    \
-    refuse("%s: line %" PRIu64 ": " format, (sample)->name, (sample)->lines[index].number,         \
-           __VA_ARGS__)
-
-static struct row_summary summary_of(const struct sample *sample, size_t index) {
-    return summarize_row(sample->lines[index].text, sample->delimiter);
-}
+enum { VALUES = CELL_NUMBER | CELL_DOUBTFUL };
 
 /* Such as the dashes under a header. */
-static bool is_rule(const char *text) {
-    return text[strspn(text, "-=_+*|,; \t")] == '\0' &&
-           (strstr(text, "---") || strstr(text, "==="));
+static bool is_rule(const struct text_row *row) {
+    return row->start[strspn(row->start, "-=_+*#|,; \t")] == '\0' &&
+           (strstr(row->start, "---") || strstr(row->start, "===") || strstr(row->start, "###"));
 }
 
-/* Where blanks split cells, a title such as "Report 2024" has a number too; only its width can tell
- * it from a row. */
-static bool could_be_data(struct row_summary row, struct row_summary typical, char delimiter) {
-    bool tabular = delimiter != ' ' || typical.words > 0;
-    return row.values > 0 &&
-           (row.words == 0 || row.width == typical.width || (tabular && row.filled_width > 1));
+static bool is_filler(const struct text_row *row) {
+    return is_rule(row) || (!row->filled_width && !strchr(row->start, '"'));
 }
 
-/* Just above the numbers, "12 kg" and "about 1.5" are more likely values than titles. */
-static bool is_annotated_value(const struct sample *sample, size_t index) {
-    struct row_summary row = summary_of(sample, index);
-    bool adjoins = index + 1 < sample->count &&
-                   sample->lines[index + 1].number == sample->lines[index].number + 1;
-    return row.starts_with_value || (adjoins && row.fractions > 0);
+/* Whether it has the table's width, and is no title that a spreadsheet has padded. */
+static bool spans_table(const struct sample *sample, const struct text_row *row) {
+    return row->width == sample->width && row->filled_width >= smaller(2, row->width) &&
+           !is_rule(row);
 }
 
-static size_t find_first_row(const struct sample *sample) {
-    struct row_summary typical = summary_of(sample, sample->typical), above = {0};
-    size_t first = 0;
-    for (; first < sample->count; first++) {
-        if (is_rule(sample->lines[first].text))
+static size_t filled_width_from(const struct sample *sample, const struct text_row *row) {
+    size_t width = 0;
+    for (; row < sample->end; row++)
+        width = larger(width, row->filled_width);
+    return width;
+}
+
+/* Whether the rows from this one on start with their numbers, as pandas and R write them. */
+static bool are_numbered(const struct sample *sample, const struct text_row *row) {
+    long number = strncmp(row->start, "\"1\"", 3) == 0;
+    while (row < sample->end &&
+           (cell_label(row->cells) == number++ || (!row->filled_width && number > 1)))
+        row++;
+    return row == sample->end;
+}
+
+/* Whether the row could be a header in spite of its numbers: it has a word over a number, pandas'
+ * 0, 1, 2, years over other values, or rising whole numbers over fractions. */
+static bool may_be_header(const struct sample *sample, const struct text_row *row) {
+    const char *cell = row->cells, *below = sample->typical->cells;
+    bool rises = true, counts = true, years = true, over_years = true;
+    bool over_fractions = sample->reader.delimiter != ' ';
+    long labels = 0, last = -1;
+    for (size_t i = 0; i < row->width; i++, cell = next_cell(cell), below = next_cell(below)) {
+        if (cell_kind(cell) == CELL_WORD && cell_kind(below) == CELL_NUMBER)
+            return true;
+        if (cell_kind(cell) != CELL_NUMBER)
             continue;
-        struct row_summary row = summary_of(sample, first);
-        bool follows_header = sample->delimiter != ' ' && typical.filled_width > 1 &&
-                              above.words >= typical.filled_width && row.width == above.width;
-        if (follows_header || could_be_data(row, typical, sample->delimiter))
-            break;
-        above = row;
+        rises &= cell_label(cell) > last;
+        last = cell_label(cell);
+        counts &= last == labels++;
+        years &= label_is_year(last);
+        over_years &= label_is_year(cell_label(below));
+        over_fractions &= strpbrk(below, ".,") != NULL;
     }
-    while (first > 0 && is_annotated_value(sample, first - 1))
-        first--;
-    return first;
+    return labels && rises && (counts || (years && !over_years) || (over_fractions && labels > 1));
+}
+
+/* How to choose columns `first` to `last`, for a message. */
+static const char *choice(const struct sample *sample, size_t first, size_t last) {
+    const char *option = sample->form->lacks_column_option ? "FILE:" : "--column ";
+    return scope_print(first < last ? "%s%zu-%zu" : "%s%zu", option, first, last);
+}
+
+static void begin_after(struct text_layout *layout, const struct sample *sample, uint64_t line) {
+    layout->reader = (struct row_reader){sample->reader.delimiter, sample->reader.merges_blanks,
+                                         .skip_lines = line};
 }
 
 /* Between blanks, "time (s)" is one name. */
-static json_t *names_in(const char *text, char delimiter) {
-    json_t *cells = split_cells(text, delimiter), *names = scope_json(json_array()), *cell;
-    size_t i;
-    json_array_foreach (cells, i, cell) {
-        const char *name = json_string_value(cell);
-        if (delimiter != ' ' || (*name != '(' && *name != '['))
-            json_array_append(names, cell);
-    }
+static json_t *names_in(const struct sample *sample, const struct text_row *row) {
+    json_t *names = scope_json(json_array());
+    const char *name = row->cells;
+    for (size_t i = 0; i < row->width; i++, name = next_cell(name))
+        if (!sample->reader.merges_blanks || (*name != '(' && *name != '['))
+            json_array_append_new(names, json_string_nocheck(name));
     return names;
 }
 
-/* The line that may name the columns, or the first row itself if there is none. */
-static size_t find_header(const struct sample *sample, size_t first_row) {
-    for (size_t i = first_row; i-- > 0;)
-        if (!is_rule(sample->lines[i].text))
-            return i;
-    return first_row;
+/* numpy.savetxt writes its header as a comment. */
+static json_t *names_in_comment(const struct sample *sample) {
+    json_t *names = scope_json(json_array());
+    char *rest = sample->reader.comment, separators[] = {sample->reader.delimiter, '\t', 0};
+    for (char *name; (name = strtok_r(rest, separators, &rest));)
+        json_array_append_new(names, json_string_nocheck(name + strspn(name, " ")));
+    return names;
 }
 
-static bool names_the_columns(const struct sample *sample, size_t header, size_t first_row) {
-    size_t width = summary_of(sample, first_row).filled_width;
-    if (header == first_row)
-        return false;
-    if (sample->delimiter != ' ')
-        return summary_of(sample, header).filled_width > (width > 1);
-    return width == 1 || json_array_size(names_in(sample->lines[header].text, ' ')) == width;
+/* R gives row names a column without a name. Between commas, a cell too many may as well be half of
+ * a number. Separators may trail the header, or the rows. */
+static bool place_names(struct text_layout *layout, const struct sample *sample,
+                        const struct text_row *header, size_t names) {
+    bool has_row_names = names + 1 == sample->width && sample->reader.delimiter != ',' &&
+                         (header->start[0] == ' ' || sample->typical->start[0] == '"');
+    for (size_t i = 0; i < layout->columns.count; i++)
+        layout->columns.items[i].index += has_row_names;
+    if (names >= sample->width)
+        return smaller(names, header->filled_width) <= sample->width;
+    return has_row_names ||
+           (filled_width_from(sample, header + 1) <= names && !are_numbered(sample, header + 1));
 }
 
-static bool check_commas_split(const struct sample *sample, size_t first_row) {
-    size_t with_comma = sample->count;
-    for (size_t i = sample->count; i-- > first_row;) {
-        if (!reads_as_one_number(sample->lines[i].text))
-            return true;
-        if (strchr(sample->lines[i].text, ','))
-            with_comma = i;
+static bool find_by_name(struct text_layout *layout, const struct sample *sample) {
+    const struct text_form *form = sample->form;
+    const struct text_row *top = sample->rows, *misfit = NULL;
+    while (top < sample->typical && !spans_table(sample, top))
+        top++;
+    bool repeated = false, found = false, is_number = cell_kind(form->columns) == CELL_NUMBER;
+    for (const struct text_row *row = sample->rows; (row <= top || row < sample->typical) && !found;
+         row++) {
+        struct scope *scope = scope_open();
+        const json_t *names = names_in(sample, row);
+        /* A number among the data is no name. */
+        bool has_names = columns_by_name(&layout->columns, form->columns, names, &repeated) &&
+                         (!is_number || (row == top && may_be_header(sample, row)));
+        misfit = has_names && !misfit ? row : misfit;
+        if (!(found = has_names && place_names(layout, sample, row, json_array_size(names))))
+            scope_close(scope);
+        layout->has_title = found && row > sample->rows;
+        begin_after(layout, sample, row[row + 1 < sample->end && is_rule(row + 1)].last_line);
     }
-    return with_comma == sample->count ||
-           REFUSE_LINE(sample, with_comma,
-                       "\"%.60s\" is ambiguous: it may be one number or several; give "
-                       "--decimal-comma or --delimiter ,",
-                       sample->lines[with_comma].text);
-}
-
-static bool check_whole_table(const struct sample *sample, const struct text_form *form,
-                              size_t header, size_t first_row) {
-    if (summary_of(sample, first_row).filled_width > 1 &&
-        names_the_columns(sample, header, first_row))
-        return REFUSE_LINE(sample, header,
-                           "there are several named columns (%.200s); choose with --column NAME or "
-                           "FILE:NAME, or take all with --skip-lines %" PRIu64,
-                           sample->lines[header].text, sample->lines[header].number);
-    return sample->delimiter != ',' || form->delimiter || check_commas_split(sample, first_row);
-}
-
-/* Whether it has several numbers, all whole, that rise from `least` to at most `most`. */
-static bool has_rising_labels(const struct sample *sample, size_t index, long least, long most) {
-    json_t *cells = split_cells(sample->lines[index].text, sample->delimiter), *cell;
-    size_t i, labels = 0;
-    json_array_foreach (cells, i, cell) {
-        const char *text = json_string_value(cell);
-        if (cell_kind(text) != CELL_NUMBER)
-            continue;
-        long label = strtol(text, NULL, 10);
-        if (!is_decimal_integer(text) || label < least || label > most)
-            return false;
-        least = label + 1;
-        labels++;
+    const json_t *names = names_in_comment(sample);
+    if (!found && json_array_size(names) == sample->width) {
+        found = columns_by_name(&layout->columns, form->columns, names, &repeated);
+        begin_after(layout, sample, sample->rows->line - 1);
     }
-    return labels > 1;
+    if (!found && misfit)
+        return REFUSE_ROW(sample, misfit,
+                          "names %zu of %zu columns; choose by number, which is one higher if rows "
+                          "start with their own names; or see --delimiter and --decimal-comma",
+                          misfit->width, sample->width);
+    return (found && !repeated) ||
+           REFUSE_ROW(sample, top, "has %s column \"%s\"; give a %s",
+                      found ? "more than one" : "no", form->columns,
+                      found ? "number" : "name or a number from 1, or --delimiter");
 }
 
-/* Statistics name their columns by year. pandas names them 0, 1, ..., writes every float with a
- * point, and leaves the index column's name empty. */
-static bool may_be_header(const struct sample *sample, size_t index) {
-    if (index + 1 == sample->count)
-        return false;
-    struct row_summary row = summary_of(sample, index), next = summary_of(sample, index + 1),
-                       last = summary_of(sample, sample->count - 1);
-    bool over_floats = sample->delimiter != ' ' && row.numbers == row.width &&
-                       next.fractions == row.width && last.fractions == row.width;
-    return (row.starts_empty && !last.starts_empty) ||
-           (over_floats && has_rising_labels(sample, index, 0, (long)row.width - 1)) ||
-           (has_rising_labels(sample, index, FIRST_YEAR, LAST_YEAR) &&
-            !has_rising_labels(sample, index + 1, FIRST_YEAR, LAST_YEAR));
-}
-
-static bool check_not_header(const struct sample *sample, const struct text_form *form,
-                             size_t first_row) {
-    const struct sample_line *line = &sample->lines[first_row];
-    return form->skip_is_given || !may_be_header(sample, first_row) ||
-           REFUSE_LINE(sample, first_row,
-                       "\"%.60s\" may be a header or a row; give --skip-lines %" PRIu64
-                       " for a header, or --skip-lines %" PRIu64 " for a row",
-                       line->text, line->number, line->number - 1);
-}
-
-static bool check_names_fit(const struct sample *sample, const char *header, size_t first_row) {
-    struct row_summary row = summary_of(sample, first_row);
-    size_t width = json_array_size(names_in(header, sample->delimiter));
-    size_t filled_width = smaller(width, summarize_row(header, sample->delimiter).filled_width);
-    return (row.filled_width <= width && filled_width <= row.width) ||
-           REFUSE_LINE(sample, first_row,
-                       "it has %zu cell%s, and the header has %zu; choose the column by number, or "
-                       "give --delimiter or --decimal-comma",
-                       row.width, plural(row.width), width);
-}
-
-static bool find_named_columns(struct text_layout *layout, const struct sample *sample,
-                               const char *columns, size_t *first_row) {
-    enum name_match match = NAMES_MISSING;
-    size_t below = 0;
-    const char *header = NULL;
-    while (match == NAMES_MISSING && below + 1 < sample->count) {
-        header = sample->lines[below++].text;
-        match = columns_by_name(&layout->columns, columns, names_in(header, sample->delimiter));
+/* Only the wanted cells count, where they can be told. */
+static bool is_data(const struct sample *sample, const struct text_row *row,
+                    const struct columns *columns) {
+    if (is_filler(row) || row->width != sample->width)
+        return !is_filler(row) && !row_count(row, CELL_WORD);
+    unsigned kinds = 0;
+    const char *cell = row->cells;
+    for (size_t index = 0, taken = 0; index < row->width; index++, cell = next_cell(cell)) {
+        kinds |= columns->count ? 0 : cell_kind(cell);
+        for (; taken < columns->count && columns->items[taken].index == index; taken++)
+            kinds |= cell_kind(cell);
     }
-    if (match == NAMES_MISSING && (header = sample->lines[*first_row].comment_above.text)) {
-        below = *first_row;
-        match = columns_by_name(&layout->columns, columns, names_in(header, sample->delimiter));
+    return kinds & VALUES ||
+           (!(kinds & CELL_WORD) && (!row_count(row, CELL_WORD) || !may_be_header(sample, row)));
+}
+
+/* Whether the last line above the data could be a damaged row: "12 kg", "about 1.5", or a row of
+ * words under a header. */
+static bool may_be_row(const struct sample *sample, const struct text_row *row) {
+    size_t values = row_count(row, VALUES);
+    if (spans_table(sample, row))
+        return values || (row > sample->rows && row[-1].last_line + 1 == row->line &&
+                          spans_table(sample, row - 1));
+    bool adjoins = row->last_line + 1 == row[1].line && !is_filler(row + 1);
+    bool is_prose = sample->reader.merges_blanks && row->width > sample->width + values;
+    return cell_kind(row->cells) & VALUES ||
+           (adjoins && values && !is_prose && row->start[0] != '#');
+}
+
+/* With no choice of columns every cell is taken, so none may be a name, or mere padding. */
+static bool check_all_wanted(const struct sample *sample, const struct text_row *above,
+                             const struct text_row *first) {
+    size_t width = sample->width, filled_width = filled_width_from(sample, first), named = 1;
+    size_t names = above && above->start[0] != '#' ? json_array_size(names_in(sample, above)) : 0;
+    if (names == width && above->filled_width > 1) {
+        for (const char *name = above->cells; !*name; name = next_cell(name))
+            named++;
+        return REFUSE_ROW(sample, above,
+                          "heads several named columns; choose by name, "
+                          "or take all that have names with %s",
+                          choice(sample, named, smaller(width, above->filled_width)));
     }
-    size_t likely_header = find_header(sample, *first_row);
-    bool repeated = match == NAMES_REPEATED;
-    if (match != NAMES_FOUND)
-        return REFUSE_LINE(sample, likely_header, "%s column \"%s\" in \"%.200s\"; give a %s",
-                           repeated ? "there is more than one" : "there is no", columns,
-                           sample->lines[likely_header].text,
-                           repeated ? "number" : "name or a number from 1, or --delimiter");
-    layout->has_title = below > 1;
-    while (below + 1 < sample->count && is_rule(sample->lines[below].text))
-        below++;
-    *first_row = below;
-    return check_names_fit(sample, header, below);
+    if (names + 1 == width || are_numbered(sample, first))
+        return REFUSE_ROW(sample, first,
+                          "may start with the row's name; give %s if it does, or %s if not",
+                          choice(sample, 2, width), choice(sample, 1, width));
+    return filled_width >= width || filled_width == 0 ||
+           REFUSE_ROW(sample, first,
+                      "ends with a separator, as every row does; give %s if that means nothing, or "
+                      "%s if values are missing",
+                      choice(sample, 1, filled_width), choice(sample, 1, width));
 }
 
-static bool find_columns(struct text_layout *layout, const struct sample *sample,
-                         const struct text_form *form, size_t *first_row) {
-    size_t header = find_header(sample, *first_row);
-    bool has_header = names_the_columns(sample, header, *first_row);
-    layout->has_title =
-        header < *first_row && (header > 0 || !has_header || summary_of(sample, header).values > 0);
-    size_t width = summary_of(sample, sample->typical).width;
-    if (form->columns && !columns_by_number(&layout->columns, form->columns, width))
-        return find_named_columns(layout, sample, form->columns, first_row);
-    bool only_first = layout->columns.count == 1 && layout->columns.items[0].index == 0;
-    bool may_be_one_column = !form->columns || (only_first && !has_header);
-    return (!may_be_one_column || check_whole_table(sample, form, header, *first_row)) &&
-           (has_header || check_not_header(sample, form, *first_row));
+/* Outside a table's file, one row or one column is a plain list, and always data. */
+static bool check_first_row(struct text_layout *layout, const struct sample *sample,
+                            const struct text_row *above, const struct text_row *first) {
+    const struct text_form *form = sample->form;
+    bool is_list = (sample->width == 1 || sample->end == sample->rows + 1) &&
+                   !has_extension(sample->file->name, ".csv") &&
+                   !has_extension(sample->file->name, ".tsv");
+    bool by_commas = sample->reader.delimiter == ',';
+    if (sample->width > 1 && !form->delimiter && (by_commas || !is_list) &&
+        !sample_proves_delimiter(sample))
+        return REFUSE_ROW(sample, sample->typical, "%s",
+                          by_commas ? COMMA_IS_AMBIGUOUS : BLANK_IS_AMBIGUOUS);
+    bool is_padded =
+        above && above->width == 2 && sample->width == 2 && filled_width_from(sample, above) == 1;
+    layout->reader.trims = (is_list || is_padded) && !form->columns;
+    bool has_header = above && (sample->width == 1 || spans_table(sample, above));
+    bool lacks_first = !*first->cells && first->filled_width > 0;
+    const char *rest = lacks_first && !form->columns ? choice(sample, 2, first->width) : "";
+    if (!is_list && !has_header && !form->skip_is_given && first->width == sample->width &&
+        (lacks_first || may_be_header(sample, first)))
+        return REFUSE_ROW(sample, first,
+                          "may be a header or a row; give --skip-lines %" PRIu64
+                          "%s%s for a header, or --skip-lines %" PRIu64 " for a row",
+                          first->last_line, *rest ? " " : "", rest, first->line - 1);
+    return layout->reader.trims || form->columns || sample->width == 1 ||
+           check_all_wanted(sample, above, first);
 }
 
-bool comment_may_be_row(const struct text_layout *layout, const char *comment) {
-    if (!layout->labelled_width || !comment_touches_mark(comment))
-        return false;
-    struct row_summary row = summarize_row(comment, layout->delimiter);
-    return row.width == layout->labelled_width && row.numbers > 0;
+static bool find_by_position(struct text_layout *layout, const struct sample *sample) {
+    const struct text_row *first = sample->rows, *above = NULL;
+    for (; first < sample->end && !is_data(sample, first, &layout->columns); first++)
+        above = is_filler(first) ? above : first;
+    if (above && first == sample->end)
+        return REFUSE_ROW(sample, above, "is not a row of numbers%s",
+                          "; see --column and --delimiter");
+    if (above && may_be_row(sample, above))
+        return REFUSE_ROW(sample, above,
+                          "is not a row of numbers; if it is not data, give --skip-lines %" PRIu64,
+                          above->last_line);
+    bool is_titled = above && !spans_table(sample, above) && sample->width > 1;
+    while (!is_titled &&
+           (first == sample->end || (first > sample->rows && !first[-1].filled_width)))
+        first--;
+    begin_after(layout, sample, first->line - 1);
+    layout->has_title = is_titled || (above && above > sample->rows);
+    return check_first_row(layout, sample, above, first);
 }
 
 bool text_find_layout(struct text_layout *layout, const struct file *file,
                       const struct text_form *form) {
     const struct sample *sample = sample_read(file, form);
-    if (!sample)
-        return false;
-    *layout = (struct text_layout){.delimiter = sample->delimiter, .first_line = UINT64_MAX};
-    if (sample->count == 0)
+    if (!sample || sample->reader.trouble)
+        return sample && REFUSE_LINE(file, sample->reader.line, "%s", sample->reader.trouble);
+    begin_after(layout, sample, form->skip_lines);
+    if (sample->end == sample->rows)
         return true;
-    size_t first_row = find_first_row(sample);
-    if (first_row == sample->count)
-        return REFUSE_LINE(sample, sample->count - 1,
-                           "\"%.60s\" is not a row of numbers, and there is none above it; see "
-                           "--column, --delimiter and --skip-lines",
-                           sample->lines[sample->count - 1].text);
-    if (!find_columns(layout, sample, form, &first_row))
-        return false;
-    struct row_summary typical = summary_of(sample, sample->typical);
-    if (sample->delimiter != ' ' && !typical.starts_with_number)
-        layout->labelled_width = typical.width;
-    const struct sample_line *first = &sample->lines[first_row];
-    bool starts_at_comment =
-        first->comment_above.text && comment_may_be_row(layout, first->comment_above.text);
-    layout->first_line = starts_at_comment ? first->comment_above.number : first->number;
-    return true;
+    if (form->columns && !columns_by_number(&layout->columns, form->columns, sample->width))
+        return find_by_name(layout, sample);
+    return find_by_position(layout, sample);
 }

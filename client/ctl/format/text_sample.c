@@ -1,127 +1,146 @@
 #include "client/ctl/format/text_sample.h"
 
 #include "client/ctl/base/scope.h"
-#include "client/ctl/format/text_cell.h"
-#include "client/ctl/format/text_lines.h"
 
-#include <stdlib.h>
+/* The last rows of the sample are the surest to be data; a footer may spoil one or two. */
+enum { SAMPLE_BYTES = 4 << 20, ROWS_TO_WEIGH = 7, WORDS_TO_WEIGH = 4 };
 
-/* The last lines of the sample are the surest to be data; a footer may spoil one or two. */
-enum { SAMPLE_BYTES = 1 << 20, MIN_LINES = 2, LINES_TO_WEIGH = 5 };
-
-static void split_line(const char *text, struct splitter splitter) {
-    struct scope *scope = scope_open();
-    split_part(&splitter, scope_print("%s", text), true, true);
-    splitter_free(&splitter);
-    scope_close(scope);
+static void keep_cell(struct row_reader *reader, const char *text) {
+    struct sample *sample = reader->context;
+    sample->end->width++;
+    if (text && *text)
+        sample->end->filled_width = sample->end->width;
+    sample->room = stpcpy(sample->room, text ? text : "") + 1;
 }
 
-static void collect_cell(void *cells, const char *text) {
-    json_array_append_new(cells, json_string_nocheck(text));
+static void keep_row(struct row_reader *reader) {
+    struct sample *sample = reader->context;
+    struct text_row *row = sample->end++;
+    row->line = reader->line;
+    row->last_line = reader->last_line;
+    memcpy(row->start, reader->start, sizeof row->start);
+    if (!(reader->stop = sample->end == sample->rows + SAMPLE_ROWS))
+        sample->end->cells = sample->room;
 }
 
-json_t *split_cells(const char *text, char delimiter) {
-    json_t *cells = scope_json(json_array());
-    split_line(text, (struct splitter){delimiter, collect_cell, .context = cells});
-    return cells;
+size_t row_count(const struct text_row *row, unsigned kinds) {
+    size_t count = 0;
+    const char *cell = row->cells;
+    for (size_t i = 0; i < row->width; i++, cell = next_cell(cell))
+        count += (cell_kind(cell) & kinds) != 0;
+    return count;
 }
 
-static void count_cell(void *context, const char *text) {
-    struct row_summary *row = context;
-    enum cell_kind kind = cell_kind(text);
-    bool is_value = kind == CELL_NUMBER || kind == CELL_DOUBTFUL;
-    if (row->width++ == 0) {
-        row->starts_with_number = kind == CELL_NUMBER;
-        row->starts_with_value = is_value;
-        row->starts_empty = kind == CELL_EMPTY;
-    }
-    if (kind != CELL_EMPTY)
-        row->filled_width = row->width;
-    row->numbers += kind == CELL_NUMBER;
-    row->fractions += kind == CELL_NUMBER && strchr(text, '.');
-    row->values += is_value;
-    row->words += kind == CELL_WORD;
+/* Bare separators at the end say nothing. */
+static const struct text_row *first_to_weigh(const struct sample *sample) {
+    const struct text_row *end = sample->end;
+    while (end > sample->rows && end[-1].filled_width == 0)
+        end--;
+    return end - smaller((size_t)(end - sample->rows), ROWS_TO_WEIGH);
 }
 
-struct row_summary summarize_row(const char *text, char delimiter) {
-    struct row_summary row = {0};
-    split_line(text, (struct splitter){delimiter, count_cell, .context = &row});
-    return row;
-}
-
-/* How well a delimiter suits a line: by the numbers that it finds, and then by doubtful values. */
-static size_t score_of(struct row_summary row) { return 2 * row.numbers + (row.values > 0); }
-
-/* Blanks, which also occur inside cells, are the last resort. */
-static char best_delimiter(const char *text, const char *candidates) {
-    size_t best = 0;
-    char delimiter = ' ';
-    for (; *candidates; candidates++) {
-        struct row_summary row = summarize_row(text, *candidates);
-        bool splits = *candidates == '\t' ? row.values + row.words > 1 : row.width > 1;
-        if (splits && score_of(row) > best) {
-            best = score_of(row);
-            delimiter = *candidates;
+static struct sample *split_by(const struct file *file, const struct text_form *form,
+                               char delimiter, bool merges_blanks) {
+    struct sample *sample = scope_allocate(1, sizeof *sample);
+    sample->file = file;
+    sample->form = form;
+    sample->typical = sample->end = sample->rows;
+    sample->room = scope_allocate(smaller(file->size, 2 * SAMPLE_BYTES) + 1, 1);
+    sample->rows->cells = sample->room;
+    sample->reader = (struct row_reader){delimiter,
+                                         merges_blanks,
+                                         .skip_lines = form->skip_lines,
+                                         .byte_limit = SAMPLE_BYTES,
+                                         keep_cell,
+                                         keep_row,
+                                         sample};
+    if (!rows_read(&sample->reader, file))
+        return NULL;
+    if (sample->end == sample->rows && sample->rows->width > 0) /* judged by the part that fits */
+        keep_row(&sample->reader);
+    size_t most = 0;
+    for (const struct text_row *row = first_to_weigh(sample); row < sample->end; row++) {
+        bool is_steady = row > sample->rows && row[-1].width == row->width;
+        size_t score = row_count(row, CELL_NUMBER) * (is_steady ? SAMPLE_BYTES : 1);
+        if (score >= most) {
+            most = score;
+            sample->typical = row;
         }
     }
-    return delimiter;
+    sample->width = sample->typical->width;
+    return sample;
 }
 
-static void choose_delimiter(struct sample *sample, const struct text_form *form) {
-    size_t best = 0;
-    bool spaces_split_numbers = false;
-    for (size_t i = sample->count - smaller(sample->count, LINES_TO_WEIGH); i < sample->count;
-         i++) {
-        const char *text = sample->lines[i].text;
-        char delimiter = form->delimiter;
-        if (!delimiter)
-            delimiter = best_delimiter(text, form->decimal_comma ? "\t;" : "\t;,");
-        struct row_summary row = summarize_row(text, delimiter);
-        spaces_split_numbers |= delimiter == ' ' && row.width > 1 && row.numbers == row.width;
-        if (score_of(row) >= best) {
-            best = score_of(row);
-            sample->typical = i;
-            sample->delimiter = delimiter;
-        }
+/* Blanks may lie between numbers with decimal commas. */
+static bool may_be_unsplit(const struct text_row *row, char delimiter) {
+    if (delimiter != ',')
+        return delimiter == ' ' && cell_kind(row->start) == CELL_NUMBER;
+    char text[ROW_START_SIZE], *rest = memcpy(text, row->start, sizeof text), *word;
+    size_t numbers = 0;
+    while (numbers < WORDS_TO_WEIGH && (word = strsep(&rest, " \t"))) {
+        if (strchr(word, ',') && cell_kind(word) != CELL_NUMBER)
+            return false;
+        numbers += strchr(word, ',') != NULL;
     }
-    if (sample->delimiter == '\t' && spaces_split_numbers)
-        sample->delimiter = ' ';
+    return numbers > 0;
 }
 
-static bool read_lines(struct sample *sample, struct line_reader *reader, char **comment) {
-    size_t bytes = 0;
-    uint64_t comment_number = 0;
-    while (sample->count < SAMPLE_LINES && (bytes < SAMPLE_BYTES || sample->count < MIN_LINES) &&
-           lines_next(reader) && reader->starts_line) {
-        if (reader->text[strspn(reader->text, " \t,;")] == '\0')
-            continue;
-        if (reader->is_comment) {
-            free(*comment);
-            *comment = strdup(reader->text);
-            comment_number = reader->number;
-            continue;
-        }
-        sample->lines[sample->count++] =
-            (struct sample_line){scope_print("%s", reader->text),
-                                 reader->number,
-                                 {scope_memory(*comment), comment_number}};
-        *comment = NULL;
-        bytes += reader->length;
+bool sample_proves_delimiter(const struct sample *sample) {
+    for (const struct text_row *row = sample->rows; row < sample->end; row++)
+        if (row->width == sample->width && !may_be_unsplit(row, sample->reader.delimiter))
+            return true;
+    return false;
+}
+
+static bool delimiter_suits(const struct sample *sample) {
+    size_t split = 0, whole = 0, values = 0;
+    for (const struct text_row *row = first_to_weigh(sample); row < sample->end; row++) {
+        split += row->width > 1;
+        whole += row->width == 1 && strpbrk(row->start, "0123456789");
+        values += row->width > 1 ? row_count(row, CELL_NUMBER | CELL_MISSING | CELL_EMPTY) : 0;
     }
-    return !reader->failed;
+    const struct text_form *form = sample->form;
+    bool is_in_numbers = form->decimal_comma || form->thousands == ',' || form->thousands == '.';
+    return split > whole && (values > 0 || !sample->rows[1].width) &&
+           (!is_in_numbers || sample_proves_delimiter(sample));
+}
+
+/* Under its header, pandas leaves nothing between two spaces for a missing value. */
+static bool single_spaces_suit(const struct sample *sample) {
+    const struct text_row *row = sample->rows;
+    bool starts_empty = row->start[0] == ' ';
+    if (sample->width < 2 || !row[1].width ||
+        row_count(row, starts_empty ? CELL_EMPTY : ~CELL_WORD) != starts_empty)
+        return false;
+    while (++row < sample->end && row->width == sample->rows->width && !strchr(row->start, '\t') &&
+           (*row->cells || !starts_empty))
+        continue;
+    return row == sample->end;
+}
+
+/* Under a lone name, blanks and commas are no delimiters; unless rows start with their numbers. */
+static bool is_named_column(const struct sample *sample) {
+    const struct text_row *row = sample->rows;
+    const char *name = sample->form->columns;
+    return name && row->width == 1 && row->start[0] != ' ' && strcasecmp(row->cells, name) == 0 &&
+           (row->start[0] == '"' || !strchr(name, ',')) &&
+           !row_count(sample->typical, CELL_WORD | CELL_DOUBTFUL) &&
+           (strncmp(row[1].start, "0,", 2) != 0 ||
+            (row[2].width && strncmp(row[2].start, "1,", 2) != 0));
 }
 
 struct sample *sample_read(const struct file *file, const struct text_form *form) {
-    struct sample *sample = scope_allocate(1, sizeof *sample);
-    struct line_reader reader;
-    char *comment = NULL;
-    bool read =
-        lines_open(&reader, file, form->skip_lines) && read_lines(sample, &reader, &comment);
-    free(comment);
-    if (!read)
-        return NULL;
-    sample->name = file->name;
-    sample->delimiter = ' ';
-    choose_delimiter(sample, form);
-    return sample;
+    if (form->delimiter)
+        return split_by(file, form, form->delimiter, form->delimiter == ' ');
+    for (const char *delimiter = "\t;, "; *delimiter; delimiter++) {
+        struct scope *scope = scope_open();
+        struct sample *sample = split_by(file, form, *delimiter, false);
+        if (!sample || (*delimiter == '\t' && is_named_column(sample)) ||
+            (*delimiter == ' ' ? single_spaces_suit(sample) : delimiter_suits(sample)))
+            return sample;
+        scope_close(scope);
+    }
+    struct sample *sample = split_by(file, form, ' ', true);
+    bool is_one_column = sample && form->thousands == ' ' && !sample_proves_delimiter(sample);
+    return is_one_column ? split_by(file, form, '\t', false) : sample;
 }

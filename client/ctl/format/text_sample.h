@@ -1,40 +1,41 @@
-/* The first lines of a text file, and what they look like under a given delimiter. */
+/* The first rows of a text file, as its delimiter splits them. */
 #pragma once
 
 #include "client/ctl/format/text.h"
+#include "client/ctl/format/text_cell.h"
+#include "client/ctl/format/text_rows.h"
 
-enum { SAMPLE_LINES = 1000 };
+#include <inttypes.h>
 
-struct comment {
-    const char *text; /* NULL for none */
-    uint64_t number;
+#define REFUSE_LINE(file, line, format, ...)                                                       \
+    refuse("%s: line %" PRIu64 ": " format, (file)->name, line, __VA_ARGS__)
+
+enum { SAMPLE_ROWS = 1000 };
+
+struct text_row {
+    uint64_t line, last_line;
+    size_t width, filled_width; /* the second leaves out empty cells at the end */
+    const char *cells;          /* each ends with a NUL */
+    char start[ROW_START_SIZE]; /* of its text */
 };
 
-struct sample_line {
-    const char *text;
-    uint64_t number;
-    struct comment comment_above; /* NumPy writes its header as one */
-};
-
-/* Has no blank lines or comments. */
 struct sample {
-    const char *name;
-    char delimiter;
-    struct sample_line lines[SAMPLE_LINES];
-    size_t count;
-    size_t typical; /* the line that is most surely a row of data */
+    const struct file *file;
+    const struct text_form *form;
+    struct row_reader reader;       /* as it ended */
+    const struct text_row *typical; /* the row that is most surely data */
+    size_t width;                   /* its width */
+    char *room;                     /* for the next cell */
+    struct text_row *end, rows[SAMPLE_ROWS];
 };
 
-struct row_summary {
-    size_t width, filled_width;    /* the second leaves out empty cells at the end */
-    size_t numbers, values, words; /* values are numbers and doubtful cells */
-    size_t fractions;              /* numbers with a point */
-    bool starts_with_number, starts_with_value, starts_empty;
-};
+static inline const char *next_cell(const char *cell) { return cell + strlen(cell) + 1; }
 
-/* Also chooses the delimiter. NULL on failure. */
+/* With the delimiter that the form gives, or that splits the rows into numbers. NULL on failure. */
 struct sample *sample_read(const struct file *file, const struct text_form *form);
 
-/* A JSON array of strings. */
-json_t *split_cells(const char *text, char delimiter);
-struct row_summary summarize_row(const char *text, char delimiter);
+/* How many of its cells are of the kinds in the mask. */
+size_t row_count(const struct text_row *row, unsigned kinds);
+
+/* Whether the delimiter splits some row that cannot be one number, as "1,234" and "1 234" can. */
+bool sample_proves_delimiter(const struct sample *sample);
