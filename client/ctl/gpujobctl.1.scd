@@ -90,11 +90,13 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 
 *--scale* *tensor*|*row*|*block*|*none*
 	Scaled FP8, with *--to e4m3fn*. A checkpoint goes to FP8 only with this
-	option. Going back to a wide type, scales are found and applied.
+	option. Going back to a wide type, scales are found and applied. A model whose
+	*model_type* is not known to load when quantized needs *--only*.
 
 *--only* _pattern_, *--except* _pattern_
 	Chooses tensors by shell patterns on their whole names; also for stats. Each
-	may be repeated.
+	may be repeated. An *--except* pattern that ends like the name of a weight
+	file leaves such files of a folder out.
 
 ## fill
 

@@ -12,19 +12,11 @@
 
 #include <nss.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #endif
-
-/* A model's shards are all open at once, to read and to write. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
 
 /* Skips the libraries' destructors, which take time, and which ZeroMQ's threads would outlive. */
 static _Noreturn void leave(enum exit_status status) {
@@ -39,7 +31,6 @@ int main(int count, char **arguments) {
     struct options options;
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     signal(SIGXFSZ, SIG_IGN); /* a write then fails, as on a full disk */
-    raise_descriptor_limit();
     /* ZeroMQ looks up a protocol as it starts; this saves it a search for name service modules. */
     __nss_configure_lookup("protocols", "files");
     if (options_parse(&options, count, arguments))

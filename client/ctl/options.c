@@ -194,5 +194,6 @@ gpujob_job options_job(const struct options *options) {
 }
 
 struct reading options_reading(const struct options *options) {
-    return (struct reading){.type = options->type, .form = options->form};
+    return (struct reading){
+        .type = options->type, .form = options->form, .except = options->except};
 }

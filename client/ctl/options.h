@@ -20,11 +20,6 @@ enum command {
 
 enum scale_kind { SCALE_NOT_GIVEN, SCALE_TENSOR, SCALE_ROW, SCALE_BLOCK, SCALE_NONE };
 
-struct words {
-    const char **items;
-    size_t count;
-};
-
 struct number_option {
     uint64_t value;
     bool given;

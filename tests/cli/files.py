@@ -13,6 +13,8 @@ DTYPES = {
     "BOOL": np.dtype(bool),
     "BF16": np.dtype(BF16),
     "F8_E4M3": np.dtype(FP8),
+    "F8_E8M0": np.dtype(ml_dtypes.float8_e8m0fnu),
+    "C64": np.dtype(np.complex64),
     "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
     **{f"F{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
     **{f"{kind.upper()}{8 * n}": np.dtype(f"{kind}{n}") for kind in "iu" for n in (1, 2, 4, 8)},
@@ -50,7 +52,7 @@ def load(path):
 def save_model(folder, tensors, config=None, shards=2):
     """Deals the tensors out to the shards in turn, so that neighbours are in different ones."""
     folder = Path(folder)
-    folder.mkdir()
+    folder.mkdir(parents=True)
     weight_map = {}
     for shard in range(shards):
         file = f"model-{shard + 1:05}-of-{shards:05}.safetensors"

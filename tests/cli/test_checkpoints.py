@@ -140,7 +140,8 @@ def entry(shape=(1,), offsets=(0, 4), dtype="F32"):
         (files.pack({"a": entry(shape=[2**62, 4], offsets=[0, 0])}), "impossible shape"),
         (files.pack({"a": entry(offsets=[4, 8])}, bytes(8)), "gap"),
         (files.pack({"a": entry(), "b": entry()}, bytes(4)), "overlaps"),
-        (files.pack({"a": entry(dtype="F8_E8M0")}, bytes(4)), "F8_E8M0"),
+        (files.pack({"a": entry(dtype="F8_E8M0")}, bytes(4)), "takes 1 bytes"),
+        (files.pack({"a": entry(dtype="C64", offsets=[4, 0])}, bytes(4)), "offsets are 4 to 0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -209,7 +210,10 @@ def test_public_files(run, vectors):
     folder = vectors / "safetensors"
     for number, path in enumerate([folder / "sharded", *folder.rglob("*.safetensors")]):
         output = f"{number}{path.suffix}"
-        run(f"submit convert --to f64 {path} -o {output}")
+        has_floats = any(array.dtype.kind not in "biu" for array in load(path).values())
+        run(f"submit convert --to f64 {path} -o {output}", status=0 if has_floats else 1)
+        if not has_floats:
+            continue
         converted = load(output)
         for name, array in cast(load(path), np.float64).items():
             np.testing.assert_array_equal(converted[name], array, strict=True)

@@ -7,14 +7,15 @@ from cli.files import BF16, FP8, assert_same, assert_same_tensors, listing, load
 
 SCALE_NAMES = {"tensor": "_scale", "row": "_scale", "block": "_scale_inv"}
 LINEAR = [
-    f"model.layers.0.{name}.weight" for name in ("attn.q_proj", "attn.k_proj", "mlp.gate_proj")
+    f"model.layers.0.{name}.weight"
+    for name in ("self_attn.q_proj", "self_attn.k_proj", "mlp.gate_proj")
 ]
 LEFT = ["model.embed_tokens", "model.layers.0.mlp.gate"]
 MODEL = {
     **{name: normal(256, 128, dtype=BF16, seed=i) for i, name in enumerate(LINEAR)},
     **{f"{module}.weight": normal(10, 128, dtype=BF16) for module in LEFT},
     "model.norm.weight": normal(128, dtype=BF16),
-    "model.layers.0.attn.q_proj.bias": normal(256, dtype=BF16),
+    "model.layers.0.self_attn.q_proj.bias": normal(256, dtype=BF16),
 }
 
 
@@ -52,7 +53,7 @@ def test_a_matrix(run, kind, shape):
 def test_a_model_there_and_back(run, kind):
     files.save_model("in", MODEL, {"model_type": "llama", "dtype": "bfloat16"})
     done = run(f"submit convert --to e4m3fn --scale {kind} in -o fp8")
-    assert "(embeddings): model.embed_tokens.weight" in done.stderr
+    assert "outside the blocks): model.embed_tokens.weight" in done.stderr
     there, back = dict(MODEL), dict(MODEL)
     for name in LINEAR:
         there[name], there[name + SCALE_NAMES[kind]], restored = quantized(MODEL[name], kind)
@@ -63,7 +64,7 @@ def test_a_model_there_and_back(run, kind):
     config = files.read_json("fp8/config.json")["quantization_config"]
     if kind == "block":
         assert (config["quant_method"], config["weight_block_size"]) == ("fp8", [128, 128])
-        assert config["modules_to_not_convert"] == config["ignored_layers"]
+        assert config["modules_to_not_convert"][:-1] == config["ignored_layers"]
     else:
         strategy = config["config_groups"]["group_0"]["weights"]["strategy"]
         assert strategy == {"row": "channel", "tensor": "tensor"}[kind]
@@ -84,15 +85,16 @@ def test_scales_in_another_shard_type_and_block_size(run, refusal):
     assert_same_tensors(load("out"), {"a.weight": restored, "norm.weight": normal(4, dtype=BF16)})
     shard = "in/model-00001-of-00002.safetensors"
     assert "scales are missing" in refusal(f"submit convert --to f32 {shard} -o out.safetensors")
-    assert "already in scaled FP8" in refusal("submit convert --to e4m3fn --scale row in -o again")
+    assert "already quantized" in refusal("submit convert --to e4m3fn --scale row in -o again")
 
 
 @pytest.mark.parametrize(
     "scales",
     [
         {"a.weight_scale": normal(6, 2)},
-        {"a.weight_scale_inv": normal(6, 1)},
-        {"a.scale": normal(1)},
+        {"a.weight_scale_inv": normal(2, 1)},
+        {"a.weight_scale": normal(6, 1, dtype=np.float64)},
+        {"a.scales": normal(1)},
     ],
 )
 def test_unknown_layouts(refusal, scales):
@@ -103,7 +105,7 @@ def test_unknown_layouts(refusal, scales):
 
 def test_other_quantized_models_are_not_cast(refusal):
     files.save_model(
-        "in", {"a.scales": normal(2)}, {"quantization_config": {"quant_method": "awq"}}
+        "in", {"a.scales": normal(2)}, {"quantization_config": {"quant_method": "awq"}}, shards=1
     )
     assert "awq" in refusal("submit convert --to bf16 in -o out")
 
@@ -119,11 +121,18 @@ def test_a_cast_never_silently_goes_without_scales(run, refusal):
 @pytest.mark.parametrize(
     ("extra", "options", "cause"),
     [
-        ({"h.0.attn.c_attn.weight": normal(128, 384)}, "--scale row", "GPT-2"),
-        ({"mlp.experts.down_proj": normal(2, 4, 4)}, "--scale row", "three dimensions"),
-        ({"mlp.fc.weight": normal(128, 576)}, "--scale block", "use --scale row"),
+        (
+            {"model.layers.0.mlp.down_proj.weight": normal(128, 576)},
+            "--scale block",
+            "use --scale row",
+        ),
+        (
+            {"model.layers.0.mlp.up_proj.weight": normal(2, 2, dtype=float)},
+            "--scale row",
+            "not f64",
+        ),
         ({}, "--scale row --except '*k_proj*'", "vLLM fuses"),
-        ({}, "--scale row --only '*norm*'", "no tensor is the weight of a linear layer"),
+        ({}, "--scale row --only '*norm*'", "nothing would change"),
     ],
 )
 def test_what_would_load_wrongly_is_refused(refusal, extra, options, cause):
@@ -139,12 +148,3 @@ def test_nan_fails_with_its_index(refusal, kind):
     np.save("in.npy", matrix)
     message = refusal(f"submit convert --to e4m3fn --scale {kind} in.npy -o out.safetensors")
     assert "1 value is NaN or infinite" in message and "index 900007" in message
-
-
-def test_a_tied_head_is_listed_although_it_is_absent(run):
-    files.save_model(
-        "in", {"encoder.dense.weight": normal(4, 4), "cls.predictions.bias": normal(9)}
-    )
-    run("submit convert --to e4m3fn --scale row in -o out")
-    config = files.read_json("out/config.json")["quantization_config"]
-    assert config["ignore"] == ["lm_head", "cls.predictions.decoder"]

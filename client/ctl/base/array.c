@@ -5,6 +5,7 @@
 
 #include <byteswap.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 static const uint64_t MAX_ELEMENTS = UINT64_C(1) << 56;
 
@@ -60,6 +61,58 @@ gpujob_array array_slice(const struct array *array, uint64_t first, uint64_t cou
     return gpujob_slice(array->buffer, array->type, first, count);
 }
 
+struct array array_at(const struct array *array, uint64_t index) {
+    struct array item = *array;
+    item.shape = copy_shape(array->shape.rank - 1, array->shape.sizes + 1);
+    item.offset += index * array_bytes(&item);
+    return item;
+}
+
+struct array array_rows(const struct array *matrix, uint64_t first, uint64_t count) {
+    struct array rows = *matrix;
+    uint64_t columns = matrix->shape.sizes[1];
+    rows.shape = shape_of_matrix(count, columns);
+    rows.offset += first * (matrix->column_step ? 1 : columns) * gpujob_type_size(matrix->type);
+    return rows;
+}
+
+struct array array_transposed(const struct array *matrix) {
+    struct array transposed = *matrix;
+    transposed.shape = shape_of_matrix(matrix->shape.sizes[1], matrix->shape.sizes[0]);
+    transposed.column_step = matrix->shape.sizes[1];
+    return transposed;
+}
+
+static inline void copy_strided(char *to, uint64_t to_step, const char *from, uint64_t from_step,
+                                uint64_t count, size_t size) {
+    for (uint64_t i = 0; i < count; i++, to += to_step * size, from += from_step * size) {
+        if (size == sizeof(uint16_t))
+            memcpy(to, from, sizeof(uint16_t));
+        else
+            memcpy(to, from, size);
+    }
+}
+
+/* What a range of a transposed matrix has in one column lies together in the file. */
+static bool read_transposed(const struct array *matrix, uint64_t first, uint64_t count,
+                            char *data) {
+    uint64_t columns = matrix->shape.sizes[1];
+    size_t size = gpujob_type_size(matrix->type);
+    struct file file;
+    if (!file_borrow(&matrix->file, false, &file))
+        return false;
+    char *run = malloc((count / columns + 1) * size);
+    bool going = run || refuse("out of memory");
+    for (uint64_t i = 0; going && i < smaller(count, columns); i++) {
+        uint64_t start = (first + i) % columns * matrix->column_step + (first + i) / columns;
+        uint64_t length = parts_of(count - i, columns);
+        going = file_read(&file, matrix->offset + start * size, run, length * size);
+        copy_strided(data + i * size, columns, run, 1, going ? length : 0, size);
+    }
+    free(run);
+    return file_give_back(&matrix->file, &file, going);
+}
+
 static void swap_bytes(void *data, uint64_t count, size_t size) {
     uint16_t *halves = data;
     uint32_t *words = data;
@@ -78,6 +131,8 @@ bool array_read(const struct array *array, uint64_t first, uint64_t count, void 
     if (array->buffer)
         return session_copy(gpujob_plain(data, array->type, count),
                             array_slice(array, first, count), array->name);
+    if (array->column_step)
+        return read_transposed(array, first, count, data);
     size_t size = gpujob_type_size(array->type);
     if (!file_read(&array->file, array->offset + first * size, data, count * size))
         return false;

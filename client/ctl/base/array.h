@@ -23,6 +23,7 @@ struct array {
     struct file file;
     uint64_t offset;       /* in bytes */
     bool big_endian;       /* only ever read */
+    uint64_t column_step;  /* in a transposed matrix, the elements from one column to the next */
     gpujob_buffer *buffer; /* instead of the file */
 };
 
@@ -39,6 +40,12 @@ const char *shape_text(struct shape shape);
 uint64_t array_bytes(const struct array *array);
 bool array_read(const struct array *array, uint64_t first, uint64_t count, void *data);
 bool array_write(const struct array *array, uint64_t first, uint64_t count, const void *data);
+
+/* Views of an array in a file: array[index], some rows of a matrix, and a matrix transposed. A
+ * transposed one is only ever read. */
+struct array array_at(const struct array *array, uint64_t index);
+struct array array_rows(const struct array *matrix, uint64_t first, uint64_t count);
+struct array array_transposed(const struct array *matrix);
 
 /* Each gives a place of its own to an array that has its type and shape. */
 bool array_place_in_scratch(struct array *array);

@@ -88,7 +88,25 @@ bool file_open(struct file *file, const char *path) {
            (file->is_watched || spool(file, scope_stream(fdopen(dup(file->descriptor), "r"))));
 }
 
+bool file_borrow(const struct file *file, bool to_write, struct file *borrowed) {
+    *borrowed = *file;
+    borrowed->path = NULL;
+    if (file->path)
+        borrowed->descriptor = open(file->path, (to_write ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+    return borrowed->descriptor >= 0 || refuse("%s: %m", file->name);
+}
+
+bool file_give_back(const struct file *file, const struct file *borrowed, bool succeeded) {
+    return (!file->path || close(borrowed->descriptor) == 0 ||
+            refuse("cannot write %s: %m", file->name)) &&
+           succeeded;
+}
+
 bool file_reserve(const struct file *file, uint64_t size) {
+    struct file opened;
+    if (file->path)
+        return file_borrow(file, true, &opened) &&
+               file_give_back(file, &opened, file_reserve(&opened, size));
     struct statvfs disk;
     if (fstatvfs(file->descriptor, &disk) == 0 && disk.f_blocks > 0 &&
         size / disk.f_frsize > disk.f_bfree)
@@ -99,6 +117,10 @@ bool file_reserve(const struct file *file, uint64_t size) {
 }
 
 bool file_read(const struct file *file, uint64_t offset, void *data, size_t size) {
+    struct file opened;
+    if (file->path)
+        return file_borrow(file, false, &opened) &&
+               file_give_back(file, &opened, file_read(&opened, offset, data, size));
     for (size_t done = 0; done < size;) {
         if (!may_continue())
             return false;
@@ -114,6 +136,10 @@ bool file_read(const struct file *file, uint64_t offset, void *data, size_t size
 }
 
 bool file_write(const struct file *file, uint64_t offset, const void *data, size_t size) {
+    struct file opened;
+    if (file->path)
+        return file_borrow(file, true, &opened) &&
+               file_give_back(file, &opened, file_write(&opened, offset, data, size));
     for (size_t done = 0; done < size;) {
         if (!may_continue())
             return false;

@@ -12,6 +12,7 @@ struct file {
     uint64_t size;            /* when it was opened */
     struct timespec modified; /* likewise */
     bool is_watched;          /* an input that others can write to */
+    const char *path;         /* instead of a descriptor, for a file that each use opens anew */
 };
 
 /* "-" is standard input. What cannot seek, such as a pipe, is first copied to a scratch file. */
@@ -23,6 +24,10 @@ bool file_watch(struct file *file);
 /* Refuses an input that has been written to since it was opened: what was read of it may be a part,
  * or a mix of two files. */
 bool file_check_unchanged(const struct file *file);
+/* For many uses in a row: a file with a descriptor, which must be given back. Giving it back
+ * returns `succeeded`, or false if closing reveals a failed write. */
+bool file_borrow(const struct file *file, bool to_write, struct file *borrowed);
+bool file_give_back(const struct file *file, const struct file *borrowed, bool succeeded);
 
 /* It can be read only once: false, with a problem, if it is already taken. */
 bool file_claim_standard_input(void);

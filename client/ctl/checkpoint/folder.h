@@ -1,9 +1,18 @@
-/* All that a converted model's folder holds besides its shards. */
+/* Builds the folder of a converted checkpoint. */
 #pragma once
 
 #include "client/ctl/base/output.h"
 #include "client/ctl/checkpoint/plan.h"
 
-/* Writes the index and the config for the new shards, and copies the other files. */
-bool folder_complete(const struct output *folder, const struct plan *plan,
-                     const struct shard *shards);
+bool folder_add_subfolders(const struct output *output, const struct checkpoint *checkpoint);
+
+/* Gives a new shard its empty file. */
+bool folder_add_shard(const struct output *output, const struct folder *folder,
+                      struct shard *shard);
+
+bool folder_add_index(const struct output *output, const struct model *model,
+                      const struct shard *shards);
+
+/* Updates the settings, and copies whatever else still holds for the new weights. */
+bool folder_add_other_files(const struct output *output, const struct checkpoint *checkpoint,
+                            const struct plan *plans);

@@ -4,99 +4,124 @@
 #include "client/ctl/format/foreign.h"
 #include "client/ctl/format/json_file.h"
 
-#include <dirent.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-static const char USUAL_FILE[] = "model.safetensors",
-                  USUAL_INDEX[] = "model.safetensors.index.json";
+static const char USUAL_FILE[] = "model.safetensors", NUMBERED[] = "*-[0-9]*-of-[0-9]*.safetensors";
 
-/* Sets of names are JSON objects, which keep their order. */
+/* Sets of names are JSON objects. */
 static void add_name(json_t *names, const char *name) {
     json_object_set_new_nocheck(names, name, json_true());
 }
 
-static const char *first_name(json_t *names) {
-    return json_object_iter_key(json_object_iter(names));
-}
-
-/* Hidden files, such as macOS's ._ companions, are no part of a model. */
-static bool list_folder(const char *path, json_t *files, json_t *indexes) {
-    struct dirent **entries;
-    int count = scandir(path, &entries, NULL, versionsort);
-    if (count < 0)
-        return refuse("%s: %m", path);
-    scope_memory(entries);
-    for (int i = 0; i < count; i++) {
-        const char *name = ((struct dirent *)scope_memory(entries[i]))->d_name;
-        if (*name != '.' && has_extension(name, ".safetensors"))
-            add_name(files, name);
-        if (*name != '.' && has_extension(name, ".safetensors.index.json"))
-            add_name(indexes, name);
-    }
-    return true;
+static bool refuse_rivals(const struct folder *folder, const char *one, const char *other) {
+    return refuse("%s: holds two rival sets of weights, in %s and in %s; move one away, or leave "
+                  "its files out with --except '%s%s'",
+                  folder->path, one, other, folder->prefix,
+                  matches(NUMBERED, other)
+                      ? scope_print("%.*s*.safetensors", (int)strcspn(other, "-"), other)
+                      : other);
 }
 
 /* An index can only choose among the folder's own files, so it never steers a path. */
-static bool read_index(struct model *model, json_t *files, json_t *shards) {
-    const char *path = scope_print("%s/%s", model->path, model->index_name), *name;
-    if (!(model->index = json_file_read(path)))
-        return false;
-    json_t *map = json_object_get(model->index, "weight_map"), *file;
+static bool list_shards(const struct folder *folder, const char *path, json_t *index,
+                        json_t *shards) {
+    json_t *map = json_object_get(index, "weight_map"), *file;
+    const char *name;
     if (!json_is_object(map))
         return refuse("%s: has no weight_map", path);
     json_object_foreach (map, name, file) {
         const char *shard = json_is_string(file) ? json_string_value(file) : "";
-        if (!json_object_get(files, shard))
-            return refuse("%s: puts %s in \"%s\", which is not a .safetensors file in the folder",
+        const struct entry *entry = folder_find(folder, shard);
+        if (!entry || entry->kind != ENTRY_SHARD)
+            return refuse("%s: puts %s in \"%s\", which is not a .safetensors file in the folder; "
+                          "fetch the whole model again",
                           path, name, shard);
         add_name(shards, shard);
     }
     return true;
 }
 
-static bool choose_shards(struct model *model, json_t *files, json_t *indexes, json_t *shards) {
-    if (json_object_get(indexes, USUAL_INDEX))
-        model->index_name = USUAL_INDEX;
-    else if (json_object_get(files, USUAL_FILE))
-        add_name(shards, USUAL_FILE);
-    else if (json_object_size(indexes) == 1)
-        model->index_name = first_name(indexes);
-    else
-        json_object_update(shards, files);
-    if (model->index_name && !read_index(model, files, shards))
-        return false;
-    if (json_object_size(shards) > 0)
-        return true;
-    bool pickled = access(scope_print("%s/pytorch_model.bin", model->path), F_OK) == 0;
-    return refuse("%s: holds no safetensors weights%s", model->path,
-                  pickled ? "; pytorch_model.bin is a pickle, so save it as safetensors first"
-                          : "");
-}
-
-static bool open_shard(struct model *model, const char *name, const char *path) {
-    struct shard *shard = &model->shards[model->shard_count++];
-    shard->name = name;
-    return file_open(&shard->contents.file, path) && check_not_foreign(&shard->contents.file) &&
-           safetensors_read_header(&shard->contents);
-}
-
-static bool open_folder(struct model *model) {
-    json_t *files = scope_json(json_object()), *indexes = scope_json(json_object());
-    json_t *shards = scope_json(json_object()), *unused;
-    if (!list_folder(model->path, files, indexes) || !choose_shards(model, files, indexes, shards))
-        return false;
-    model->shards = scope_allocate(json_object_size(shards), sizeof *model->shards);
+/* It is if --except left out its shards, or if one file has replaced them all. */
+static bool is_left_over(const struct folder *folder, const char *index_name, json_t *index) {
+    int stem = (int)(strstr(index_name, ".index") - index_name);
+    bool is_replaced = folder_find(folder, scope_print("%.*s", stem, index_name));
     const char *name;
-    json_object_foreach (files, name, unused) {
-        const char *path = scope_print("%s/%s", model->path, name);
-        if (!json_object_get(shards, name))
-            note("%s is not read: the model's weights are those of %s", path,
-                 model->index_name ? model->index_name : USUAL_FILE);
-        else if (!open_shard(model, name, path))
+    json_t *file;
+    json_object_foreach (json_object_get(index, "weight_map"), name, file) {
+        const struct entry *entry =
+            json_is_string(file) ? folder_find(folder, json_string_value(file)) : NULL;
+        if (entry && entry->kind == ENTRY_SHARD)
             return false;
+        is_replaced |= entry != NULL;
     }
+    return is_replaced;
+}
+
+static bool read_index(struct model *model, struct entry *entry, json_t *shards) {
+    json_t *index = json_file_read(entry->path);
+    if (!index)
+        return false;
+    if (is_left_over(model->folder, entry->name, index)) {
+        entry->kind = ENTRY_LEFT_OUT;
+        entry->reason = "none of the shards that it lists is read";
+        return true;
+    }
+    if (model->index)
+        return refuse("%s: holds two rival sets of weights, listed in %s and in %s; move one away, "
+                      "or leave its shards out with --except '%sNAME*.safetensors'",
+                      model->path, model->index_name, entry->name, model->folder->prefix);
+    model->index = index;
+    model->index_name = entry->name;
+    return list_shards(model->folder, entry->path, index, shards);
+}
+
+/* Without an index, a name such as model-00001-of-00003.safetensors still tells of the others. */
+static bool list_numbered_shards(const struct folder *folder, const char *name, json_t *shards) {
+    const char *of = strstr(name, "-of-"), *number = of;
+    while (number > name && number[-1] != '-')
+        number--;
+    long total = strtol(of + strlen("-of-"), NULL, 10), first = strtol(number, NULL, 10) > 0;
+    for (long i = first;; i++) {
+        const char *shard =
+            scope_print("%.*s%0*ld%s", (int)(number - name), name, (int)(of - number), i, of);
+        const struct entry *entry = folder_find(folder, shard);
+        if (!entry || entry->kind != ENTRY_SHARD)
+            return i - first >= total ||
+                   refuse("%s: the shard %s is missing; save or fetch the whole model again",
+                          folder->path, shard);
+        add_name(shards, shard);
+    }
+}
+
+/* Leaves `shards` empty where nothing marks out a set, and then all the files are one. */
+static bool choose_shards(struct model *model, struct folder *folder, json_t *shards) {
+    struct entry *end = folder->entries + folder->count, *usual = folder_find(folder, USUAL_FILE);
+    for (struct entry *entry = folder->entries; entry < end; entry++)
+        if (entry->kind == ENTRY_INDEX && !read_index(model, entry, shards))
+            return false;
+    if (!model->index && usual && usual->kind == ENTRY_SHARD)
+        add_name(shards, USUAL_FILE);
+    for (struct entry *entry = folder->entries; entry < end && !json_object_size(shards); entry++)
+        if (entry->kind == ENTRY_SHARD && matches(NUMBERED, entry->name) &&
+            !list_numbered_shards(folder, entry->name, shards))
+            return false;
     return true;
+}
+
+static bool read_shard(struct model *model, const char *name, struct file file) {
+    struct shard *shard = &model->shards[model->shard_count++];
+    *shard = (struct shard){name, {.file = file}};
+    return safetensors_read_header(&shard->contents);
+}
+
+/* There may be more shards than descriptors, so none stays open. */
+static bool open_shard(struct model *model, const struct entry *entry) {
+    struct scope *scope = scope_open();
+    struct file file = {0};
+    bool opened = file_open(&file, entry->path) && check_not_foreign(&file);
+    scope_close(scope);
+    file.path = entry->path;
+    return opened && read_shard(model, entry->name, file);
 }
 
 static bool gather_tensors(struct model *model) {
@@ -105,14 +130,16 @@ static bool gather_tensors(struct model *model) {
         total += model->shards[i].contents.count;
     model->tensors = scope_allocate(total, sizeof(void *));
     model->positions = scope_json(json_object());
-    for (size_t i = 0; i < model->shard_count; i++) {
-        const struct safetensors *contents = &model->shards[i].contents;
-        for (size_t k = 0; k < contents->count; k++) {
-            const struct tensor *tensor = &contents->tensors[k];
+    for (const struct shard *shard = model->shards; shard < model->shards + model->shard_count;
+         shard++) {
+        for (size_t k = 0; k < shard->contents.count; k++) {
+            const struct tensor *tensor = &shard->contents.tensors[k];
             const struct tensor *twin = model_find(model, tensor->name);
+            if (twin && model->index)
+                return refuse("%s is in both %s and %s; save the model again", tensor->name,
+                              twin->array.file.name, tensor->array.file.name);
             if (twin)
-                return refuse("%s is in both %s and %s; name one file", tensor->name,
-                              twin->array.file.name, contents->file.name);
+                return refuse_rivals(model->folder, shard->name, basename(twin->array.file.name));
             json_object_set_new(model->positions, tensor->name,
                                 json_integer((json_int_t)model->tensor_count));
             model->tensors[model->tensor_count++] = tensor;
@@ -132,38 +159,39 @@ static bool check_index(const struct model *model) {
     return true;
 }
 
-struct model *model_open(const char *path) {
-    struct model *model = scope_allocate(1, sizeof *model);
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    model->path = scope_print("%.*s", (int)length, path);
-    model->is_folder = is_folder(path);
-    model->config_path =
-        scope_print("%s/" MODEL_CONFIG, model->is_folder ? model->path : folder_of(path));
-    if (!model->is_folder)
-        model->shards = scope_allocate(1, sizeof *model->shards);
-    bool opened = model->is_folder ? open_folder(model) : open_shard(model, basename(path), path);
-    return opened && gather_tensors(model) && check_index(model) ? model : NULL;
+bool model_open_folder(struct model *model, struct folder *folder) {
+    *model = (struct model){folder->path, folder, .settings_folder = folder->path,
+                            .shards = scope_allocate(folder->count, sizeof *model->shards)};
+    json_t *shards = scope_json(json_object());
+    if (!choose_shards(model, folder, shards))
+        return false;
+    const char *first = json_object_iter_key(json_object_iter(shards));
+    for (const struct entry *entry = folder->entries; entry < folder->entries + folder->count;
+         entry++) {
+        if (entry->kind != ENTRY_SHARD)
+            continue;
+        if (first && !json_object_get(shards, entry->name))
+            return refuse_rivals(folder, first, entry->name);
+        if (!open_shard(model, entry))
+            return false;
+    }
+    return gather_tensors(model) && check_index(model);
 }
 
-struct model *model_of_array(const char *name, const struct array *array) {
-    struct model *model = scope_allocate(1, sizeof *model);
+bool model_open_file(struct model *model, const char *path) {
+    *model = (struct model){path, .settings_folder = folder_of(path),
+                            .shards = scope_allocate(1, sizeof *model->shards)};
+    struct file file = {0};
+    return file_open(&file, path) && check_not_foreign(&file) &&
+           read_shard(model, basename(path), file) && gather_tensors(model);
+}
+
+void model_of_array(struct model *model, const char *name, const struct array *array) {
     struct tensor *tensor = scope_allocate(1, sizeof *tensor);
-    *tensor = (struct tensor){name, *array};
-    model->path = array->name;
-    model->shards = scope_allocate(1, sizeof *model->shards);
-    model->shards[model->shard_count++].contents =
-        (struct safetensors){.tensors = tensor, .count = 1};
+    *tensor = (struct tensor){name, .array = *array};
+    *model = (struct model){array->name, .shards = scope_allocate(1, sizeof *model->shards)};
+    model->shards[model->shard_count++] = (struct shard){"", {.tensors = tensor, .count = 1}};
     gather_tensors(model);
-    return model;
-}
-
-bool model_read_config(struct model *model) {
-    if (model->config || !model->config_path || access(model->config_path, F_OK) != 0)
-        return true;
-    model->config = json_file_read(model->config_path);
-    return model->config;
 }
 
 const struct tensor *model_find(const struct model *model, const char *name) {
@@ -175,9 +203,26 @@ size_t model_position(const struct model *model, const struct tensor *tensor) {
     return (size_t)json_integer_value(json_object_get(model->positions, tensor->name));
 }
 
-bool model_owns_file(const struct model *model, const char *name) {
-    for (size_t i = 0; i < model->shard_count; i++)
-        if (strcmp(model->shards[i].name, name) == 0)
-            return true;
-    return model->index_name && strcmp(model->index_name, name) == 0;
+const struct tensor *model_find_sibling(const struct model *model, const char *name,
+                                        const char *last) {
+    struct scope *scope = scope_open();
+    int length = (int)(last_part_of(name) - name);
+    const struct tensor *sibling = model_find(model, scope_print("%.*s%s", length, name, last));
+    scope_close(scope);
+    return sibling;
+}
+
+const char *model_label(const struct model *model, const struct tensor *tensor) {
+    const char *prefix = model->folder ? model->folder->prefix : "";
+    return *prefix ? scope_print("%s%s", prefix, tensor->name) : tensor->name;
+}
+
+const char *module_of(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return scope_print("%.*s", dot ? (int)(dot - name) : 0, name);
+}
+
+const char *last_part_of(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
 }

@@ -1,33 +1,30 @@
 #include "client/ctl/checkpoint/plan.h"
 
 #include "client/ctl/base/scope.h"
-#include "client/ctl/checkpoint/patterns.h"
+#include "client/ctl/checkpoint/settings.h"
 
 static const char *const NEED_F32[] = {"*e_score_correction_bias", "*A_log", "*dt_bias", "*sinks"};
 
-/* They belong to FP8 weights, and mean nothing beside wide ones. */
-static const char *const ACTIVATION_SCALES[] = {"input_scale", "activation_scale"};
-
 bool keep_unchosen(struct step *step, const struct options *options) {
-    if (!is_chosen(step->tensor->name, options))
+    if (step->tensor->unknown_type)
+        step->reason = "of a type that is not known, so copied unchecked";
+    else if (!is_chosen(step->label, options->only, options->except))
         step->reason = "left out by --only or --except";
     return step->reason;
 }
 
 /* T5's output projections give activations that overflow f16. */
 static bool needs_f32(const char *name, gpujob_type target) {
-    for (size_t i = 0; i < COUNT_OF(NEED_F32); i++)
-        if (matches(NEED_F32[i], name))
-            return true;
-    return target == GPUJOB_F16 && matches("*DenseReluDense.wo.weight", name);
+    return MATCHES_ANY(NEED_F32, name) ||
+           (target == GPUJOB_F16 && matches("*DenseReluDense.wo.weight", name));
 }
 
-static const char *reason_not_to_cast(const struct tensor *tensor, const struct options *options) {
-    gpujob_type type = tensor->array.type, target = options->to;
-    bool is_float = gpujob_type_is_float(type), outright = is_named_outright(tensor->name, options);
+static const char *reason_not_to_cast(const struct step *step, const struct options *options) {
+    gpujob_type type = step->tensor->array.type, target = options->to;
+    bool is_float = gpujob_type_is_float(type);
     if (type == target)
         return "already of that type";
-    if (outright)
+    if (is_named_outright(step->label, options->only))
         return NULL;
     if (gpujob_type_is_float(target) && !is_float)
         return "integer or bool";
@@ -35,7 +32,7 @@ static const char *reason_not_to_cast(const struct tensor *tensor, const struct 
         return "not integers; --only converts them";
     bool narrows = gpujob_type_size(target) < sizeof(float) &&
                    gpujob_type_size(target) <= gpujob_type_size(type);
-    if (narrows && needs_f32(tensor->name, target))
+    if (narrows && needs_f32(step->tensor->name, target))
         return "the model needs their precision";
     return NULL;
 }
@@ -44,89 +41,85 @@ static void plan_cast(struct plan *plan) {
     for (size_t i = 0; i < plan->model->tensor_count; i++) {
         struct step *step = &plan->steps[i];
         if (!keep_unchosen(step, plan->options) &&
-            !(step->reason = reason_not_to_cast(step->tensor, plan->options)))
+            !(step->reason = reason_not_to_cast(step, plan->options)))
             step->action = ACTION_CAST;
     }
 }
 
-static void drop(struct plan *plan, const struct tensor *tensor) {
-    if (tensor)
-        plan->steps[model_position(plan->model, tensor)].action = ACTION_DROP;
-}
-
-static bool plan_dequantization(struct plan *plan) {
-    const struct options *options = plan->options;
-    if (!gpujob_type_is_float(options->to) || is_fp8(options->to))
-        return refuse("%s is already in scaled FP8; convert it to bf16, f16, f32 or f64 first",
-                      plan->model->path);
-    if (options->only.count || options->except.count)
-        return refuse("%s: its FP8 tensors go back to a wide type all together; read one with "
-                      "%s:NAME",
-                      plan->model->path, plan->model->path);
-    for (size_t i = 0; i < plan->model->tensor_count; i++) {
-        struct step *step = &plan->steps[i];
-        if (!is_fp8(step->tensor->array.type)) {
-            step->reason = "not FP8";
-            continue;
-        }
-        if (!step->scaled.scales && step->tensor->array.shape.rank > 1)
-            return refuse("%s: its scales are missing, though other tensors have theirs",
-                          step->tensor->array.name);
-        step->action = step->scaled.scales ? ACTION_DEQUANTIZE : ACTION_CAST;
-        drop(plan, step->scaled.scales);
-        for (size_t k = 0; k < COUNT_OF(ACTIVATION_SCALES); k++)
-            drop(plan, find_sibling(plan->model, step->tensor->name, ACTIVATION_SCALES[k]));
-    }
-    return true;
-}
-
-static bool find_scales(struct plan *plan) {
-    for (size_t i = 0; i < plan->model->tensor_count; i++) {
-        struct step *step = &plan->steps[i];
-        if (!fp8_find_scales(plan->model, step->tensor, &step->scaled))
-            return false;
-        plan->dequantizes |= step->scaled.scales != NULL;
-    }
-    return true;
-}
-
-/* A cast would round another method's scales, and the result would still claim to be sound. */
-static bool check_not_quantized(const struct plan *plan) {
-    const json_t *config = json_object_get(plan->model->config, QUANTIZATION_KEY);
-    const char *method = json_string_value(json_object_get(config, "quant_method"));
-    if (!plan->model->is_folder || !json_is_object(config) ||
-        (plan->options->only.count && !wants_scales(plan->options->scale)))
-        return true;
-    return refuse("%s is quantized (%s), in a layout that is not read; cast single tensors of it "
-                  "with --only",
-                  plan->model->path, method ? method : "by an unnamed method");
-}
-
-static bool check_something_to_do(const struct plan *plan) {
-    for (size_t i = 0; i < plan->model->tensor_count; i++)
-        if (step_converts(&plan->steps[i]))
-            return true;
-    return !wants_scales(plan->options->scale) ||
-           refuse("%s: no tensor is the weight of a linear layer; name others in full with --only",
-                  plan->model->path);
-}
-
-bool plan_conversion(struct plan *plan, struct model *model, const struct options *options) {
-    *plan = (struct plan){model, options, scope_allocate(model->tensor_count, sizeof(struct step)),
-                          false};
+static bool plan_model(struct plan *plan, bool is_main) {
+    struct model *model = plan->model;
+    bool quantizes = scheme_of(plan->options->scale);
+    plan->steps = scope_allocate(model->tensor_count, sizeof *plan->steps);
     for (size_t i = 0; i < model->tensor_count; i++)
-        plan->steps[i].tensor = model->tensors[i];
-    bool needs_config = model->is_folder || wants_scales(options->scale);
-    if (!check_scale_is_chosen(options->scale, options->to) || !check_patterns(model, options) ||
-        (needs_config && !model_read_config(model)) ||
-        (options->scale != SCALE_NONE && !find_scales(plan)))
+        plan->steps[i] =
+            (struct step){model->tensors[i], .label = model_label(model, model->tensors[i])};
+    if (((model->folder || quantizes) && !settings_read(model)) || !plan_dequantization(plan))
         return false;
-    if (plan->dequantizes)
-        return plan_dequantization(plan);
-    if (!check_not_quantized(plan))
-        return false;
-    if (wants_scales(options->scale))
-        return plan_quantization(plan) && check_something_to_do(plan);
-    plan_cast(plan);
+    if (quantizes)
+        return plan_quantization(plan, is_main);
+    if (!plan->dequantizes)
+        plan_cast(plan);
     return true;
+}
+
+static uint64_t element_count(const struct model *model) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < model->tensor_count; i++)
+        count += model->tensors[i]->array.shape.count;
+    return count;
+}
+
+bool plan_target_prevails(const struct plan *plan) {
+    uint64_t in_target = 0, in_others = 0;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
+         step++) {
+        const struct array *array = &step->tensor->array;
+        if (step_converts(step) || array->type == plan->options->to)
+            in_target += array->shape.count;
+        else if (gpujob_type_is_float(array->type) && step->action == ACTION_KEEP)
+            in_others += array->shape.count;
+    }
+    return in_target >= in_others;
+}
+
+/* Weights that already have the type are what was asked for. Of the rest, the largest tensor says
+ * best why nothing happens. */
+static bool check_something_changes(const struct checkpoint *checkpoint, const struct plan *plans) {
+    const struct options *options = plans->options;
+    const struct step *largest = NULL;
+    for (const struct plan *plan = plans; plan < plans + checkpoint->model_count; plan++) {
+        for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
+             step++) {
+            if (step_converts(step))
+                return true;
+            if (is_chosen(step->label, options->only, options->except) &&
+                (!largest || step->tensor->array.shape.count > largest->tensor->array.shape.count))
+                largest = step;
+        }
+    }
+    if (!largest)
+        return refuse("%s: nothing would change, since no tensor is chosen", checkpoint->path);
+    bool quantizes = scheme_of(options->scale);
+    return (!quantizes && !largest->tensor->unknown_type &&
+            largest->tensor->array.type == options->to) ||
+           refuse("%s: nothing would change, since every tensor is left alone, such as %s (%s)%s",
+                  checkpoint->path, largest->label, largest->reason,
+                  quantizes ? "; name a linear layer's weight in full with --only" : "");
+}
+
+struct plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options) {
+    if (!check_scale_is_chosen(options->scale, options->to) ||
+        !checkpoint_check_patterns(checkpoint, options->only, options->except))
+        return NULL;
+    size_t largest = 0;
+    for (size_t i = 1; i < checkpoint->model_count; i++)
+        if (element_count(&checkpoint->models[i]) > element_count(&checkpoint->models[largest]))
+            largest = i;
+    struct plan *plans = scope_allocate(checkpoint->model_count, sizeof *plans);
+    for (size_t i = 0; i < checkpoint->model_count; i++) {
+        plans[i] = (struct plan){&checkpoint->models[i], .options = options};
+        if (!plan_model(&plans[i], i == largest))
+            return NULL;
+    }
+    return check_something_changes(checkpoint, plans) ? plans : NULL;
 }

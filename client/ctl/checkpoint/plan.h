@@ -1,15 +1,19 @@
 /* What a conversion does to each tensor of a model, decided before anything is written. */
 #pragma once
 
-#include "client/ctl/checkpoint/fp8.h"
+#include "client/ctl/checkpoint/scaled.h"
+#include "client/ctl/checkpoint/scheme.h"
 
 enum action { ACTION_KEEP, ACTION_CAST, ACTION_QUANTIZE, ACTION_DEQUANTIZE, ACTION_DROP };
 
 struct step {
     const struct tensor *tensor;
+    const char *label;
     enum action action;
-    const char *reason;   /* why it is kept */
-    struct scaled scaled; /* to dequantize */
+    const char *reason;            /* why it is kept */
+    struct scaled scaled;          /* to dequantize */
+    const struct tensor *matrices; /* to quantize: the tensor itself, or the experts in it */
+    size_t matrix_count;
 };
 
 struct plan {
@@ -17,22 +21,27 @@ struct plan {
     const struct options *options;
     struct step *steps; /* one for each of the model's tensors, in order */
     bool dequantizes;
+    json_t *quantization; /* the new config's, or NULL */
+    const char *caution;  /* for the user, or NULL */
 };
 
-bool plan_conversion(struct plan *plan, struct model *model, const struct options *options);
+/* One plan for each model. Refuses a conversion that would change nothing. NULL on failure. */
+struct plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options);
+
+/* Chooses the weights to quantize, and refuses a model that would then load wrongly. One that is
+ * not known is refused if it `is_main`, and otherwise stays as it is. */
+bool plan_quantization(struct plan *plan, bool is_main);
+
+/* Finds the weights that have scales, and sets `dequantizes` if there are any. Refuses a model that
+ * is quantized in any way that would not be undone whole. */
+bool plan_dequantization(struct plan *plan);
 
 static inline bool step_converts(const struct step *step) {
     return step->action != ACTION_KEEP && step->action != ACTION_DROP;
 }
 
-/* Chooses the weights to quantize, and refuses a model that would then load wrongly. */
-bool plan_quantization(struct plan *plan);
-
-/* The modules that stay unquantized, as a new JSON array. */
-json_t *plan_modules_left(const struct plan *plan);
-
-/* Keeps a tensor that --only or --except leaves out; true if it did. */
+/* Keeps a tensor of an unknown type, or that --only or --except leaves out; true if it did. */
 bool keep_unchosen(struct step *step, const struct options *options);
 
-/* On standard error, or with --json on standard output. */
-void plan_report(const struct plan *plan, const gpujob_result *tallies);
+/* Whether most of the weights end up in the target type. */
+bool plan_target_prevails(const struct plan *plan);

@@ -1,6 +1,7 @@
-/* Tells the user what a conversion converted, and what it left and why. */
+#include "client/ctl/checkpoint/report.h"
+
 #include "client/ctl/base/scope.h"
-#include "client/ctl/checkpoint/plan.h"
+#include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/stream/sink.h"
 
 enum { NAMES_SHOWN = 3 };
@@ -20,30 +21,48 @@ static json_t *list_for(json_t *left, const char *reason) {
     return json_object_get(left, reason);
 }
 
-void plan_report(const struct plan *plan, const gpujob_result *tallies) {
+static void note_cautions(const struct plan *plan) {
+    const struct model *model = plan->model;
+    if (plan->caution)
+        note("%s: %s", model->path, plan->caution);
+    if (model->folder && !model->config && plan->quantization)
+        note("%s has no " MODEL_CONFIG " to hold the quantization_config", model->path);
+    if (!model->folder && model->config && (plan->quantization || plan->dequantizes))
+        note("%s/" MODEL_CONFIG " is not updated; convert the whole folder for a model that loads",
+             model->settings_folder);
+}
+
+void report_conversion(const struct plan *plans, size_t count, const gpujob_result *tallies) {
     json_t *converted = scope_json(json_array()), *removed = scope_json(json_array());
     json_t *left = scope_json(json_object()), *names;
-    for (size_t i = 0; i < plan->model->tensor_count; i++) {
-        const struct step *step = &plan->steps[i];
-        json_t *list = step->action == ACTION_KEEP   ? list_for(left, step->reason)
-                       : step->action == ACTION_DROP ? removed
-                                                     : converted;
-        json_array_append_new(list, json_string(step->tensor->name));
+    bool dequantizes = false;
+    for (const struct plan *plan = plans; plan < plans + count; plan++) {
+        for (size_t i = 0; i < plan->model->tensor_count; i++) {
+            const struct step *step = &plan->steps[i];
+            json_t *list = step->action == ACTION_KEEP   ? list_for(left, step->reason)
+                           : step->action == ACTION_DROP ? removed
+                                                         : converted;
+            json_array_append_new(list, json_string(step->label));
+        }
+        dequantizes |= plan->dequantizes;
     }
-    const char *type = gpujob_type_name(plan->options->to), *reason;
-    if (plan->options->style.json) {
+    const struct options *options = plans->options;
+    const char *type = gpujob_type_name(options->to), *reason;
+    if (options->style.json) {
         print_json_value(scope_json(json_pack("{s:s, s:O, s:O, s:O, s:I, s:I}", "type", type,
                                               "converted", converted, "left", left, "removed",
                                               removed, "clamped", (json_int_t)tallies->clamped,
                                               "flushed", (json_int_t)tallies->flushed)));
-        return;
+    } else {
+        size_t total = json_array_size(converted);
+        note("converted %zu tensor%s to %s%s", total, plural(total), type,
+             dequantizes                 ? ", applying the scales"
+             : scheme_of(options->scale) ? ", with scales"
+                                         : "");
+        json_object_foreach (left, reason, names)
+            note_group(reason, names);
+        note_tallies(tallies);
     }
-    size_t count = json_array_size(converted);
-    note("converted %zu tensor%s to %s%s", count, plural(count), type,
-         plan->dequantizes                    ? ", applying the scales"
-         : wants_scales(plan->options->scale) ? ", with scales"
-                                              : "");
-    json_object_foreach (left, reason, names)
-        note_group(reason, names);
-    note_tallies(tallies);
+    for (size_t i = 0; i < count; i++)
+        note_cautions(&plans[i]);
 }

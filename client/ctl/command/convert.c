@@ -1,7 +1,8 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
-#include "client/ctl/checkpoint/checkpoint.h"
-#include "client/ctl/checkpoint/fp8.h"
+#include "client/ctl/checkpoint/conversion.h"
+#include "client/ctl/checkpoint/scaled.h"
+#include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/stream/sink.h"
 #include "client/ctl/stream/works.h"
@@ -9,7 +10,7 @@
 static bool check_options(const struct options *options) {
     if (!options->to && !is_named(options->arguments.items[0]) && !is_named(options->output))
         return misuse("convert needs --to TYPE");
-    if (!wants_scales(options->scale))
+    if (!scheme_of(options->scale))
         return true;
     if (options->to != GPUJOB_E4M3FN)
         return misuse("--scale converts to e4m3fn; going back, scales are found and applied");
@@ -33,7 +34,7 @@ static bool open_input(struct source *source, const struct options *options, gpu
     struct reading reading = options_reading(options);
     reading.text_job = options_job(options);
     reading.text_job.kind = GPUJOB_CONVERT;
-    reading.text_job.output.type = wants_scales(options->scale) ? GPUJOB_F32 : type;
+    reading.text_job.output.type = scheme_of(options->scale) ? GPUJOB_F32 : type;
     return source_open(source, options->arguments.items[0], &reading);
 }
 
@@ -42,19 +43,21 @@ static bool stream_array(struct source *source, const struct options *options, g
     const struct array *input = &source->array;
     bool is_rounded = source->is_text && !options->type;
     bool is_copy = is_rounded || (!options->to && input->type == output->type);
-    struct work work = is_copy ? copy_work(output, input) : convert_work(job, output, input);
+    if (!scaled->scales) {
+        struct work work = is_copy ? copy_work(output, input) : convert_work(job, output, input);
+        return pipeline_run(&work, 1, &source->tallies);
+    }
+    struct work *works = scope_allocate(scaled->matrix_count, sizeof *works);
     struct file scratch;
-    if (scaled->scales && (!file_scratch(&scratch, 0) ||
-                           !dequantize_work(&work, job, output, input, scaled, &scratch)))
-        return false;
-    return pipeline_run(&work, 1, &source->tallies);
+    return file_scratch(&scratch, 0) && scaled_works(scaled, works, job, output, &scratch) &&
+           pipeline_run(works, scaled->matrix_count, &source->tallies);
 }
 
 static bool convert_array(struct source *source, const struct options *options, gpujob_type type) {
     struct scaled scaled = {0};
     if (source->tensor && options->scale != SCALE_NONE &&
         (!check_scale_is_chosen(options->scale, type) ||
-         !fp8_find_scales(source->model, source->tensor, &scaled)))
+         !scaled_find(source->model, source->tensor, &scaled)))
         return false;
     struct sink sink;
     return sink_open(&sink, options->output, type, source->array.shape, options->style, source) &&
@@ -69,10 +72,8 @@ static bool quantize_array(const struct source *source, const struct options *op
     struct work snapshot = copy_work(&matrix, &source->array);
     if (matrix.buffer && (!array_place_on_device(&matrix) || !pipeline_run(&snapshot, 1, NULL)))
         return false;
-    struct options chosen = *options;
-    chosen.only = (struct words){&name, 1};
     return source_check_output(source, options->output) &&
-           checkpoint_convert(model_of_array(name, &matrix), &chosen);
+           checkpoint_convert(checkpoint_of_array(name, &matrix), options);
 }
 
 bool run_convert(const struct options *options) {
@@ -82,14 +83,14 @@ bool run_convert(const struct options *options) {
         !find_target_type(options, &type) || !open_input(&source, options, type))
         return false;
     bool stays_checkpoint = source_is_checkpoint(&source) && options->to &&
-                            (source.model->is_folder || source.model->tensor_count != 1 ||
+                            (source.checkpoint->folders || source.checkpoint->tensor_count != 1 ||
                              (options->output && has_extension(options->output, ".safetensors")));
     if (stays_checkpoint)
-        return checkpoint_convert(source.model, options);
+        return checkpoint_convert(source.checkpoint, options);
     if (options->only.count || options->except.count)
         return misuse("--only and --except choose among the tensors of a checkpoint");
     if (!source_narrow_to_array(&source))
         return false;
-    return wants_scales(options->scale) ? quantize_array(&source, options)
-                                        : convert_array(&source, options, type);
+    return scheme_of(options->scale) ? quantize_array(&source, options)
+                                     : convert_array(&source, options, type);
 }

@@ -1,6 +1,6 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
-#include "client/ctl/checkpoint/fp8.h"
+#include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/command/stats.h"
 #include "client/ctl/stream/reduction.h"
@@ -197,7 +197,7 @@ bool run_reduce(const struct options *options) {
         return false;
     bool gives_stats = plan.job.op == GPUJOB_STATS && !options->state;
     if (gives_stats && source_is_checkpoint(&plan.source))
-        return report_checkpoint_stats(plan.source.model, plan.job, options);
+        return report_checkpoint_stats(plan.source.checkpoint, plan.job, options);
     return plan_array(&plan, options) &&
            (gives_stats ? run_stats(&plan, options) : run_to_sink(&plan, options));
 }

@@ -2,7 +2,6 @@
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/table.h"
-#include "client/ctl/checkpoint/patterns.h"
 #include "client/ctl/format/foreign.h"
 #include "client/ctl/stream/reduction.h"
 #include "client/ctl/stream/sink.h"
@@ -14,6 +13,7 @@ struct row {
     gpujob_type type;
     struct shape shape;
     gpujob_stats stats;
+    const struct array *array; /* of a checkpoint */
 };
 
 struct report {
@@ -21,6 +21,7 @@ struct report {
     struct row *rows;
     size_t count;
     bool is_checkpoint;
+    json_t *unchecked; /* the names of its tensors and files that are not read */
 };
 
 static void print_array(FILE *stream, const struct row *row, bool json) {
@@ -47,7 +48,9 @@ static void print_tensors_as_json(FILE *stream, const struct report *report) {
         print_stats_members(stream, &row->stats, row->type);
         fputc('}', stream);
     }
-    fputs("\n]}\n", stream);
+    fputs("\n], \"unchecked\": ", stream);
+    json_dumpf(report->unchecked, stream, JSON_ENSURE_ASCII);
+    fputs("}\n", stream);
 }
 
 static void print_tensors_as_table(FILE *stream, const struct report *report) {
@@ -120,31 +123,61 @@ static bool deliver(const struct report *report, const struct options *options) 
 
 bool report_array_stats(const struct source *source, gpujob_type type, const gpujob_stats *stats,
                         const struct options *options) {
-    struct row row = {source->array.name, type, source->array.shape, *stats};
+    struct row row = {source->array.name, type, source->array.shape, .stats = *stats};
     return source_check_output(source, options->output) &&
-           deliver(&(struct report){row.name, &row, 1, false}, options);
+           deliver(&(struct report){row.name, &row, .count = 1}, options);
 }
 
-bool report_checkpoint_stats(const struct model *model, gpujob_job job,
+static void add_unchecked(struct report *report, const char *name, const char *reason) {
+    note("%s is unchecked: %s", name, reason);
+    json_array_append_new(report->unchecked, json_string(name));
+}
+
+static void add_unread_files(struct report *report, const struct folder *folder) {
+    for (; folder; folder = folder->next)
+        for (const struct entry *entry = folder->entries; entry < folder->entries + folder->count;
+             entry++)
+            if (entry->is_weights && entry->kind != ENTRY_SHARD)
+                add_unchecked(report, scope_print("%s%s", folder->prefix, entry->name),
+                              entry->reason ? entry->reason : "its format is not read");
+}
+
+static void add_rows(struct report *report, const struct model *model,
+                     const struct options *options) {
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        const struct tensor *tensor = model->tensors[i];
+        const char *name = model_label(model, tensor);
+        if (!is_chosen(name, options->only, options->except))
+            continue;
+        if (tensor->unknown_type)
+            add_unchecked(report, name,
+                          scope_print("its type, %.40s, is not known", tensor->unknown_type));
+        else
+            report->rows[report->count++] = (struct row){
+                name, tensor->array.type, tensor->array.shape, .array = &tensor->array};
+    }
+}
+
+bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job,
                              const struct options *options) {
-    struct report report = {model->path, scope_allocate(model->tensor_count, sizeof(struct row)),
-                            .is_checkpoint = true};
-    struct reduction *reductions = scope_allocate(model->tensor_count, sizeof *reductions);
+    size_t most = checkpoint->tensor_count;
+    struct report report = {checkpoint->path, scope_allocate(most, sizeof(struct row)),
+                            .is_checkpoint = true, .unchecked = scope_json(json_array())};
+    struct reduction *reductions = scope_allocate(most, sizeof *reductions);
     struct shape one_result = shape_of_vector(result_width(&job));
     struct file results;
-    if (!check_patterns(model, options) ||
-        !file_scratch(&results, model->tensor_count * sizeof(gpujob_stats)))
+    if (!checkpoint_check_patterns(checkpoint, options->only, options->except) ||
+        !file_scratch(&results, most * sizeof(gpujob_stats)))
         return false;
-    for (size_t i = 0; i < model->tensor_count; i++) {
-        const char *name = model->tensors[i]->name;
-        const struct array *array = &model->tensors[i]->array;
-        if (!is_chosen(name, options))
-            continue;
-        reductions[report.count] =
-            (struct reduction){array,
-                               array_append(&results, name, GPUJOB_U64, one_result),
-                               {1, array->shape.count, 1}};
-        report.rows[report.count++] = (struct row){name, array->type, .shape = array->shape};
+    add_unread_files(&report, checkpoint->folders);
+    for (size_t i = 0; i < checkpoint->model_count; i++)
+        add_rows(&report, &checkpoint->models[i], options);
+    for (size_t i = 0; i < report.count; i++) {
+        const struct row *row = &report.rows[i];
+        reductions[i] =
+            (struct reduction){row->array,
+                               array_append(&results, row->name, GPUJOB_U64, one_result),
+                               {1, row->shape.count, 1}};
     }
     if (!reduce_arrays(job, reductions, report.count, NULL))
         return false;

@@ -7,5 +7,5 @@ bool report_array_stats(const struct source *source, gpujob_type type, const gpu
                         const struct options *options);
 
 /* Runs the job on each chosen tensor, and prints a row for each. */
-bool report_checkpoint_stats(const struct model *model, gpujob_job job,
+bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job,
                              const struct options *options);

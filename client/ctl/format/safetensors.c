@@ -29,11 +29,12 @@ static const char *const DTYPES[GPUJOB_BOOL + 1] = {
     [GPUJOB_BOOL] = "BOOL",
 };
 
-static bool read_dtype(struct array *array, const char *dtype) {
-    for (array->type = GPUJOB_F64; array->type <= GPUJOB_BOOL; array->type++)
-        if (strcmp(dtype, DTYPES[array->type]) == 0)
-            return true;
-    return refuse("%s: the type %.40s is not supported", array->name, dtype);
+/* 0 if it is not known. */
+static gpujob_type type_of(const char *dtype) {
+    for (gpujob_type type = GPUJOB_F64; type <= GPUJOB_BOOL; type++)
+        if (strcmp(dtype, DTYPES[type]) == 0)
+            return type;
+    return 0;
 }
 
 static bool read_shape(struct array *array, const json_t *list) {
@@ -48,7 +49,17 @@ static bool read_shape(struct array *array, const json_t *list) {
            refuse("%s: the header gives it an impossible shape", array->name);
 }
 
-static bool read_entry(struct array *array, json_t *entry, uint64_t data_start) {
+/* Scales of type F8_E8M0 are read, and keep their shape. */
+static void take_as_bytes(struct tensor *tensor, const char *dtype, uint64_t bytes) {
+    tensor->unknown_type = dtype;
+    tensor->unknown_shape = tensor->array.shape;
+    tensor->array.type = GPUJOB_U8;
+    if (strcmp(dtype, "F8_E8M0") != 0)
+        tensor->array.shape = shape_of_vector(bytes);
+}
+
+static bool read_entry(struct tensor *tensor, json_t *entry, uint64_t data_start) {
+    struct array *array = &tensor->array;
     const char *dtype;
     json_t *shape;
     json_int_t begin, end;
@@ -56,8 +67,10 @@ static bool read_entry(struct array *array, json_t *entry, uint64_t data_start) 
     if (json_unpack_ex(entry, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape,
                        "data_offsets", &begin, &end) != 0)
         return refuse("%s: its header entry is damaged: %s", array->name, error.text);
-    if (!read_dtype(array, dtype) || !read_shape(array, shape))
+    if (!read_shape(array, shape))
         return false;
+    if (!(array->type = type_of(dtype)))
+        take_as_bytes(tensor, dtype, 0 <= begin && begin <= end ? (uint64_t)(end - begin) : 0);
     if (begin < 0 || end < begin || (uint64_t)(end - begin) != array_bytes(array))
         return refuse("%s: %s of %s takes %" PRIu64 " bytes, and its offsets are %lld to %lld",
                       array->name, shape_text(array->shape), dtype, array_bytes(array), begin, end);
@@ -129,10 +142,15 @@ bool safetensors_read_header(struct safetensors *contents) {
         struct tensor *tensor = &contents->tensors[contents->count++];
         tensor->name = name;
         tensor->array = (struct array){scope_print("%s:%.400s", file->name, name), .file = *file};
-        if (!read_entry(&tensor->array, entry, LENGTH_SIZE + length))
+        if (!read_entry(tensor, entry, LENGTH_SIZE + length))
             return false;
     }
     return check_coverage(contents, LENGTH_SIZE + length);
+}
+
+static size_t alignment_of(const struct tensor *tensor) {
+    uint64_t bytes = array_bytes(&tensor->array) | ALIGNMENT;
+    return tensor->unknown_type ? bytes & -bytes : gpujob_type_size(tensor->array.type);
 }
 
 /* Wider types come first, so that every tensor is aligned without gaps. Returns the size. */
@@ -141,7 +159,7 @@ static uint64_t lay_out(struct safetensors *contents) {
     for (size_t size = sizeof(uint64_t); size > 0; size /= 2) {
         for (size_t i = 0; i < contents->count; i++) {
             struct array *array = &contents->tensors[i].array;
-            if (gpujob_type_size(array->type) != size)
+            if (alignment_of(&contents->tensors[i]) != size)
                 continue;
             *array = (struct array){array->name, array->type, array->shape, .file = contents->file,
                                     .offset = position};
@@ -156,8 +174,10 @@ static bool add_entry(json_t *header, const struct tensor *tensor) {
     json_int_t begin = (json_int_t)array->offset, end = begin + (json_int_t)array_bytes(array);
     if (json_object_get(header, tensor->name))
         return refuse("%s: would hold two tensors named %s", array->file.name, tensor->name);
-    json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", DTYPES[array->type], "shape",
-                              shape_to_json(array->shape), "data_offsets", begin, end);
+    const char *dtype = tensor->unknown_type ? tensor->unknown_type : DTYPES[array->type];
+    json_t *shape = shape_to_json(tensor->unknown_type ? tensor->unknown_shape : array->shape);
+    json_t *entry =
+        json_pack("{s:s, s:o, s:[II]}", "dtype", dtype, "shape", shape, "data_offsets", begin, end);
     return json_object_set_new(header, tensor->name, entry) == 0 ||
            refuse("%s: the name %s is not UTF-8", array->file.name, tensor->name);
 }

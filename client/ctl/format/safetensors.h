@@ -6,7 +6,15 @@
 struct tensor {
     const char *name; /* in the file; array.name is FILE:NAME */
     struct array array;
+    /* The file's name for a type that gpujob does not have; the array is then the tensor's bytes.
+     */
+    const char *unknown_type;
+    struct shape unknown_shape;
 };
+
+static inline const char *tensor_type_name(const struct tensor *tensor) {
+    return tensor->unknown_type ? tensor->unknown_type : gpujob_type_name(tensor->array.type);
+}
 
 struct safetensors {
     struct file file;

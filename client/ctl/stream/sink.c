@@ -2,6 +2,7 @@
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
+#include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/format/foreign.h"
 #include "client/ctl/format/npy.h"
 
@@ -28,11 +29,12 @@ static bool open_file(struct sink *sink, const char *path) {
 }
 
 static bool write_safetensors_header(struct sink *sink, const struct source *origin) {
-    struct tensor tensor = {"data", sink->array};
+    struct tensor tensor = {"data", .array = sink->array};
     struct safetensors contents = {sink->array.file, .tensors = &tensor, .count = 1};
     if (origin && origin->tensor) {
         tensor.name = origin->tensor->name;
         contents.metadata = origin->model->shards[0].contents.metadata;
+        settings_remove_quantization(contents.metadata);
     }
     bool written = safetensors_write_header(&contents);
     sink->array = tensor.array;

@@ -56,23 +56,27 @@ static bool open_text(struct source *source, const struct reading *reading, cons
     return text_read(&source->array, &form, &job, exactness, &source->tallies);
 }
 
-static bool open_checkpoint(struct source *source, const char *name) {
-    if (!(source->model = model_open(source->path)))
-        return false;
-    if (!name)
-        return true;
-    if (!(source->tensor = model_find(source->model, name)))
+static bool choose_tensor(struct source *source, const char *name) {
+    if (!(source->tensor = checkpoint_find(source->checkpoint, name, &source->model)))
         return refuse("%s has no tensor %s; `submit reduce --op stats` lists them", source->path,
                       name);
     source->array = source->tensor->array;
-    return true;
+    return !source->tensor->unknown_type ||
+           refuse("%s: its type, %.40s, is not one that gpujob reads", source->array.name,
+                  source->tensor->unknown_type);
+}
+
+static bool open_checkpoint(struct source *source, const struct reading *reading,
+                            const char *name) {
+    source->checkpoint = checkpoint_open(source->path, reading->except);
+    return source->checkpoint && (!name || choose_tensor(source, name));
 }
 
 static bool open_file(struct source *source, const struct reading *reading, const char *selector) {
     struct array *array = &source->array;
     const char *path = source->path;
     if (is_folder(path) || has_extension(path, ".safetensors"))
-        return open_checkpoint(source, selector);
+        return open_checkpoint(source, reading, selector);
     if (!file_open(&array->file, path) || !check_not_foreign(&array->file))
         return false;
     array->name = array->file.name;
@@ -110,12 +114,10 @@ bool source_open(struct source *source, const char *argument, const struct readi
 bool source_narrow_to_array(struct source *source) {
     if (!source_is_checkpoint(source))
         return true;
-    if (source->model->tensor_count != 1)
+    if (source->checkpoint->tensor_count != 1)
         return refuse("%s holds %zu tensors, and this needs one array; choose it with %s:NAME",
-                      source->path, source->model->tensor_count, source->path);
-    source->tensor = source->model->tensors[0];
-    source->array = source->tensor->array;
-    return true;
+                      source->path, source->checkpoint->tensor_count, source->path);
+    return choose_tensor(source, NULL);
 }
 
 bool source_check_output(const struct source *source, const char *output_path) {

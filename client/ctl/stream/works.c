@@ -21,8 +21,9 @@ struct work fill_work(gpujob_job job, const struct array *output, uint64_t count
 bool scale_work(struct work *work, gpujob_job job, const struct array *output,
                 const struct array *input, const struct array *scales, struct file *scratch) {
     job.kind = GPUJOB_SCALE;
-    job.outer = input->shape.sizes[0];
-    job.length = input->shape.sizes[1];
+    bool is_matrix = input->shape.rank == 2; /* or else it has one scale */
+    job.outer = is_matrix ? input->shape.sizes[0] : 1;
+    job.length = is_matrix ? input->shape.sizes[1] : input->shape.count;
     job.inner = 1;
     *work = (struct work){input->name, job, input, output, scales};
     if (scales->type == GPUJOB_F32)

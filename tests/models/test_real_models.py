@@ -1,4 +1,4 @@
-"""Converted models in transformers, and their bits beside PyTorch's.
+"""Real models in transformers, and their bits beside PyTorch's.
 
 Real models come from the Hugging Face cache and are never downloaded here. To have them, run
 `hf download NAME --include 'model.safetensors' '*.json' '*.txt' '*.model'` for each.
@@ -8,6 +8,7 @@ import importlib
 from pathlib import Path
 
 import pytest
+from models.tiny import torch, transformers
 
 pytestmark = [pytest.mark.huge, pytest.mark.timeout(900)]
 
@@ -15,15 +16,8 @@ TYPES = {"bf16": "bfloat16", "f16": "float16"}
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.fixture(autouse=True)
-def _libraries(monkeypatch):
-    """They take seconds to import, so not at collection. Models run on the CPU, since on a GPU
-    transformers downloads its FP8 kernels."""
-    global load_file, torch, transformers
-    transformers = pytest.importorskip("transformers")
-    torch = pytest.importorskip("torch")
-    load_file = importlib.import_module("safetensors.torch").load_file
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+def load_file(path):
+    return importlib.import_module("safetensors.torch").load_file(path)
 
 
 def cached(name):
@@ -94,8 +88,6 @@ def logits(folder, tokens):
 
 def check_scaled(run, folder, kind, tokens):
     """A wrong layout is off by more than the logits' own size."""
-    if kind != "block":
-        pytest.importorskip("compressed_tensors")
     run(f"submit convert --to e4m3fn --scale {kind} {folder} -o fp8")
     check_formula(folder, kind)
     run("submit convert --to bf16 fp8 -o back")

@@ -1,0 +1,135 @@
+#include "client/ctl/checkpoint/conversion.h"
+
+#include "client/ctl/base/scope.h"
+#include "client/ctl/checkpoint/folder.h"
+#include "client/ctl/checkpoint/report.h"
+#include "client/ctl/checkpoint/settings.h"
+#include "client/ctl/format/foreign.h"
+#include "client/ctl/stream/sink.h"
+#include "client/ctl/stream/works.h"
+
+/* All the work of filling the new shards, which runs as one pipeline. */
+struct conversion {
+    const struct options *options;
+    const struct scheme *scheme;
+    const struct output *output;
+    struct work *works;
+    size_t work_count;
+    struct file scratch;
+};
+
+static size_t works_in(const struct step *steps, size_t count) {
+    size_t works = 0;
+    for (const struct step *step = steps; step < steps + count; step++)
+        works += larger(larger(step->matrix_count, step->scaled.matrix_count), 1);
+    return works;
+}
+
+/* The tensors that a step writes. Returns how many. */
+static size_t describe_step(const struct conversion *conversion, const struct step *step,
+                            struct tensor *tensors) {
+    size_t count = 0;
+    for (size_t i = 0; i < step->matrix_count; i++)
+        count += scheme_describe(conversion->scheme, &step->matrices[i], tensors + count);
+    if (step->action == ACTION_QUANTIZE || step->action == ACTION_DROP)
+        return count;
+    *tensors = *step->tensor;
+    if (step_converts(step))
+        tensors->array.type = conversion->options->to;
+    return 1;
+}
+
+static bool add_works(struct conversion *conversion, const struct step *step,
+                      const struct tensor *written, size_t count) {
+    gpujob_job job = options_job(conversion->options);
+    struct work *works = conversion->works + conversion->work_count;
+    conversion->work_count += step->action == ACTION_DROP ? 0 : works_in(step, 1);
+    if (step->action == ACTION_DEQUANTIZE)
+        return scaled_works(&step->scaled, works, job, &written->array, &conversion->scratch);
+    if (step->action == ACTION_CAST)
+        *works = convert_work(job, &written->array, &step->tensor->array);
+    if (step->action == ACTION_KEEP)
+        *works = copy_work(&written->array, &step->tensor->array);
+    for (size_t i = 0; i < step->matrix_count; i++)
+        if (!scheme_work(conversion->scheme, &works[i], written + i * (count / step->matrix_count),
+                         &step->matrices[i].array, &conversion->scratch))
+            return false;
+    return true;
+}
+
+static bool start_shard(struct conversion *conversion, const struct plan *plan,
+                        const struct step *steps, const struct shard *old, struct shard *new) {
+    size_t count = old->contents.count, *starts = scope_allocate(count + 1, sizeof *starts);
+    struct tensor *tensors =
+        scope_allocate(SCHEME_MAX_TENSORS * works_in(steps, count), sizeof *tensors);
+    for (size_t i = 0; i < count; i++)
+        starts[i + 1] = starts[i] + describe_step(conversion, &steps[i], tensors + starts[i]);
+    *new = (struct shard){
+        old->name, {conversion->output->file, old->contents.metadata, tensors, starts[count]}};
+    if (plan->dequantizes)
+        settings_remove_quantization(new->contents.metadata);
+    const struct folder *folder = plan->model->folder;
+    if ((folder && !folder_add_shard(conversion->output, folder, new)) ||
+        !safetensors_write_header(&new->contents))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!add_works(conversion, &steps[i], tensors + starts[i], starts[i + 1] - starts[i]))
+            return false;
+    return true;
+}
+
+static bool start_model(struct conversion *conversion, const struct plan *plan) {
+    const struct model *model = plan->model;
+    const struct step *steps = plan->steps;
+    struct shard *shards = scope_allocate(model->shard_count, sizeof *shards);
+    for (size_t i = 0; i < model->shard_count; steps += model->shards[i++].contents.count)
+        if (!start_shard(conversion, plan, steps, &model->shards[i], &shards[i]))
+            return false;
+    return !model->index || folder_add_index(conversion->output, model, shards);
+}
+
+static bool write_shards(const struct output *output, const struct plan *plans, size_t count,
+                         gpujob_result *tallies) {
+    struct conversion conversion = {plans->options, scheme_of(plans->options->scale),
+                                    .output = output};
+    size_t works = 0;
+    for (size_t i = 0; i < count; i++)
+        works += works_in(plans[i].steps, plans[i].model->tensor_count);
+    conversion.works = scope_allocate(works, sizeof *conversion.works);
+    if (!file_scratch(&conversion.scratch, 0))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!start_model(&conversion, &plans[i]))
+            return false;
+    return pipeline_run(conversion.works, conversion.work_count, tallies);
+}
+
+static bool check_output(const struct checkpoint *checkpoint, const char *path) {
+    bool is_file = path && !is_named(path) && has_extension(path, ".safetensors");
+    const char *input = checkpoint->path;
+    if (checkpoint->folders)
+        return (!is_standard_output(path) && !is_named(path) && !promises_array_format(path)) ||
+               misuse("%s is a model folder, and needs -o FOLDER; for one tensor, read %s:NAME",
+                      input, input);
+    if (!checkpoint->models->settings_folder)
+        return is_file || misuse("a matrix and its scales need -o FILE.safetensors");
+    return is_file ||
+           misuse("%s is a checkpoint, and needs -o FILE.safetensors; for one tensor, read %s:NAME",
+                  input, input);
+}
+
+bool checkpoint_convert(struct checkpoint *checkpoint, const struct options *options) {
+    gpujob_result tallies = {0};
+    const struct plan *plans =
+        check_output(checkpoint, options->output) ? plan_conversion(checkpoint, options) : NULL;
+    if (!plans)
+        return false;
+    struct output *output = checkpoint->folders ? output_create_folder(options->output)
+                                                : output_create_file(options->output, UINT64_MAX);
+    if (!output || !folder_add_subfolders(output, checkpoint) ||
+        !write_shards(output, plans, checkpoint->model_count, &tallies) ||
+        !folder_add_other_files(output, checkpoint, plans) || !output_commit(output))
+        return false;
+    report_conversion(plans, checkpoint->model_count, &tallies);
+    return true;
+}

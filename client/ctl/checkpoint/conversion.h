@@ -1,0 +1,6 @@
+/* Converts a whole checkpoint into a new file or folder. */
+#pragma once
+
+#include "client/ctl/options.h"
+
+bool checkpoint_convert(struct checkpoint *checkpoint, const struct options *options);

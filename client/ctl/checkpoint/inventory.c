@@ -1,0 +1,181 @@
+#include "client/ctl/checkpoint/inventory.h"
+
+#include "client/ctl/base/file.h"
+#include "client/ctl/base/scope.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* A library may load a model from one of these. */
+static const char *const FRAMEWORK_FORMATS[] = {".bin", ".pt",      ".pth", ".ckpt",
+                                                ".h5",  ".msgpack", ".ot",  ".keras"};
+static const char *const MODEL_NAMES[] = {"*pytorch_model*", "adapter_model*", "tf_model*",
+                                          "flax_model*",     "rust_model*",    "model[._-]*",
+                                          "consolidated*"};
+
+/* These are made from a model's weights, and never stand in for them. */
+static const char *const EXPORT_FORMATS[] = {".onnx", ".onnx_data", ".onnx.data",
+                                             ".gguf", ".tflite",    ".mlmodel"};
+static const char *const EXPORT_PATHS[] = {"*/onnx/*",      "*/coreml/*",   "*/openvino*",
+                                           "*.gguf",        "*/original/*", "*/metal/*",
+                                           "*model*.onnx*", "*.tflite"};
+
+static const char STALE[] = "it holds the same weights in a format that is not read";
+
+struct walk {
+    struct words except;
+    bool *pattern_is_used;
+    struct folder **end;
+};
+
+struct ancestor {
+    const char *path;
+    const struct ancestor *parent;
+};
+
+static bool has_other_format(const char *name) {
+    return has_any_extension(name, FRAMEWORK_FORMATS, COUNT_OF(FRAMEWORK_FORMATS)) ||
+           has_any_extension(name, EXPORT_FORMATS, COUNT_OF(EXPORT_FORMATS));
+}
+
+bool is_file_pattern(const char *pattern) {
+    return has_extension(pattern, ".safetensors") || has_other_format(pattern);
+}
+
+static int compare_names(const void *name, const void *entry) {
+    return strverscmp(name, ((const struct entry *)entry)->name);
+}
+
+struct entry *folder_find(const struct folder *folder, const char *name) {
+    return bsearch(name, folder->entries, folder->count, sizeof *folder->entries, compare_names);
+}
+
+static void leave_out(struct entry *entry, const char *reason) {
+    entry->kind = ENTRY_LEFT_OUT;
+    entry->reason = reason;
+}
+
+static bool is_excepted(struct walk *walk, const char *name) {
+    bool excepted = false;
+    for (size_t i = 0; i < walk->except.count; i++)
+        if (is_file_pattern(walk->except.items[i]) && matches(walk->except.items[i], name))
+            excepted = walk->pattern_is_used[i] = true;
+    return excepted;
+}
+
+static bool add_file(struct walk *walk, struct folder *folder, struct entry entry) {
+    struct stat status;
+    bool is_shard = has_extension(entry.name, ".safetensors");
+    bool is_regular = stat(entry.path, &status) == 0 && S_ISREG(status.st_mode);
+    entry.is_weights = is_shard || has_other_format(entry.name);
+    if (entry.is_weights && is_excepted(walk, scope_print("%s%s", folder->prefix, entry.name)))
+        leave_out(&entry, "--except names it");
+    else if (entry.is_weights && *entry.name == '.') /* such as macOS's ._ companions */
+        leave_out(&entry, "it is hidden");
+    else if (!is_regular && is_shard)
+        return refuse("%s: is neither a file nor a link to one; fetch it again", entry.path);
+    else if (!is_regular)
+        leave_out(&entry, "it is neither a file nor a link to one");
+    else if (entry.is_weights)
+        entry.kind = is_shard ? ENTRY_SHARD : ENTRY_UNREAD;
+    else if (matches("[!.]*.safetensors*.index*.json", entry.name))
+        entry.kind = ENTRY_INDEX;
+    else if (matches("*.index*.json", entry.name) && MATCHES_ANY(MODEL_NAMES, entry.name))
+        leave_out(&entry, "it lists weights in a format that is not read");
+    folder->entries[folder->count++] = entry;
+    return true;
+}
+
+static bool has_twin(const struct folder *folder, const char *name) {
+    int stem = (int)(strrchr(name, '.') - name);
+    return folder_find(folder, scope_print("%.*s.safetensors", stem, name));
+}
+
+/* Weights in another format would be stale beside the converted ones. */
+static bool sort_out_other_formats(struct folder *folder) {
+    struct entry *end = folder->entries + folder->count;
+    bool has_shards = false;
+    for (const struct entry *entry = folder->entries; entry < end; entry++)
+        has_shards |= entry->kind == ENTRY_SHARD;
+    for (struct entry *entry = folder->entries; entry < end; entry++) {
+        if (entry->kind != ENTRY_UNREAD)
+            continue;
+        bool is_model = MATCHES_ANY(MODEL_NAMES, entry->name) || has_twin(folder, entry->name);
+        if (MATCHES_ANY(EXPORT_PATHS, scope_print("/%s%s", folder->prefix, entry->name)) ||
+            (is_model && has_shards))
+            leave_out(entry, STALE);
+        else if (is_model)
+            return refuse("%s: is a pickle or another format that is not read, and has no "
+                          "safetensors weights beside it; save it as safetensors%s",
+                          entry->path,
+                          *folder->prefix ? ", or leave it out with --except" : " first");
+    }
+    return true;
+}
+
+static int is_weights_entry(const struct dirent *entry) { return is_file_pattern(entry->d_name); }
+
+/* A link to a folder may lead anywhere, so it is followed only to a model. */
+static bool may_enter(const char *path, const struct ancestor *ancestor) {
+    struct stat status;
+    for (; ancestor; ancestor = ancestor->parent)
+        if (same_file(path, ancestor->path))
+            return false;
+    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return true;
+    struct dirent **weights = NULL;
+    int count = scandir(path, &weights, is_weights_entry, NULL);
+    scope_memory(weights);
+    for (int i = 0; i < count; i++)
+        scope_memory(weights[i]);
+    return count > 0;
+}
+
+/* Git's and the download cache's own folders describe the old weights. */
+static bool is_passed_over(const char *name) {
+    static const char *const NAMES[] = {".", "..", ".git", ".cache", ".gpujobctl-*"};
+    return MATCHES_ANY(NAMES, name);
+}
+
+static bool add_folder(struct walk *walk, const struct ancestor *here, const char *prefix) {
+    struct dirent **listing;
+    int count = scandir(here->path, &listing, NULL, versionsort);
+    if (count < 0)
+        return refuse("%s: %m", here->path);
+    scope_memory(listing);
+    for (int i = 0; i < count; i++)
+        scope_memory(listing[i]);
+    struct folder *folder = *walk->end = scope_allocate(1, sizeof *folder);
+    *folder = (struct folder){here->path, prefix,
+                              .entries = scope_allocate((size_t)count, sizeof *folder->entries)};
+    walk->end = &folder->next;
+    for (int i = 0; i < count; i++) {
+        const char *name = listing[i]->d_name, *path = scope_print("%s/%s", here->path, name);
+        if (is_passed_over(name))
+            continue;
+        if (is_folder(path) && may_enter(path, here)
+                ? !add_folder(walk, &(struct ancestor){path, here},
+                              scope_print("%s%s/", prefix, name))
+                : !add_file(walk, folder, (struct entry){name, .path = path}))
+            return false;
+    }
+    return sort_out_other_formats(folder);
+}
+
+struct folder *inventory_take(const char *path, struct words except) {
+    struct folder *top = NULL;
+    struct walk walk = {except, scope_allocate(except.count, sizeof(bool)), &top};
+    if (!add_folder(&walk, &(struct ancestor){path, NULL}, ""))
+        return NULL;
+    for (size_t i = 0; i < except.count; i++) {
+        if (is_file_pattern(except.items[i]) && !walk.pattern_is_used[i]) {
+            refuse("%s: --except '%s' matches no weight file; a pattern covers the whole path "
+                   "below the folder",
+                   path, except.items[i]);
+            return NULL;
+        }
+    }
+    return top;
+}

@@ -1,0 +1,7 @@
+/* Tells the user what a conversion converted, and what it left and why. */
+#pragma once
+
+#include "client/ctl/checkpoint/plan.h"
+
+/* On standard error, or with --json on standard output. */
+void report_conversion(const struct plan *plans, size_t count, const gpujob_result *tallies);

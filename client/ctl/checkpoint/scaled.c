@@ -1,0 +1,175 @@
+#include "client/ctl/checkpoint/scaled.h"
+
+#include "client/ctl/base/scope.h"
+#include "client/ctl/checkpoint/scheme.h"
+#include "client/ctl/checkpoint/settings.h"
+#include "client/ctl/stream/works.h"
+
+#include <math.h>
+
+/* The scales of X.weight follow its name, or take the place of "weight". All of them multiply. */
+static const char *const SCALE_SUFFIXES[] = {"_scale", "_scale_inv"};
+static const char *const SCALE_SIBLINGS[] = {"scale", "scale_weight", "qscale_weight"};
+
+/* Each changes what a weight means, in a way that is not undone. */
+static const char *const FOREIGN_SIBLINGS[] = {
+    "scales",       "weight_scales",  "weight_scale_2", "weight_global_scale", "weight_zero_point",
+    "weight_g_idx", "pre_quant_scale"};
+
+bool may_be_codes(const struct tensor *tensor) {
+    gpujob_type type = tensor->array.type;
+    return tensor->array.shape.rank > 1 && (!gpujob_type_is_float(type) || is_fp8(type)) &&
+           type != GPUJOB_BOOL && (strstr(tensor->name, "weight") || strstr(tensor->name, "proj"));
+}
+
+/* A byte e stands for 2^(e - 127). */
+static bool are_exponents(const struct tensor *scales) {
+    return scales->unknown_type ? strcmp(scales->unknown_type, "F8_E8M0") == 0
+                                : scales->array.type == GPUJOB_U8;
+}
+
+static bool take_scales(struct scaled *scaled, const struct tensor *scales) {
+    if (scales && scaled->scales)
+        return refuse("%s: has two sets of scales", scaled->codes->array.name);
+    scaled->scales = scales ? scales : scaled->scales;
+    return true;
+}
+
+static bool find_scales(const struct model *model, struct scaled *scaled) {
+    const char *name = scaled->codes->name;
+    for (size_t i = 0; i < COUNT_OF(SCALE_SUFFIXES); i++)
+        if (!take_scales(scaled, model_find(model, scope_print("%s%s", name, SCALE_SUFFIXES[i]))))
+            return false;
+    if (strcmp(last_part_of(name), "weight") != 0)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(SCALE_SIBLINGS); i++)
+        if (!take_scales(scaled, model_find_sibling(model, name, SCALE_SIBLINGS[i])))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(FOREIGN_SIBLINGS); i++) {
+        const struct tensor *sibling = model_find_sibling(model, name, FOREIGN_SIBLINGS[i]);
+        if (sibling)
+            return refuse("%s: is not a known layout of scales, so %s cannot be undone; use the "
+                          "tool that made it",
+                          sibling->array.name, name);
+    }
+    return true;
+}
+
+static bool try_tile(struct scaled *scaled, const uint64_t matrix[2], const uint64_t grid[2],
+                     uint64_t rows, uint64_t columns) {
+    scaled->tile_rows = rows;
+    scaled->tile_columns = columns;
+    return parts_of(matrix[0], rows) == grid[0] && parts_of(matrix[1], columns) == grid[1];
+}
+
+/* The tile is one that the config names, or else the whole, a row, a column or the usual block. */
+static bool find_tile(const struct model *model, struct scaled *scaled, const uint64_t matrix[2],
+                      const uint64_t grid[2]) {
+    json_t *tiles = scope_json(settings_tiles(model)), *tile;
+    size_t i;
+    json_array_foreach (tiles, i, tile)
+        if (try_tile(scaled, matrix, grid, (uint64_t)json_integer_value(json_array_get(tile, 0)),
+                     (uint64_t)json_integer_value(json_array_get(tile, 1))))
+            return true;
+    return try_tile(scaled, matrix, grid, matrix[0], matrix[1]) ||
+           try_tile(scaled, matrix, grid, 1, matrix[1]) ||
+           try_tile(scaled, matrix, grid, matrix[0], 1) ||
+           (!json_array_size(tiles) && try_tile(scaled, matrix, grid, FP8_BLOCK, FP8_BLOCK));
+}
+
+static bool find_layout(const struct model *model, struct scaled *scaled) {
+    struct shape codes = scaled->codes->array.shape, scales = scaled->scales->array.shape;
+    if (scales.count == 1)
+        return true;
+    size_t stacked = codes.rank == 3;
+    if (codes.rank != 2 + stacked || codes.count == 0 || scales.rank > codes.rank ||
+        (stacked && scales.sizes[0] != codes.sizes[0]))
+        return false;
+    const uint64_t *matrix = codes.sizes + stacked;
+    uint64_t grid[2] = {1, 1};
+    for (size_t axis = stacked; axis < scales.rank; axis++)
+        grid[axis - stacked] = scales.sizes[axis];
+    scaled->matrix_count = stacked ? codes.sizes[0] : 1;
+    /* Stacks are often transposed, so a vector does not say along which side of a square it runs.
+     */
+    bool is_ambiguous = stacked && scales.rank == 2 && grid[0] > 1 && matrix[0] == matrix[1];
+    if (is_ambiguous || !find_tile(model, scaled, matrix, grid))
+        return false;
+    if (grid[0] * grid[1] == 1)
+        scaled->tile_rows = scaled->tile_columns = 0;
+    return true;
+}
+
+static bool check_layout(const struct model *model, struct scaled *scaled) {
+    const struct array *scales = &scaled->scales->array;
+    bool is_wide =
+        scales->type == GPUJOB_F32 || scales->type == GPUJOB_F16 || scales->type == GPUJOB_BF16;
+    /* ComfyUI shuffles its grids of scales. */
+    bool is_shuffled =
+        scales->shape.count > 1 && model_find_sibling(model, scaled->codes->name, "comfy_quant");
+    return ((is_wide || are_exponents(scaled->scales)) && !is_shuffled &&
+            find_layout(model, scaled)) ||
+           refuse("%s: %s of %s is not a known layout of scales for a weight of %s; they are by "
+                  "tensor, by row, or by a block whose size the config gives",
+                  scales->name, shape_text(scales->shape), tensor_type_name(scaled->scales),
+                  shape_text(scaled->codes->array.shape));
+}
+
+/* A lone shard may hold a weight whose scales are in another. */
+static bool check_needs_no_scales(const struct model *model, const struct tensor *tensor) {
+    bool is_shard = !model->folder && matches("*-of-[0-9]*", model->shards[0].name);
+    return (!settings_say_quantized(model) && !is_shard) || !may_be_codes(tensor) ||
+           refuse("%s: its scales are missing; name the model's whole folder, or give --scale none "
+                  "for the bare values",
+                  tensor->array.name);
+}
+
+bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled *scaled) {
+    *scaled = (struct scaled){tensor, .matrix_count = 1};
+    if (!is_fp8(tensor->array.type))
+        return true;
+    if (!settings_read(model) || !settings_check_undoable(model) || !find_scales(model, scaled))
+        return false;
+    return scaled->scales ? check_layout(model, scaled) : check_needs_no_scales(model, tensor);
+}
+
+static bool widen_exponents(struct array *scales, struct file *scratch) {
+    enum { BATCH = 4096, BIAS = 127 };
+    const struct array *wide = array_append(scratch, scales->name, GPUJOB_F32, scales->shape);
+    uint8_t exponents[BATCH];
+    float values[BATCH];
+    for (uint64_t first = 0; first < scales->shape.count; first += BATCH) {
+        uint64_t count = smaller(scales->shape.count - first, BATCH);
+        if (!array_read(scales, first, count, exponents))
+            return false;
+        for (uint64_t i = 0; i < count; i++)
+            values[i] = exponents[i] == UINT8_MAX ? NAN : ldexpf(1, exponents[i] - BIAS);
+        if (!array_write(wide, first, count, values))
+            return false;
+    }
+    *scales = *wide;
+    return true;
+}
+
+static const struct array *matrix_of(const struct array *array, size_t index, bool is_stack) {
+    struct array *matrix = scope_allocate(1, sizeof *matrix);
+    *matrix = is_stack ? array_at(array, index) : *array;
+    return matrix;
+}
+
+bool scaled_works(const struct scaled *scaled, struct work *works, gpujob_job job,
+                  const struct array *output, struct file *scratch) {
+    struct array scales = scaled->scales->array;
+    bool is_stack = output->shape.rank == 3 && scales.shape.count > 1;
+    if (are_exponents(scaled->scales) && !widen_exponents(&scales, scratch))
+        return false;
+    job.op = GPUJOB_DEQUANTIZE;
+    job.tile_rows = scaled->tile_rows;
+    job.tile_columns = scaled->tile_columns;
+    for (size_t i = 0; i < scaled->matrix_count; i++)
+        if (!scale_work(&works[i], job, matrix_of(output, i, is_stack),
+                        matrix_of(&scaled->codes->array, i, is_stack),
+                        matrix_of(&scales, i, is_stack), scratch))
+            return false;
+    return true;
+}

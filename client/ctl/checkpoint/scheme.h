@@ -1,0 +1,46 @@
+/* The quantized layouts that are written: the tensors that stand for a weight, and the
+ * quantization_config by which transformers, vLLM and SGLang read them. */
+#pragma once
+
+#include "client/ctl/options.h"
+#include "client/ctl/stream/pipeline.h"
+
+enum { FP8_BLOCK = 128, SCHEME_MAX_TENSORS = 2 };
+
+struct scheme {
+    const char *option; /* that asks for it */
+    uint64_t tile_rows, tile_columns;
+    const char *scales_suffix;
+    const char *strategy; /* in compressed-tensors' config; NULL for the method "fp8" */
+};
+
+/* JSON arrays that belong to the scope. */
+struct module_lists {
+    json_t *targets, *wide_expert_patterns; /* regular expressions */
+    json_t *wide_modules, *wide_experts;    /* names */
+    bool quantizes_outside_blocks;
+};
+
+static inline bool is_fp8(gpujob_type type) {
+    return gpujob_type_is_float(type) && gpujob_type_size(type) == 1;
+}
+
+/* NULL where the kind asks for no scales. */
+const struct scheme *scheme_of(enum scale_kind kind);
+
+/* Refuses a cast of a checkpoint to FP8 that says nothing of scales. */
+bool check_scale_is_chosen(enum scale_kind kind, gpujob_type target);
+
+/* Refuses a weight that cannot take the scheme, or that then would not load, if it `is_loaded`. */
+bool scheme_check(const struct scheme *scheme, const struct array *weight, bool is_loaded);
+
+/* The names, types and shapes of the tensors that stand for a weight. Returns how many. */
+size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
+                       struct tensor *tensors);
+
+/* Fills those tensors, once they have their places. */
+bool scheme_work(const struct scheme *scheme, struct work *work, const struct tensor *tensors,
+                 const struct array *weight, struct file *scratch);
+
+/* A new quantization_config. */
+json_t *scheme_config(const struct scheme *scheme, struct module_lists lists);
