@@ -106,6 +106,10 @@ static struct client *sender_by_token(const struct message *message) {
     struct reader reader = reader_over(message->data, message->size);
     uint8_t token[TOKEN_SIZE];
     struct client *client = decode_token(&reader, token) ? client_with_token(token) : NULL;
+    if (client && message->cut_off) {
+        disconnect_offender(client, message->cut_off);
+        return NULL;
+    }
     return client && channel_accepts(&client->channel, message, client->user) ? client : NULL;
 }
 

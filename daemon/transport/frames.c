@@ -1,8 +1,8 @@
 #include "daemon/transport/frames.h"
 
-#include <inttypes.h>
+#include <endian.h>
+#include <string.h>
 
-#include "daemon/base/user.h"
 #include "proto/system.h"
 
 enum { GREETING_SIZE = 64, LARGEST_HANDSHAKE = 4096 };
@@ -19,16 +19,14 @@ static bool begin_greeting(struct frames *frames, struct failure *failure) {
            fail(failure, STATUS_PROTOCOL_ERROR, "it does not speak ZeroMQ 4 or later");
 }
 
-/* Only a message far past --max-message-size is cut off here, since intake can explain the rest. */
 static bool begin_frame(struct frames *frames, struct failure *failure) {
     for (unsigned i = 1; i < frames->header_size; i++)
         frames->body_left = frames->body_left << 8 | frames->header[i];
     /* A command may come between a message's frames, and does not end it. */
     uint8_t flags = frames->header[0];
     frames->more_follow = flags & MORE_FOLLOW || (flags & COMMAND && frames->more_follow);
-    uint64_t most = frames->begun == IN_HANDSHAKE ? LARGEST_HANDSHAKE : inline_memory_slack();
-    if (frames->body_left > most || frames->arriving + frames->body_left > most)
-        return fail(failure, STATUS_LIMIT, "a message has more than %" PRIu64 " bytes", most);
+    if (frames->body_left > (frames->begun == IN_HANDSHAKE ? LARGEST_HANDSHAKE : UINT32_MAX))
+        return fail(failure, STATUS_PROTOCOL_ERROR, "a frame is far too long");
     frames->arriving += frames->body_left + (frames->more_follow ? READ_BUFFER_BYTES : 0);
     return true;
 }
@@ -53,17 +51,27 @@ static void hide_identity(struct frames *frames, uint8_t *bytes, size_t size) {
     }
 }
 
+static void add_to_head(struct message_head *head, const uint8_t *bytes, size_t size, bool last) {
+    size = head->is_complete ? 0 : MIN(size, sizeof head->bytes - head->size);
+    memcpy(head->bytes + head->size, bytes, size);
+    head->size += size;
+    head->is_complete |= last || head->size == sizeof head->bytes;
+}
+
 bool frames_follow(struct frames *frames, uint8_t *bytes, size_t size, struct failure *failure) {
     for (uint8_t *end = bytes + size; bytes < end;) {
         size_t passed = MIN(frames->body_left, (size_t)(end - bytes));
         if (frames->begun == IN_HANDSHAKE)
             hide_identity(frames, bytes, passed);
-        bytes += passed;
         frames->body_left -= passed;
+        add_to_head(&frames->head, bytes, passed, frames->more_follow && !frames->body_left);
+        bytes += passed;
         if (!passed && !take_header_byte(frames, *bytes++, failure))
             return false;
-        if (!frames->body_left && !frames->more_follow)
+        if (!frames->body_left && !frames->more_follow) {
             frames->arriving = 0;
+            frames->head = (struct message_head){0};
+        }
     }
     return true;
 }

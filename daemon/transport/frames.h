@@ -5,9 +5,16 @@
 
 #include "proto/status.h"
 
+/* The first bytes of a message, enough for its token. */
+struct message_head {
+    uint8_t bytes[32], size;
+    bool is_complete;
+};
+
 /* All zeros is the start of a connection. */
 struct frames {
     uint64_t arriving; /* what the frames of the unfinished message take, as declared */
+    struct message_head head;
 
     uint64_t begun; /* the greeting and the frames so far */
     uint64_t body_left, last_bytes;
@@ -15,5 +22,5 @@ struct frames {
     bool more_follow;
 };
 
-/* Fails for a peer that is to be cut off. May change the bytes of the handshake. */
+/* Fails for a peer whose frames cannot be followed. May change the bytes of the handshake. */
 bool frames_follow(struct frames *frames, uint8_t *bytes, size_t size, struct failure *failure);

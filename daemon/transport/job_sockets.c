@@ -9,7 +9,6 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/peer.h"
-#include "daemon/transport/frames.h"
 
 /* Beyond the limits on connections, since a job socket may close a moment after its connection. */
 enum { SPARE_SOCKETS = 16 };
@@ -29,6 +28,7 @@ static struct {
     int listener;
     struct socket_record *records;
     uint64_t open, last_serial;
+    struct cut_message *_Atomic cuts;
     _Atomic uint64_t drains, all_settled_at;
 } sockets = {PTHREAD_MUTEX_INITIALIZER, .listener = -1};
 
@@ -100,6 +100,26 @@ int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags) {
     return -1;
 }
 
+/* A message that is only somewhat too long gets through, for intake to explain. One that is cut off
+ * must have shown its token first, so that its client can be told. */
+static bool may_arrive(const struct socket_record *record, struct failure *failure) {
+    uint64_t arriving = record->frames.arriving;
+    if (!record->frames.head.is_complete)
+        return true;
+    if (arriving > inline_memory_slack())
+        return fail(failure, STATUS_LIMIT, "a message is far past the daemon's --%s",
+                    limit_option(LIMIT_MESSAGE));
+    return inline_memory_check(record->user, arriving, failure);
+}
+
+static void report_cut(const struct socket_record *record, const struct failure *failure) {
+    struct cut_message *cut = must_have(malloc(sizeof *cut));
+    *cut = (struct cut_message){record->frames.head, *failure, sockets.cuts};
+    while (!atomic_compare_exchange_weak(&sockets.cuts, &cut->next, cut))
+        continue;
+    loop_wake();
+}
+
 ssize_t recv(int descriptor, void *data, size_t capacity, int flags) {
     ssize_t size = recvfrom(descriptor, data, capacity, flags, NULL, NULL);
     struct socket_record *record = size > 0 && on_zeromq_thread ? record_of(descriptor) : NULL;
@@ -108,12 +128,12 @@ ssize_t recv(int descriptor, void *data, size_t capacity, int flags) {
     uint64_t before = record->frames.arriving;
     struct failure failure;
     bool sound = frames_follow(&record->frames, data, (size_t)size, &failure);
-    uint64_t arriving = record->frames.arriving;
-    if (arriving != before)
-        inline_memory_add(record->user, (int64_t)(arriving - before));
-    if (sound && (arriving <= before || inline_memory_check(record->user, arriving, &failure)))
+    if (record->frames.arriving != before)
+        inline_memory_add(record->user, (int64_t)(record->frames.arriving - before));
+    if (sound && may_arrive(record, &failure))
         return size;
     warn(record->user, &failure);
+    report_cut(record, &failure);
     errno = ECONNRESET;
     return -1;
 }
@@ -142,6 +162,8 @@ void job_sockets_stop(void) {
         next = record->hh.next;
         free(record);
     }
+    while (sockets.cuts)
+        free(job_sockets_take_cut());
     sockets.listener = -1;
 }
 
@@ -150,6 +172,13 @@ bool job_sockets_check_room(struct user *user, struct failure *failure) {
     bool room = has_room(user, SPARE_SOCKETS / 2, failure);
     pthread_mutex_unlock(&sockets.lock);
     return room;
+}
+
+struct cut_message *job_sockets_take_cut(void) {
+    struct cut_message *cut = sockets.cuts;
+    while (cut && !atomic_compare_exchange_weak(&sockets.cuts, &cut, cut->next))
+        continue;
+    return cut;
 }
 
 void job_sockets_note_drained(void) { sockets.drains++; }

@@ -7,11 +7,19 @@
 #pragma once
 
 #include "daemon/base/user.h"
+#include "daemon/transport/frames.h"
 
 /* One accepted connection, for as long as it is open. All zeros is none. */
 struct job_socket {
     int descriptor;
     uint64_t serial;
+};
+
+/* A message in the middle of which a job socket was closed, and why. */
+struct cut_message {
+    struct message_head head;
+    struct failure failure;
+    struct cut_message *next;
 };
 
 /* The descriptor on which ZeroMQ will accept. Before it does. */
@@ -22,6 +30,9 @@ void job_sockets_stop(void);
 
 /* Fails for a user who has so many open that another connection's might be turned away. */
 bool job_sockets_check_room(struct user *user, struct failure *failure);
+
+/* For the loop, which frees it. NULL if there is none. */
+struct cut_message *job_sockets_take_cut(void);
 
 /* For the loop to call whenever ZeroMQ has no message left. */
 void job_sockets_note_drained(void);

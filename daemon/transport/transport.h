@@ -13,8 +13,9 @@ struct message {
     const struct server_transport *transport;
     const void *data;
     size_t size;
-    bool multipart; /* it came in several frames, of which this is the first */
-    void *sender;   /* whoever its channel was made for, where the transport knows; else NULL */
+    bool multipart;                /* it came in several frames, of which this is the first */
+    const struct failure *cut_off; /* why only its first bytes came, by no channel; else NULL */
+    void *sender; /* whoever its channel was made for, where the transport knows; else NULL */
     uint64_t references;
     struct user *charged; /* once a job keeps it */
 };

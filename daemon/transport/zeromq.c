@@ -19,7 +19,7 @@ enum {
 struct zeromq_message {
     struct message message;
     zmq_msg_t route, body;
-    char copy[]; /* in place of a small body */
+    _Alignas(struct cut_message) char copy[]; /* in place of a small body */
 };
 
 struct zeromq_channel {
@@ -71,12 +71,14 @@ static bool bind_router(int listener) {
 }
 
 bool zeromq_start(int listener, struct failure *failure) {
+    int64_t largest = (int64_t)inline_memory_slack();
     context = must_have(zmq_ctx_new());
     router = zmq_socket(context, ZMQ_ROUTER);
     /* No high-water mark, at which replies would be lost: send_replies bounds them in bytes. No
      * limit on the handshake, which would cut off for good a client that was stopped during it. */
     return (router && set_option(ZMQ_ROUTER_MANDATORY, 1) && set_option(ZMQ_SNDHWM, 0) &&
             set_option(ZMQ_LINGER, LINGER_MS) && set_option(ZMQ_HANDSHAKE_IVL, 0) &&
+            zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &largest, sizeof largest) == 0 &&
             watch_router() && bind_router(listener)) ||
            fail_with_errno(failure, "gpujobd cannot open the job socket");
 }
@@ -95,7 +97,28 @@ static bool receive_frame(zmq_msg_t *frame) {
     return zmq_msg_more(frame);
 }
 
+static struct zeromq_message *message_new(size_t copy_size) {
+    struct zeromq_message *own = must_have(malloc(sizeof *own + copy_size));
+    own->message = (struct message){&ZEROMQ_TRANSPORT, own->copy, copy_size, .references = 1};
+    zmq_msg_init(&own->route);
+    zmq_msg_init(&own->body);
+    return own;
+}
+
+static struct message *message_of_cut(struct cut_message *cut) {
+    struct zeromq_message *own = message_new(sizeof *cut);
+    const struct cut_message *kept = memcpy(own->copy, cut, sizeof *cut);
+    free(cut);
+    own->message.data = kept->head.bytes;
+    own->message.size = kept->head.size;
+    own->message.cut_off = &kept->failure;
+    return &own->message;
+}
+
 static struct message *receive(bool lazily) {
+    struct cut_message *cut = job_sockets_take_cut();
+    if (cut)
+        return message_of_cut(cut);
     if (lazily && drained && !job_sockets_await_drain())
         return NULL;
     zmq_msg_t route, body, excess;
@@ -114,16 +137,18 @@ static struct message *receive(bool lazily) {
         continue;
     zmq_msg_close(&excess);
 
-    size_t size = zmq_msg_size(&body), copied = size <= READ_BUFFER_BYTES ? size : 0;
-    struct zeromq_message *own = must_have(malloc(sizeof *own + copied));
-    zmq_msg_init(&own->route);
-    zmq_msg_init(&own->body);
+    size_t size = zmq_msg_size(&body);
+    struct zeromq_message *own = message_new(size <= READ_BUFFER_BYTES ? size : 0);
     zmq_msg_move(&own->route, &route);
-    if (!copied)
+    if (size <= READ_BUFFER_BYTES) {
+        memcpy(own->copy, zmq_msg_data(&body), size);
+    } else {
         zmq_msg_move(&own->body, &body);
-    void *data = copied ? memcpy(own->copy, zmq_msg_data(&body), size) : zmq_msg_data(&own->body);
+        own->message.data = zmq_msg_data(&own->body);
+        own->message.size = size;
+    }
     zmq_msg_close(&body);
-    own->message = (struct message){&ZEROMQ_TRANSPORT, data, size, multipart, .references = 1};
+    own->message.multipart = multipart;
     return &own->message;
 }
 

@@ -1,11 +1,12 @@
 """Small jobs on host memory run on the daemon's CPU kernels, and nothing shows it but the time."""
 
-import os
+from pathlib import Path
 
 import gpujob
 import numpy as np
 from daemon.stage import LARGE, SMALL
 from support.build import GPUJOBD
+from support.daemon import wait_until
 
 
 def places(stage):
@@ -107,12 +108,20 @@ def result_of(job, client):
 
 def test_they_give_the_bits_and_failures_of_the_device_and_start_no_thread(start):
     host, device = start(program=GPUJOBD), start("--always-device", program=GPUJOBD)
-    random, before = np.random.default_rng(3), places(host)
-    for _ in range(400):
-        job, on_host = random_job(random), places(host)[0]
-        threads = len(os.listdir(f"/proc/{host.daemon.pid}/task"))
+    random, on_host = np.random.default_rng(3), []
+    for job in [random_job(random) for _ in range(400)]:
+        before = places(host)[0]
         assert result_of(job, host.observer) == result_of(job, device.observer)
-        if len(os.listdir(f"/proc/{host.daemon.pid}/task")) != threads:
-            assert places(host)[0] == on_host
-    on_host, elsewhere, _ = places(host) - before
-    assert on_host > 200 and elsewhere > 10 and places(device)[0] == 0
+        on_host += [job] * (places(host)[0] - before)
+    assert 200 < len(on_host) < 390 and places(device)[0] == 0
+
+    fresh = start(program=GPUJOBD, environment={"OMP_NUM_THREADS": "4"})
+    threads = Path(f"/proc/{fresh.daemon.pid}/task")
+
+    def unnamed_threads():  # the daemon names its own, and OpenMP does not
+        return sum(name.read_text() == "gpujobd\n" for name in threads.glob("*/comm"))
+
+    before = unnamed_threads()
+    for job in on_host:
+        result_of(job, fresh.observer)
+    wait_until(lambda: unnamed_threads() <= before, timeout=5)

@@ -25,6 +25,12 @@ READY = b"\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
 PING = b"\x04\x07\x04PING\0\0"
 
 
+@pytest.fixture(autouse=True)
+def _no_rings(monkeypatch):
+    """A ring takes a descriptor of its own, whenever its connection gets busy."""
+    monkeypatch.setenv("GPUJOB_RING", "never")
+
+
 def descriptors(stage):
     stage.observer.reduce(np.ones(1), "sum")
     return len(os.listdir(f"/proc/{stage.daemon.pid}/fd"))
@@ -144,11 +150,18 @@ def test_unfinished_messages_count_as_inline_memory(start, plain_socket):
     stage = start("--max-user-inline-memory", "16M")
     first = plain_socket(stage, GREETING + READY + frame_header(60 * MIB))
     stage.await_figure("memory", "inline_bytes", 60 * MIB)
-    await_end(plain_socket(stage, GREETING + READY + frame_header(60 * MIB)))
-    assert "--max-user-inline-memory" in stage.daemon.log
+    peer = stage.wire()
+    peer.jobs.send(peer.message().ljust(30 * MIB))
+    assert "--max-user-inline-memory" in last_word(peer).message
     first.close()
     stage.await_figure("memory", "inline_bytes", 0)
     check_served(stage.wire())
+
+
+def test_a_client_is_told_of_a_message_that_is_cut_off_for_its_size(stage):
+    peer = stage.wire()
+    peer.jobs.send(peer.message().ljust(80 * MIB))
+    assert "--max-message-size" in last_word(peer).message
 
 
 @pytest.mark.parametrize("size, between", [(0, b""), (40, b""), (MIB, b""), (MIB, PING)])
