@@ -111,8 +111,13 @@ __attribute__((flatten)) bool encode_job(msgpack_sbuffer *message, const struct 
         (reader)->failed |= (field) != wide;                                                       \
     } while (0)
 
-static bool read_inline_data(struct reader *reader, struct operand *operand, bool has_data,
-                             struct failure *failure) {
+static void note_varying(struct entry *entry, const void *begin, const struct reader *reader,
+                         struct operand *operand) {
+    entry->varying[entry->varying_count++] = (struct varying_field){begin, reader->next, operand};
+}
+
+static bool read_inline_data(struct reader *reader, struct entry *entry, struct operand *operand,
+                             bool has_data, struct failure *failure) {
     unsigned element_size = type_size(operand->type);
     if (operand->count > INLINE_LIMIT / element_size)
         return fail(failure, STATUS_LIMIT,
@@ -122,6 +127,7 @@ static bool read_inline_data(struct reader *reader, struct operand *operand, boo
         return true;
     size_t size;
     operand->data = read_bytes(reader, &size);
+    note_varying(entry, operand->data, reader, operand);
     bool type_is_known = operand->type != TYPE_NONE && operand->type < TYPE_END;
     if (!reader->failed && type_is_known && size != operand->count * element_size)
         return fail(failure, STATUS_INVALID,
@@ -130,19 +136,22 @@ static bool read_inline_data(struct reader *reader, struct operand *operand, boo
     return true;
 }
 
-static bool read_operand(struct reader *reader, struct operand *operand, struct failure *failure) {
+static bool read_operand(struct reader *reader, struct entry *entry, struct operand *operand,
+                         struct failure *failure) {
     uint32_t fields = read_array(reader);
     READ_INTO(reader, operand->place);
     READ_INTO(reader, operand->type);
     operand->count = read_uint(reader);
     if (operand->place == PLACE_BUFFER && fields == 5) {
         READ_INTO(reader, operand->buffer);
+        const uint8_t *offset = reader->next;
         operand->offset = read_uint(reader);
+        note_varying(entry, offset, reader, operand);
     } else if (operand->place == PLACE_SCALAR && fields == 3) {
         operand->bits = operand->count;
         operand->count = 1;
     } else if (operand->place == PLACE_INLINE && (fields == 3 || fields == 4)) {
-        return read_inline_data(reader, operand, fields == 4, failure);
+        return read_inline_data(reader, entry, operand, fields == 4, failure);
     } else {
         return fail(failure, STATUS_INVALID,
                     "an operand is not nil, [1, type, bits], [2, type, count, data] or "
@@ -168,7 +177,7 @@ static bool read_options(struct reader *reader, struct job *job, struct failure 
 }
 
 /* Reads what follows the id. */
-static bool read_job(struct reader *reader, uint32_t fields, struct job *job,
+static bool read_job(struct reader *reader, uint32_t fields, struct entry *entry, struct job *job,
                      struct failure *failure) {
     if (fields != 4 && fields != 5)
         return fail(failure, STATUS_INVALID, "a job is not [kind, id, op, operands, options]");
@@ -177,7 +186,7 @@ static bool read_job(struct reader *reader, uint32_t fields, struct job *job,
     if (roles > ROLE_END)
         return fail(failure, STATUS_INVALID, "a job has at most %d operands", ROLE_END);
     for (uint32_t role = 0; role < roles; role++)
-        if (!read_nil(reader) && !read_operand(reader, &job->operands[role], failure))
+        if (!read_nil(reader) && !read_operand(reader, entry, &job->operands[role], failure))
             return false;
     if (fields == 5 && !read_options(reader, job, failure))
         return false;
@@ -191,9 +200,11 @@ enum decoded decode_entry(struct reader *reader, struct entry *entry, struct job
     struct reader start = *reader;
     uint32_t fields = read_array(reader);
     uint64_t kind = read_uint(reader);
+    const uint8_t *id_begin = reader->next;
     uint64_t id = read_uint(reader);
     bool is_note = kind >= NOTE_FREE && kind <= NOTE_KNOWN;
-    *entry = (struct entry){.note = is_note ? (enum note)kind : NOTE_NONE, .subject = id};
+    entry->note = is_note ? (enum note)kind : NOTE_NONE;
+    entry->subject = id;
     if (reader->failed || fields < 2 || (is_note && fields != 2)) {
         fail(failure, STATUS_PROTOCOL_ERROR, "a malformed message: an entry is no job or note");
         return DECODED_GARBAGE;
@@ -204,7 +215,12 @@ enum decoded decode_entry(struct reader *reader, struct entry *entry, struct job
     *job = empty;
     job->id = id;
     job->recipe.kind = kind < KIND_END ? (uint8_t)kind : KIND_NONE;
-    if (read_job(reader, fields, job, failure))
+    entry->begin = start.next;
+    entry->varying_count = 0;
+    note_varying(entry, id_begin, reader, NULL);
+    bool sound = read_job(reader, fields, entry, job, failure);
+    entry->end = reader->next;
+    if (sound)
         return DECODED;
     *reader = start;
     read_past(reader, 1);
@@ -212,6 +228,43 @@ enum decoded decode_entry(struct reader *reader, struct entry *entry, struct job
         return DECODED_BAD_JOB;
     fail(failure, STATUS_PROTOCOL_ERROR, "a malformed message: job %" PRIu64 " is cut short", id);
     return DECODED_GARBAGE;
+}
+
+/* Passes over the bytes of [begin, end), if those come next. */
+static bool read_same(struct reader *reader, const uint8_t *begin, const uint8_t *end) {
+    size_t size = (size_t)(end - begin), left = (size_t)(reader->end - reader->next);
+    if (size > left)
+        return false;
+    reader->next += size;
+    if (size >= sizeof(uint64_t) || left < sizeof(uint64_t))
+        return memcmp(reader->next - size, begin, size) == 0;
+    uint64_t ours, theirs; /* `begin` lies earlier in the message, so a word is there too */
+    memcpy(&ours, reader->next - size, sizeof ours);
+    memcpy(&theirs, begin, sizeof theirs);
+    return (le64toh(ours ^ theirs) & ((1ULL << 8 * size) - 1)) == 0;
+}
+
+bool decode_alike(struct reader *reader, const struct entry *entry, struct job *job) {
+    struct reader ahead = *reader;
+    const uint8_t *same = entry->begin;
+    for (unsigned i = 0; i < entry->varying_count; i++) {
+        const struct varying_field *field = &entry->varying[i];
+        if (!read_same(&ahead, same, field->begin))
+            return false;
+        if (!field->operand || field->operand->place == PLACE_BUFFER) {
+            *(field->operand ? &field->operand->offset : &job->id) = read_uint(&ahead);
+        } else if (field->end - field->begin <= ahead.end - ahead.next) {
+            field->operand->data = ahead.next;
+            ahead.next += field->end - field->begin;
+        } else {
+            return false;
+        }
+        same = field->end;
+    }
+    if (ahead.failed || !read_same(&ahead, same, entry->end))
+        return false;
+    reader->next = ahead.next;
+    return true;
 }
 
 uint64_t job_credit_bytes(const struct job *job) {

@@ -119,7 +119,18 @@ PORTABLE struct type_traits type_traits(int type) {
     return traits;
 }
 
-PORTABLE unsigned type_size(int type) { return (unsigned)type_traits(type).bytes; }
+/* A small job asks this a dozen times, and on the host a table is quicker than the packed column.
+ */
+PORTABLE unsigned type_size(int type) {
+#ifdef __CUDACC__
+    return (unsigned)type_traits(type).bytes;
+#else
+#define LISTED_BYTES(id, name, bytes, ...) (bytes) - 1,
+    static const uint8_t beyond_one[UINT8_MAX + 1] = {0, TYPES(LISTED_BYTES)};
+    return beyond_one[(uint8_t)type] + 1U;
+#endif
+}
+
 PORTABLE bool type_is_float(int type) { return type_traits(type).family <= FAMILY_FNUZ; }
 PORTABLE bool type_is_signed_integer(int type) { return type_traits(type).family == FAMILY_SIGNED; }
 

@@ -21,14 +21,22 @@ enum note {
     NOTE_KNOWN,     /* of a failed job: later jobs may read its output */
 };
 
-struct entry {
-    enum note note;
-    uint64_t subject; /* a note's buffer or job */
-};
-
 struct bytes {
     const void *data;
     size_t size;
+};
+
+struct entry {
+    enum note note;
+    uint64_t subject; /* a note's buffer or job */
+
+    /* For decode_alike: where a job lies in its message, and its id, offsets and inline data. */
+    const uint8_t *begin, *end;
+    unsigned varying_count;
+    struct varying_field {
+        const uint8_t *begin, *end;
+        struct operand *operand; /* NULL for the id */
+    } varying[1 + ROLE_END];
 };
 
 /* A job's reply. Written inline operands come back in `output` and `extra` (fetch, or scales). */
@@ -56,6 +64,11 @@ bool decode_token(struct reader *reader, uint8_t token[TOKEN_SIZE]);
 /* Sets `entry`, and `job` where entry->note is NOTE_NONE. The job still needs job_validate. */
 enum decoded decode_entry(struct reader *reader, struct entry *entry, struct job *job,
                           struct failure *failure);
+
+/* Reads the next entry if it differs from the job that was decoded into `entry` and `job` in no
+ * more than its id, offsets and inline data, and sets those. If not, the reader stays where it was
+ * and `job` is of no use. */
+bool decode_alike(struct reader *reader, const struct entry *entry, struct job *job);
 
 /* Sets failure->status always, and the rest of `failure` where it is not STATUS_OK. */
 bool decode_reply(struct reader *reader, struct reply *reply, struct failure *failure);

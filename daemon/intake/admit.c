@@ -4,7 +4,6 @@
 
 #include "daemon/base/metrics.h"
 #include "daemon/client/outbox.h"
-#include "daemon/intake/resolve.h"
 #include "daemon/schedule/failed_inputs.h"
 #include "daemon/schedule/queue.h"
 
@@ -30,19 +29,13 @@ static bool check_credit(const struct client *client, uint64_t bytes, struct fai
            fail_beyond_credit(LIMIT_CREDIT_BYTES, failure);
 }
 
-bool admit_job(struct client *client, const struct job *asked, struct message *message,
-               struct failure *failure) {
-    struct admitted_job *job = job_new();
-    job->client = client;
-    bool resolved = resolve_job(asked, message, job, failure);
-    bool in_credit = !resolved || check_credit(client, job->credit_bytes, failure);
-    if (resolved && in_credit && job_admit(job, failure)) {
-        job->sequence = client->received++;
-        metrics.received++;
-        queue_add(job);
-        return true;
-    }
-    job_discard(job);
-    refuse_job(client, asked, failure);
-    return in_credit;
+enum admission admit_job(struct admitted_job *job, struct failure *failure) {
+    if (!check_credit(job->client, job->credit_bytes, failure))
+        return BEYOND_CREDIT;
+    if (!job_admit(job, failure))
+        return REFUSED;
+    job->sequence = job->client->received++;
+    metrics.received++;
+    queue_add(job);
+    return ADMITTED;
 }

@@ -1,13 +1,14 @@
-/* Admission: a valid job joins its client's queue if its buffers exist and the credit and the
- * limits have room. Any other job gets its reply at once. Either way it takes the client's next
- * sequence number. */
+/* Admission: a job that has been resolved joins its client's queue, if the credit and the limits
+ * have room. Any other job gets its reply at once. Either way it takes the client's next sequence
+ * number. */
 #pragma once
 
-#include "daemon/client/client.h"
+#include "daemon/client/admitted_job.h"
 
-/* Fails only for a client that has gone beyond its credit. */
-bool admit_job(struct client *client, const struct job *asked, struct message *message,
-               struct failure *failure);
+enum admission { ADMITTED, REFUSED, BEYOND_CREDIT };
+
+/* One that is not admitted is the caller's to refuse. */
+enum admission admit_job(struct admitted_job *job, struct failure *failure);
 
 void refuse_job(struct client *client, const struct job *job, const struct failure *failure);
 

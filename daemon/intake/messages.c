@@ -5,6 +5,7 @@
 #include "daemon/base/metrics.h"
 #include "daemon/intake/admit.h"
 #include "daemon/intake/disconnect.h"
+#include "daemon/intake/resolve.h"
 #include "daemon/schedule/failed_inputs.h"
 #include "daemon/schedule/scheduler.h"
 
@@ -17,10 +18,14 @@ struct intake {
     struct reader reader;
     const struct failure *refusal;
     UT_array cancelled, known;
+    struct entry entry;
+    struct job asked;
+    const struct admitted_job *last; /* NULL unless the last entry was a job that is now queued */
 };
 
 static void take_note(struct intake *intake, const struct entry *entry) {
     struct job_note note = {entry->subject, intake->client->received};
+    intake->last = NULL;
     if (entry->note == NOTE_FREE) {
         failed_inputs_forget(intake->client, client_buffer(intake->client, entry->subject));
         client_free_buffer(intake->client, entry->subject);
@@ -29,22 +34,42 @@ static void take_note(struct intake *intake, const struct entry *entry) {
     }
 }
 
-/* Fails only for what ends the connection. */
-static bool take_entry(struct intake *intake, struct failure *failure) {
-    struct entry entry;
-    struct job job;
-    enum decoded decoded = decode_entry(&intake->reader, &entry, &job, failure);
-    if (decoded == DECODED_GARBAGE)
-        return false;
-    if (entry.note != NOTE_NONE) {
-        take_note(intake, &entry);
-        return true;
+/* Both fail only for what ends the connection. */
+static bool offer(struct intake *intake, struct admitted_job *job, bool resolved,
+                  struct failure *failure) {
+    enum admission admission = resolved ? admit_job(job, failure) : REFUSED;
+    intake->last = admission == ADMITTED ? job : NULL;
+    if (admission != ADMITTED) {
+        job_discard(job);
+        refuse_job(intake->client, &intake->asked, failure);
     }
-    bool valid = decoded == DECODED && job_validate(&job, failure);
-    if (valid && !intake->refusal)
-        return admit_job(intake->client, &job, intake->message, failure);
-    refuse_job(intake->client, &job, valid ? intake->refusal : failure);
-    return true;
+    return admission != BEYOND_CREDIT;
+}
+
+/* A stream's jobs mostly differ only in where their data is, and skip most of the checks. */
+static bool take_entry(struct intake *intake, struct failure *failure) {
+    struct admitted_job *job = job_new();
+    struct job *asked = &intake->asked;
+    struct reader start = intake->reader;
+    if (intake->last && decode_alike(&intake->reader, &intake->entry, asked) &&
+        resolve_alike(asked, intake->last, job))
+        return offer(intake, job, true, failure);
+
+    intake->reader = start;
+    enum decoded decoded = decode_entry(&intake->reader, &intake->entry, asked, failure);
+    if (decoded == DECODED_GARBAGE || intake->entry.note != NOTE_NONE) {
+        job_discard(job);
+        if (decoded != DECODED_GARBAGE)
+            take_note(intake, &intake->entry);
+        return decoded != DECODED_GARBAGE;
+    }
+    job->client = intake->client;
+    if (intake->refusal)
+        *failure = *intake->refusal;
+    return offer(intake, job,
+                 decoded == DECODED && !intake->refusal && job_validate(asked, failure) &&
+                     resolve_job(asked, intake->message, job, failure),
+                 failure);
 }
 
 static void apply_notes(struct intake *intake) {

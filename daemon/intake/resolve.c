@@ -12,21 +12,31 @@ enum { HOST_BYTE_COST = 64, UPDATE_COST = 64 };
 /* No more than the job itself takes, so the limit on jobs is enough for it. */
 enum { SMALL_OUTPUT_BYTES = 256 };
 
+/* Returns whether the slice is within its buffer. */
+static bool place_slice(const struct operand *slice, const struct open_buffer *buffer,
+                        struct span *span) {
+    unsigned size = type_size(slice->type);
+    if ((slice->offset + slice->count) * size > buffer->bytes)
+        return false;
+    span->address = buffer->bytes ? buffer->address + slice->offset * size : NULL;
+    span->memory = buffer->memory;
+    return true;
+}
+
 static bool resolve_slice(const struct job *asked, unsigned role, struct admitted_job *job,
                           struct failure *failure) {
     const struct operand *slice = &asked->operands[role];
     struct open_buffer *buffer = client_buffer(job->client, slice->buffer);
-    unsigned size = type_size(slice->type);
     if (!buffer)
         return fail(failure, STATUS_NOT_FOUND,
                     "the %s is in buffer %" PRIu32 ", which this connection does not have",
                     role_name(&asked->recipe, (int)role), slice->buffer);
-    if ((slice->offset + slice->count) * size > buffer->bytes)
+    if (!place_slice(slice, buffer, &job->task.spans[role]))
         return fail(failure, STATUS_INVALID,
                     "the %s is out of range: %" PRIu64 " elements from offset %" PRIu64
                     ", in a buffer that holds %" PRIu64 " of %s",
                     role_name(&asked->recipe, (int)role), slice->count, slice->offset,
-                    buffer->bytes / size, type_name(slice->type));
+                    buffer->bytes / type_size(slice->type), type_name(slice->type));
     if (buffer->named.buffer) {
         if (job->written_roles >> role & 1 && !named_check_writable(&buffer->named, failure))
             return false;
@@ -34,8 +44,6 @@ static bool resolve_slice(const struct job *asked, unsigned role, struct admitte
     }
     job->buffers[role] = buffer;
     job->buffer_roles |= 1U << role;
-    job->task.spans[role].address = buffer->bytes ? buffer->address + slice->offset * size : NULL;
-    job->task.spans[role].memory = buffer->memory;
     return true;
 }
 
@@ -130,4 +138,24 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     job->arrival = loop_now;
     job->deadline = has_deadline ? loop_now + asked->timeout_us * MICROSECONDS : NEVER;
     return true;
+}
+
+bool resolve_alike(const struct job *asked, const struct admitted_job *last,
+                   struct admitted_job *job) {
+    if (asked->recipe.flags & FLAG_BIN)
+        return false;
+    *job = *last;
+    /* Reading the fresh copy would stall, so what is needed comes from the original. */
+    job->id = asked->id;
+    FOR_EACH_ROLE (role, last->inline_roles) {
+        job->task.spans[role].address = (void *)asked->operands[role].data;
+    }
+    FOR_EACH_ROLE (role, last->buffer_roles) {
+        const struct operand *slice = &asked->operands[role];
+        if (slice->offset > last->buffers[role]->bytes ||
+            !place_slice(slice, last->buffers[role], &job->task.spans[role]))
+            return false;
+    }
+    struct failure unused;
+    return !(last->buffer_roles & last->written_roles) || check_overlap(job, &unused);
 }

@@ -7,3 +7,9 @@
 /* Sets all of `job` that follows from `asked`; its client must be set. */
 bool resolve_job(const struct job *asked, struct message *message, struct admitted_job *job,
                  struct failure *failure);
+
+/* The same for a job that differs from `last`, which still waits in its queue, in no more than its
+ * id, offsets and data. It needs no validation but of its slices. False if those are wrong, or if
+ * the data must be validated too. */
+bool resolve_alike(const struct job *asked, const struct admitted_job *last,
+                   struct admitted_job *job);

@@ -49,6 +49,25 @@ static void check_round_trip(const struct job *job) {
         check_same(&job->operands[role], &again.operands[role], role_is_read(&job->recipe, role));
 }
 
+/* Where the next entry passes for one like the last, decoding it in full must agree. */
+static void check_alike(struct reader reader) {
+    struct entry entry, full_entry;
+    struct job job, full;
+    struct failure failure;
+    decode_entry(&reader, &entry, &job, &failure);
+    struct reader again = reader;
+    if (!decode_alike(&reader, &entry, &job)) {
+        assert(reader.next == again.next && !reader.failed);
+        return;
+    }
+    enum decoded decoded = decode_entry(&again, &full_entry, &full, &failure);
+    assert(decoded == DECODED && full_entry.note == NOTE_NONE && again.next == reader.next);
+    assert(job.id == full.id && job.timeout_us == full.timeout_us);
+    assert(memcmp(&job.recipe, &full.recipe, sizeof job.recipe) == 0);
+    for (int role = 0; role < ROLE_END; role++)
+        check_same(&job.operands[role], &full.operands[role], true);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct reader reader = reader_over(data, size);
     enum decoded decoded = DECODED;
@@ -56,6 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         struct entry entry;
         struct job job;
         struct failure failure = {0};
+        struct reader start = reader;
         decoded = decode_entry(&reader, &entry, &job, &failure);
         if (decoded == DECODED && entry.note != NOTE_NONE)
             continue;
@@ -66,6 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (int role = 0; role < ROLE_END; role++)
             check_bounds(&job.operands[role], data, size);
         check_round_trip(&job);
+        check_alike(start);
     }
     return 0;
 }

@@ -45,7 +45,8 @@ def test_fuzz(name, tmp_path):
     fuzzer = BUILD / "tests" / f"{name}_fuzzer"
     if not fuzzer.exists():
         pytest.skip("the fuzzers need clang, and a build without SANITIZE")
-    examples, runs = (MESSAGES, 100_000) if name == "message" else (CONVERSATIONS, 3000)
+    messages = [entries * 2 for entries in MESSAGES]  # the second may take the shortcut
+    examples, runs = (messages, 100_000) if name == "message" else (CONVERSATIONS, 3000)
     for number, values in enumerate(examples):
         (tmp_path / str(number)).write_bytes(b"".join(map(msgpack.packb, values)))
     seconds = os.environ.get("FUZZ_SECONDS")
