@@ -105,11 +105,15 @@ def test_status(run, named, backend):
     declared = [line.split()[2] for line in lines if line.startswith("# TYPE")]
     samples = dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
     assert len(set(declared)) == len(declared)
+    assert declared == [line.split()[2] for line in lines if re.match(r"# HELP \w+ \w", line)]
+    device = f'device="{report["device"]["uuid"]}"'
     for sample, value in samples.items():
+        assert device in sample
         match = re.fullmatch(r'(\w+)(\{\w+="[^"]*"(,\w+="[^"]*")*\})?', sample)
         assert match[1] in declared and float(value) >= 0
-    assert int(samples['gpujob_errors_total{error="empty"}']) == report["errors"]["empty"]
-    assert 'gpujob_latency_seconds{quantile="0.99"}' in samples
+    empty = samples[f'gpujob_errors_total{{{device},error="empty"}}']
+    assert int(empty) == report["errors"]["empty"]
+    assert f'gpujob_latency_seconds{{{device},quantile="0.99"}}' in samples
 
 
 def test_batch(run, words):

@@ -1,10 +1,54 @@
 /* The daemon's report in Prometheus's text format. A figure is gpujob_GROUP_KEY, and a counter if
- * it ends in _total. Clients come and go too fast to be series, so they are only counted. */
+ * it ends in _total. Clients come and go too fast to be series, so they are only counted. Every
+ * series names its device, so that the daemons of one machine can share a collector. */
 #include "client/ctl/base/scope.h"
 #include "client/ctl/command/commands.h"
 
 #include <ctype.h>
 #include <stdlib.h>
+
+static const struct {
+    const char *metric, *text;
+} HELP[] = {
+    {"info", "The daemon's version and backend, and the device's name."},
+    {"uptime_seconds", "Time since the daemon's last start or recovery."},
+    {"memory_device_total_bytes", "The device's memory."},
+    {"memory_device_used_bytes", "Device memory that any process uses."},
+    {"memory_device_buffer_bytes", "Device memory in private and named buffers."},
+    {"memory_pinned_bytes", "Host memory that is pinned for host buffers."},
+    {"memory_inline_bytes", "Memory held for inline operands, messages and unread replies."},
+    {"memory_open_buffers", "Buffers that clients have open."},
+    {"memory_named_buffers", "Named buffers of all users."},
+    {"connections_open", "Open connections."},
+    {"connections_rings", "Connections that have a ring in shared memory."},
+    {"connections_accepted_total", "Connections accepted."},
+    {"connections_dropped_total", "Connections dropped at a limit, or for breaking a rule."},
+    {"jobs_queued", "Jobs that wait for their turn."},
+    {"jobs_running", "Jobs that have started and have no reply yet."},
+    {"jobs_received_total", "Jobs received."},
+    {"jobs_answered_total", "Jobs answered, whether they succeeded or failed."},
+    {"jobs_failed_total", "Jobs that failed."},
+    {"launches_fused_total", "Launches that jobs could share."},
+    {"launches_fused_jobs_total", "Jobs that ran in shared launches."},
+    {"launches_alone_total", "Jobs that ran alone."},
+    {"launches_on_host_total", "Jobs that ran on the daemon's CPU."},
+    {"launches_jobs_per_launch", "The mean number of jobs in a shared launch."},
+    {"latency_seconds", "Time from a job's arrival to its reply, since the daemon started."},
+    {"errors_total", "Failures of jobs, requests and connections, by status."},
+    {"clients", "Clients that this user may see."},
+    {"buffers", "Named buffers that this user may read."},
+    {"named_buffer_bytes", "A named buffer's size."},
+    {"named_buffer_interrupted", "1 if a write to the named buffer was cut short."},
+};
+
+static const char *help_for(const char *metric) {
+    for (size_t i = 0; i < COUNT_OF(HELP); i++)
+        if (strcmp(metric, HELP[i].metric) == 0)
+            return HELP[i].text;
+    return strncmp(metric, "limits_", strlen("limits_")) == 0
+               ? "The limit that the gpujobd option of this name sets."
+               : "The figure of this name in gpujobctl status.";
+}
 
 static void print_label(const char *separator, const char *name, const json_t *value) {
     const char *text = json_is_string(value) ? json_string_value(value)
@@ -19,88 +63,97 @@ static void print_label(const char *separator, const char *name, const json_t *v
     putchar('"');
 }
 
-static void print_type(const char *metric) {
-    printf("# TYPE gpujob_%s %s\n", metric, has_extension(metric, "_total") ? "counter" : "gauge");
+static void declare(const char *metric) {
+    const char *type = strcmp(metric, "latency_seconds") == 0 ? "summary"
+                       : has_extension(metric, "_total")      ? "counter"
+                                                              : "gauge";
+    printf("# HELP gpujob_%s %s\n# TYPE gpujob_%s %s\n", metric, help_for(metric), metric, type);
+}
+
+/* More labels may follow, and print_number ends it. */
+static void begin_series(const json_t *report, const char *metric) {
+    printf("gpujob_%s", metric);
+    print_label("{", "device", json_object_get(json_object_get(report, "device"), "uuid"));
 }
 
 static void print_number(const json_t *value) {
     if (json_is_real(value))
-        printf(" %.9g\n", json_real_value(value));
+        printf("} %.9g\n", json_real_value(value));
     else
-        printf(" %lld\n", json_is_true(value) ? 1 : json_integer_value(value));
+        printf("} %lld\n", json_is_true(value) ? 1 : json_integer_value(value));
 }
 
-static void print_figure(char *metric, const json_t *value) {
+static void print_figure(const json_t *report, char *metric, const json_t *value) {
     if (!json_is_number(value) && !json_is_boolean(value))
         return;
     for (char *character = metric; *character; character++)
         if (!isalnum((unsigned char)*character))
             *character = '_';
-    print_type(metric);
-    printf("gpujob_%s", metric);
+    declare(metric);
+    begin_series(report, metric);
     print_number(value);
 }
 
 static void print_info(const json_t *report) {
-    const json_t *device = json_object_get(report, "device");
-    print_type("info");
-    print_label("gpujob_info{", "version", json_object_get(report, "version"));
+    declare("info");
+    begin_series(report, "info");
+    print_label(",", "version", json_object_get(report, "version"));
     print_label(",", "backend", json_object_get(report, "backend"));
-    print_label(",", "device", json_object_get(device, "name"));
-    print_label(",", "uuid", json_object_get(device, "uuid"));
+    print_label(",", "name", json_object_get(json_object_get(report, "device"), "name"));
     puts("} 1");
 }
 
-static void print_errors(json_t *errors) {
+static void print_errors(const json_t *report, json_t *errors) {
     const char *name;
     json_t *count;
-    print_type("errors_total");
+    declare("errors_total");
     json_object_foreach (errors, name, count) {
-        printf("gpujob_errors_total{error=\"%s\"}", name);
+        begin_series(report, "errors_total");
+        printf(",error=\"%s\"", name);
         print_number(count);
     }
 }
 
-static void print_latencies(json_t *microseconds) {
+static void print_latencies(const json_t *report, json_t *microseconds) {
     const char *key;
     json_t *value;
-    puts("# TYPE gpujob_latency_seconds summary");
+    declare("latency_seconds");
     json_object_foreach (microseconds, key, value) {
         const char *quantile =
             *key == 'p' ? scope_print("%g", strtod(scope_print("0.%s", key + 1), NULL)) : "1";
-        printf("gpujob_latency_seconds{quantile=\"%s\"} %.9g\n", quantile,
-               json_number_value(value) / 1e6);
+        begin_series(report, "latency_seconds");
+        printf(",quantile=\"%s\"} %.9g\n", quantile, json_number_value(value) / 1e6);
     }
 }
 
-static void print_buffers(const json_t *buffers, const char *member) {
+static void print_buffers(const json_t *report, const char *member) {
     size_t i;
     json_t *buffer;
-    print_type(scope_print("named_buffer_%s", member));
-    json_array_foreach (buffers, i, buffer) {
-        printf("gpujob_named_buffer_%s", member);
-        print_label("{", "name", json_object_get(buffer, "name"));
+    const char *metric = scope_print("named_buffer_%s", member);
+    declare(metric);
+    json_array_foreach (json_object_get(report, "buffers"), i, buffer) {
+        begin_series(report, metric);
+        print_label(",", "name", json_object_get(buffer, "name"));
         print_label(",", "owner", json_object_get(buffer, "owner"));
-        putchar('}');
         print_number(json_object_get(buffer, member));
     }
 }
 
-static void print_member(const char *name, json_t *member) {
+static void print_member(const json_t *report, const char *name, json_t *member) {
     const char *key;
     json_t *value;
     if (strcmp(name, "errors") == 0) {
-        print_errors(member);
+        print_errors(report, member);
     } else if (strcmp(name, "latency_us") == 0) {
-        print_latencies(member);
+        print_latencies(report, member);
     } else if (json_is_array(member)) {
-        print_figure(scope_print("%s", name),
+        print_figure(report, scope_print("%s", name),
                      scope_json(json_integer((json_int_t)json_array_size(member))));
     } else if (json_is_object(member)) {
         json_object_foreach (member, key, value)
-            print_figure(scope_print("%s_%s", name, key), value);
+            print_figure(report, scope_print("%s_%s", name, key), value);
     } else {
-        print_figure(scope_print("%s", name), member);
+        print_figure(report, scope_print("%s", name), member);
     }
 }
 
@@ -109,7 +162,7 @@ void print_prometheus(json_t *report) {
     json_t *member;
     print_info(report);
     json_object_foreach (report, name, member)
-        print_member(name, member);
-    print_buffers(json_object_get(report, "buffers"), "bytes");
-    print_buffers(json_object_get(report, "buffers"), "interrupted");
+        print_member(report, name, member);
+    print_buffers(report, "bytes");
+    print_buffers(report, "interrupted");
 }
