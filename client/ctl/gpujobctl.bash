@@ -1,22 +1,10 @@
-# bash completion for gpujobctl. The options come from the command's own help.
+# bash completion for gpujobctl. The options and their choices come from the command's own help.
 
 _gpujobctl_choices() {
-    local option=$1 command=$2
-    case $option in
-    --to | --type | --index-type)
-        echo f64 f32 f16 bf16 e4m3fn e5m2 e4m3fnuz e5m2fnuz i8 i16 i32 i64 u8 u16 u32 u64 bool ;;
-    --round) echo nearest zero up down stochastic ;;
-    --overflow) echo error saturate ieee wrap ;;
-    --scale) echo tensor row block none ;;
-    --delimiter) echo tab space ;;
-    --thousands) echo space none ;;
-    --op)
-        if [[ $command == *atomic ]]; then
-            echo add min max and or xor exchange cas
-        else
-            echo sum mean var std norm min max absmax argmin argmax stats
-        fi ;;
-    esac
+    local option=$1 command=$2 help
+    [[ $option == --* ]] && help=$(gpujobctl $command --help) || return
+    [[ $help =~ "$option "([A-Z]+) && $help =~ $'\n'"${BASH_REMATCH[1]} is one of: "([^$'\n']*) ]] &&
+        grep -oE '[a-z][a-z0-9]*' <<<"${BASH_REMATCH[1]}"
 }
 
 _gpujobctl_buffers() {

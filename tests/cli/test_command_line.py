@@ -160,6 +160,11 @@ def test_completion():
     assert complete("submit c") == ["convert"]
     assert complete("submit convert --to b") == ["bf16", "bool"]
     assert complete("submit atomic --op a") == ["add", "and"]
+    assert complete("submit reduce --op arg") == ["argmin", "argmax"]
+    assert complete("submit atomic --index-type i1") == ["i16"]
+    assert complete("buffer create a --type f3") == ["f32"]
+    assert complete("submit fill --round s") == ["stochastic"]
+    assert complete("submit reduce --delimiter ") == ["tab", "space"]
     assert complete("submit reduce --req") == ["--require-finite"]
 
 

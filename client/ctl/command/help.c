@@ -1,3 +1,4 @@
+#include "client/ctl/base/scope.h"
 #include "client/ctl/command/commands.h"
 
 static const char OVERVIEW[] =
@@ -6,7 +7,7 @@ static const char OVERVIEW[] =
     "\n"
     "  submit convert   change the type of an array or a checkpoint\n"
     "  submit fill      make or overwrite an array with one value\n"
-    "  submit reduce    sum, mean, var, std, norm, min, max, absmax, argmin, argmax, stats\n"
+    "  submit reduce    sum an array, or find its extremes or statistics\n"
     "  submit atomic    scatter updates into an array, or bin points\n"
     "  buffer           create, list, accept and remove named buffers\n"
     "  status           show the daemon's state\n"
@@ -26,7 +27,7 @@ static const char CONVERT[] =
     "Rounds each value once. INPUT may be a .safetensors file or a model folder.\n"
     "\n"
     "  --to TYPE           the result's type; a named buffer's own is the default\n"
-    "  --scale KIND        scaled FP8, by tensor, row or block; or none\n"
+    "  --scale KIND        scaled FP8: what shares one scale\n"
     "  --only PATTERN      convert only the tensors that match; may be repeated\n"
     "  --except PATTERN    leave the tensors that match alone; may be repeated\n"
     "\n"
@@ -54,7 +55,7 @@ static const char FILL[] =
 static const char REDUCE[] =
     "Usage: gpujobctl submit reduce --op OP INPUT [-o OUTPUT]\n"
     "\n"
-    "  --op OP             sum mean var std norm min max absmax argmin argmax stats\n"
+    "  --op OP             what to compute\n"
     "  --to TYPE           the result's type\n"
     "  --axis K            reduce along one axis; -1 is the last\n"
     "  --skip-nan          leave NaNs out\n"
@@ -77,7 +78,7 @@ static const char ATOMIC[] =
     "                               TARGET [-o OUTPUT]\n"
     "Gives a file's updated array and leaves the file alone; updates @name in place.\n"
     "\n"
-    "  --op OP             add min max and or xor exchange cas\n"
+    "  --op OP             how an update changes its element\n"
     "  --index INDICES     flat indices into TARGET, or with --range, points\n"
     "  --index-type TYPE   their type, as raw bytes or text; for text i64, or f64\n"
     "  --values VALUES     a value for each update\n"
@@ -127,20 +128,20 @@ static const char JOB_OPTIONS[] =
     "\n"
     "An input or output is a .npy, .safetensors, .bin (raw) or text file, - or @name.\n"
     "MODEL:NAME is one tensor, and FILE:A,B some columns of text.\n"
-    "Types: f64 f32 f16 bf16 e4m3fn e5m2 e4m3fnuz e5m2fnuz i8 to i64, u8 to u64, bool.\n"
     "\n"
     "  -o, --output OUTPUT   without it the result is printed, one value a line\n"
     "  --type TYPE           the type of raw bytes and of text\n"
-    "  --round MODE          nearest, zero, up, down or stochastic (with --seed N)\n"
-    "  --overflow MODE       error (the default), saturate, ieee or wrap\n"
+    "  --round ROUNDING      the default is nearest, and for integers zero\n"
+    "  --seed N              for stochastic rounding\n"
+    "  --overflow OVERFLOW   what a value that does not fit becomes; by default an error\n"
     "  --bits                print bit patterns\n"
     "  --json                print one JSON object\n";
 
 static const char TEXT_OPTIONS[] =
     "  --column A,B          columns of text, by name, number from 1 or range: 2-9\n"
-    "  --delimiter D         what splits them: , ; | : tab or space\n"
+    "  --delimiter D         what splits them\n"
     "  --decimal-comma       1,5 is one and a half\n"
-    "  --thousands MARK      what groups digits: , . ' space or none\n"
+    "  --thousands MARK      what groups digits, as in 1,234\n"
     "  --skip-lines N        pass over the first N lines\n";
 
 static const char COMMON_OPTIONS[] =
@@ -164,11 +165,46 @@ static const struct {
     {COMMAND_CONVERT | COMMAND_REDUCE | COMMAND_ATOMIC, TEXT_OPTIONS},
 };
 
+enum { JOBS = COMMAND_CONVERT | COMMAND_FILL | COMMAND_REDUCE | COMMAND_ATOMIC };
+
+/* Completion reads these lines. */
+static const struct {
+    int commands;
+    const char *placeholder, *words; /* or with no words, the library's list */
+    gpujob_list list;
+} CHOICES[] = {
+    {COMMAND_REDUCE, "OP", .list = GPUJOB_LIST_REDUCE_OPS},
+    {COMMAND_ATOMIC, "OP", .list = GPUJOB_LIST_ATOMIC_OPS},
+    {JOBS | COMMAND_CREATE, "TYPE", .list = GPUJOB_LIST_TYPES},
+    {COMMAND_CONVERT, "KIND", .words = "tensor row block none"},
+    {JOBS, "ROUNDING", .list = GPUJOB_LIST_ROUNDS},
+    {JOBS, "OVERFLOW", .list = GPUJOB_LIST_OVERFLOWS},
+    {JOBS & ~COMMAND_FILL, "D", .words = ", ; | : tab space"},
+    {JOBS & ~COMMAND_FILL, "MARK", .words = ", . ' space none"},
+};
+
+static void print_choices(enum command command) {
+    const char *gap = "\n", *name;
+    for (size_t i = 0; i < COUNT_OF(CHOICES); i++) {
+        if (!(CHOICES[i].commands & (int)command))
+            continue;
+        printf("%s%s is one of:", gap, CHOICES[i].placeholder);
+        if (CHOICES[i].words)
+            printf(" %s", CHOICES[i].words);
+        for (size_t n = 0; !CHOICES[i].words && (name = gpujob_listed_name(CHOICES[i].list, n));
+             n++)
+            printf(" %s", name);
+        putchar('\n');
+        gap = "";
+    }
+}
+
 void print_help(enum command command) {
     if (command == COMMAND_NONE)
         fputs(OVERVIEW, stdout);
-    for (size_t i = 0; i < sizeof SECTIONS / sizeof *SECTIONS; i++)
+    for (size_t i = 0; i < COUNT_OF(SECTIONS); i++)
         if (SECTIONS[i].commands & (int)command)
             fputs(SECTIONS[i].text, stdout);
     fputs(COMMON_OPTIONS, stdout);
+    print_choices(command);
 }
