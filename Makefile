@@ -6,9 +6,17 @@
 #   WERROR=1     warnings are errors
 
 BUILD ?= build
-CUDA_ARCHS ?= 75 80 90
 NVCC ?= $(shell PATH="$$PATH:/usr/local/cuda/bin" command -v nvcc)
 NVCC := $(NVCC)
+CUDA_RELEASE := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'))
+WHY_NO_CUDA := No nvcc
+ifneq ($(filter 7.% 8.% 9.% 10.% 11.%,$(CUDA_RELEASE)),)
+WHY_NO_CUDA := $(NVCC) is CUDA $(CUDA_RELEASE), and the GPU needs 12.0 or later
+override NVCC :=
+endif
+# Blackwell needs CUDA 12.8. Hopper is last, because its PTX suits every later GPU.
+KNOWN_ARCHS := $(if $(NVCC),$(subst compute_,,$(shell $(NVCC) --list-gpu-arch)))
+CUDA_ARCHS ?= 75 80 $(filter 100 120,$(KNOWN_ARCHS)) 90
 CFLAGS ?= -O2 -g
 PYTHON ?= $(firstword $(wildcard .venv/bin/python3) python3)
 
@@ -47,7 +55,8 @@ NVCC_FLAGS := -std=c++17 -O3 -I. -fmad=false -Xcompiler -fPIC,-Wall,-ffp-contrac
     $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
     $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
-CUDA_LIBS := $(if $(NVCC),-L$(dir $(realpath $(NVCC)))../lib64 -lcudart_static -ldl -lrt -lstdc++)
+CUDA_LIBS := $(if $(NVCC),$(addprefix -L$(dir $(realpath $(NVCC)))../,lib64 lib) \
+    -lcudart_static -ldl -lrt -lstdc++)
 LINK = @mkdir -p $(@D); echo "link  $@"; \
     $(CC) $(PROJECT_CFLAGS) -Wno-maybe-uninitialized $(CFLAGS) $(LDFLAGS) -o $@
 
@@ -68,7 +77,7 @@ LIBRARY := $(BUILD)/lib/libgpujob.so
 EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(wildcard client/examples/*.c))
 
 all: $(DAEMON) $(CTL) $(LIBRARY) $(EXAMPLES)
-	@$(if $(NVCC),:,echo "No nvcc: built the CPU backend only.")
+	@$(if $(NVCC),:,echo "$(WHY_NO_CUDA): built the CPU backend only.")
 
 $(DAEMON): $(DAEMON_OBJECTS)
 	$(LINK) $^ $(DAEMON_LIBS)
