@@ -10,7 +10,8 @@
 
 enum {
     WORKS_AT_ONCE = 4,
-    COPY_BYTES = 1 << 20, /* at a time, from one file to another */
+    SMALL_WORK = 128 << 10, /* bytes: such a job is done before another thread has woken */
+    COPY_BYTES = 1 << 20,   /* at a time, from one file to another */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the progress bar and a pipeline */
@@ -106,8 +107,8 @@ bool pipeline_run(const struct work *works, size_t count, gpujob_result *tallies
         bytes += file_bytes(work->input) + file_bytes(work->output) + file_bytes(work->aux);
     progress_begin(bytes);
     pthread_t threads[WORKS_AT_ONCE];
-    size_t started = 0;
-    while (started + 1 < smaller(count, WORKS_AT_ONCE) &&
+    size_t started = 0, wanted = bytes > count * SMALL_WORK ? smaller(count, WORKS_AT_ONCE) : 1;
+    while (started + 1 < wanted &&
            pthread_create(&threads[started], NULL, run_works, &pipeline) == 0)
         started++;
     run_works(&pipeline);
