@@ -35,13 +35,13 @@ const gpujob_named *gpujob_buffer_named(const gpujob_buffer *buffer) { return bu
 
 /* ---- Named buffers ---- */
 
-static bool set_name(struct control_request *request, const char *name, struct failure *failure) {
+static bool set_name(struct link_request *request, const char *name, struct failure *failure) {
     return memccpy(request->message.named.name, name, '\0', NAME_SIZE) ||
            fail(failure, STATUS_INVALID, "the buffer name '%.32s...' is longer than %d bytes", name,
                 NAME_SIZE - 1);
 }
 
-static gpujob_status obtain(gpujob *connection, const char *name, struct control_request *request,
+static gpujob_status obtain(gpujob *connection, const char *name, struct link_request *request,
                             gpujob_buffer **handle) {
     LOCK(&connection->link);
     struct failure failure;
@@ -65,7 +65,7 @@ gpujob_status gpujob_named_create(gpujob *connection, const gpujob_named *descri
         fail(&failure, STATUS_INVALID, "a named buffer has at most %d axes", MAX_RANK);
         return report_failure(&failure);
     }
-    struct control_request request = REQUEST(.verb = VERB_CREATE);
+    struct link_request request = REQUEST(.verb = VERB_CREATE);
     struct named_description *named = &request.message.named;
     named->type = description->type;
     named->shape.rank = description->rank;
@@ -84,7 +84,7 @@ static gpujob_status act_on_name(gpujob *connection, enum verb verb, const char 
     LOCK(&connection->link);
     struct failure failure;
     struct wait wait = usual_wait(&connection->link);
-    struct control_request request = REQUEST(.verb = verb);
+    struct link_request request = REQUEST(.verb = verb);
     bool done = set_name(&request, name, &failure) &&
                 request_make(&connection->link, &wait, &request, &failure);
     return done ? GPUJOB_OK : report_failure(&failure);
@@ -108,7 +108,7 @@ gpujob_status gpujob_named_export(gpujob_buffer *buffer, int *descriptor, uint64
     LOCK(link);
     struct wait wait = usual_wait(link);
     while (buffer_restore(buffer, &wait, &failure)) {
-        struct control_request request = REQUEST(.verb = VERB_EXPORT, .buffer = buffer->number);
+        struct link_request request = REQUEST(.verb = VERB_EXPORT, .buffer = buffer->number);
         request.epoch = buffer->epoch;
         if (request_make(link, &wait, &request, &failure) &&
             check_descriptor(request.descriptor, &failure)) {

@@ -123,7 +123,7 @@ gpujob_status gpujob_report(gpujob *connection, char **json) {
     LOCK(&connection->link);
     struct failure failure;
     struct wait wait = usual_wait(&connection->link);
-    struct control_request request = REQUEST(.verb = VERB_STATUS);
+    struct link_request request = REQUEST(.verb = VERB_STATUS);
     size_t size;
     bool answered = request_make(&connection->link, &wait, &request, &failure);
     *json = answered ? read_memfd(request.descriptor, &size, &failure) : NULL;

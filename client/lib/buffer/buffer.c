@@ -36,10 +36,10 @@ static bool may_have_overtaken_free(const struct buffers *buffers, const struct 
     return lacked_room && buffers->freed_at && clock_read() < buffers->freed_at + FREEING_TIME;
 }
 
-static bool buffer_request(gpujob_buffer *buffer, struct wait *wait,
-                           struct control_request *request, struct failure *failure) {
+static bool buffer_request(gpujob_buffer *buffer, struct wait *wait, struct link_request *request,
+                           struct failure *failure) {
     struct buffers *buffers = buffer->owner;
-    const struct control_request original = *request;
+    const struct link_request original = *request;
     while (!request_make(buffers->link, wait, request, failure)) {
         if (!may_have_overtaken_free(buffers, failure) ||
             !wait_a_moment(buffers->link, wait, failure))
@@ -58,7 +58,7 @@ static bool buffer_request(gpujob_buffer *buffer, struct wait *wait,
 }
 
 static bool attach(gpujob_buffer *buffer, struct wait *wait, struct failure *failure) {
-    struct control_request request =
+    struct link_request request =
         REQUEST(.verb = VERB_ATTACH, .bytes = buffer_mapped_bytes(buffer));
     request.descriptor = buffer->memfd;
     return buffer_request(buffer, wait, &request, failure);
@@ -153,7 +153,7 @@ static bool describe(gpujob_buffer *buffer, const struct control *response,
 }
 
 gpujob_buffer *buffer_obtain_named(struct buffers *buffers, struct wait *wait,
-                                   struct control_request *request, struct failure *failure) {
+                                   struct link_request *request, struct failure *failure) {
     gpujob_buffer *buffer = buffer_new(buffers, BUFFER_NAMED, failure);
     if (!buffer || (buffer_request(buffer, wait, request, failure) &&
                     describe(buffer, &request->message, failure)))
@@ -164,7 +164,7 @@ gpujob_buffer *buffer_obtain_named(struct buffers *buffers, struct wait *wait,
 
 /* A handle stands for one buffer, not for its name. */
 static bool reopen(gpujob_buffer *buffer, struct wait *wait, struct failure *failure) {
-    struct control_request request = REQUEST(.verb = VERB_OPEN);
+    struct link_request request = REQUEST(.verb = VERB_OPEN);
     memcpy(request.message.named.name, buffer->named->name, NAME_SIZE);
     bool opened = buffer_request(buffer, wait, &request, failure);
     if (opened ? request.message.named.identity == buffer->named->identity

@@ -43,7 +43,7 @@ gpujob_buffer *buffer_create(struct buffers *buffers, struct wait *wait, enum bu
 
 /* By a request to create or open one. */
 gpujob_buffer *buffer_obtain_named(struct buffers *buffers, struct wait *wait,
-                                   struct control_request *request, struct failure *failure);
+                                   struct link_request *request, struct failure *failure);
 
 /* Makes the buffer's number good for the present link. */
 bool buffer_restore(gpujob_buffer *buffer, struct wait *wait, struct failure *failure);

@@ -156,7 +156,7 @@ static void take_recollection(struct link *link, const struct control *response,
 
 /* ---- Requests ---- */
 
-static void finish_request(struct link *link, struct control_request *request, int descriptor) {
+static void finish_request(struct link *link, struct link_request *request, int descriptor) {
     request->descriptor = descriptor;
     request->epoch = link->epoch;
     request->answered = link->changed = true;
@@ -164,7 +164,7 @@ static void finish_request(struct link *link, struct control_request *request, i
 
 /* The request then owns the descriptor. */
 static void answer_request(struct link *link, const struct control *response, int *descriptor) {
-    struct control_request *request;
+    struct link_request *request;
     LL_SEARCH_SCALAR(link->requests, request, message.id, response->id);
     if (request && !request->answered) {
         request->message = *response;
@@ -176,7 +176,7 @@ static void answer_request(struct link *link, const struct control *response, in
 }
 
 static void fail_requests(struct link *link, const struct failure *why) {
-    for (struct control_request *request = link->requests; request; request = request->next) {
+    for (struct link_request *request = link->requests; request; request = request->next) {
         if (request->answered)
             continue;
         request->message.failure = *why;

@@ -26,7 +26,7 @@ bool link_require(struct link *link, struct wait *wait, struct failure *failure)
     return false;
 }
 
-static bool send_request(struct link *link, struct wait *wait, struct control_request *request,
+static bool send_request(struct link *link, struct wait *wait, struct link_request *request,
                          struct failure *failure) {
     link_check(link);
     while (link_require(link, wait, failure)) {
@@ -44,11 +44,9 @@ static bool send_request(struct link *link, struct wait *wait, struct control_re
     return false;
 }
 
-static bool is_answered(void *request) {
-    return ((const struct control_request *)request)->answered;
-}
+static bool is_answered(void *request) { return ((const struct link_request *)request)->answered; }
 
-bool request_make(struct link *link, struct wait *wait, struct control_request *request,
+bool request_make(struct link *link, struct wait *wait, struct link_request *request,
                   struct failure *failure) {
     bool sent = send_request(link, wait, request, failure);
     request->descriptor = -1;

@@ -3,11 +3,11 @@
 
 #include "client/lib/connection/wait.h"
 
-#define REQUEST(...) ((struct control_request){.message = {__VA_ARGS__}, .descriptor = -1})
+#define REQUEST(...) ((struct link_request){.message = {__VA_ARGS__}, .descriptor = -1})
 
 /* Brings the link up, if it is not. */
 bool link_require(struct link *link, struct wait *wait, struct failure *failure);
 
 /* Brings the link up if need be. False also where the response is a failure. */
-bool request_make(struct link *link, struct wait *wait, struct control_request *request,
+bool request_make(struct link *link, struct wait *wait, struct link_request *request,
                   struct failure *failure);

@@ -28,12 +28,12 @@ enum link_state {
     LINK_FADING, /* the daemon has gone, and its last replies may still come in */
 };
 
-struct control_request {
+struct link_request {
     struct control message; /* the request, and then its response */
     int descriptor;         /* the caller's, to send, and then the response's, for the caller */
     uint64_t epoch; /* the only one that it may be sent in, or 0; then that of its response */
     bool answered;
-    struct control_request *next;
+    struct link_request *next;
 };
 
 struct link {
@@ -51,7 +51,7 @@ struct link {
     uint64_t silent_since; /* when a sign of life was asked for, or 0 once one has come */
     int control;
     struct job_transport *transport;
-    struct control_request *requests;
+    struct link_request *requests;
     uint64_t last_request_id;
     uint8_t token[TOKEN_SIZE], lost_token[TOKEN_SIZE];
     struct welcome welcome;
