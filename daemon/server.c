@@ -59,7 +59,7 @@ static bool turn(struct server *server) {
     send_replies();
     worked |= take_messages(server);
     worked |= scheduler_run_on_host();
-    worked |= scheduler_fill_batch();
+    worked |= scheduler_fill_batches();
     worked |= scheduler_fill_lanes();
     clients_sweep();
     return worked;

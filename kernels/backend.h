@@ -1,8 +1,9 @@
 /* What the daemon needs of a device. A process opens one backend, once.
  *
- * Small tasks go many to a launch, from the daemon's loop, which never blocks. Any task can instead
- * be run alone, by a thread that blocks until it is done. The backend orders nothing: tasks that
- * are in flight together must not touch the same memory, unless all of them only read it. */
+ * Small and medium tasks go many to a launch, from the daemon's loop, which never blocks. Any task
+ * can instead be run alone, by a thread that blocks until it is done. Tasks that are in flight
+ * together must not touch the same memory, unless all of them only read it, or they are in
+ * different waves of one launch. */
 #pragma once
 
 #include "kernels/task.h"
@@ -11,6 +12,14 @@
 typedef int device_code;
 
 enum { DEVICE_BUSY = -1 };
+
+enum task_size {
+    TASK_SMALL,  /* takes microseconds */
+    TASK_MEDIUM, /* can share a launch, but takes up to a millisecond */
+    TASK_LARGE,  /* must run alone */
+};
+
+enum { MOST_TASKS = 2048 }; /* in one launch */
 
 /* An ordered queue on the device, used by one thread at a time. */
 struct stream;
@@ -46,12 +55,16 @@ struct backend {
     device_code (*stream_open)(bool urgent, struct stream **stream);
     void (*stream_close)(struct stream *stream);
 
-    /* Whether a task is small enough to share a launch. */
-    bool (*fusable)(const struct task *task);
+    enum task_size (*size_of)(const struct task *task);
 
-    /* Starts fusable tasks; both arrays are pinned. An error means that none of them ran. */
+    /* Starts tasks that are not large; both arrays are pinned. An error means that none of them
+     * ran. A wave is a run of tasks whose `after` is the index of its first. It begins when the
+     * wave before has ended, and once a task has failed no later wave runs. */
     device_code (*launch)(struct stream *stream, const struct task *tasks, struct outcome *outcomes,
                           uint32_t count);
+
+    /* How many tasks went to a kernel that was already running. */
+    uint64_t (*standing_tasks)(void);
 
     /* DEVICE_BUSY until the stream's launch is over. After an error any task may have run. */
     device_code (*poll)(struct stream *stream);

@@ -42,6 +42,7 @@ struct task {
     };
     struct journal *journal; /* in device memory, of journal_bytes or more; or NULL */
     uint64_t stamp;          /* never 0, and new for each use of a journal */
+    uint32_t after;          /* how many tasks of its launch must succeed before it begins */
 };
 
 /* All zeros is success. */
@@ -78,6 +79,18 @@ PORTABLE uint64_t span_bytes(const struct span *span) {
 PORTABLE uint64_t atomic_update_count(const struct task *task) {
     bool binned = task->recipe.flags & FLAG_BIN;
     return binned ? task->index.count / (task->aux.count / 3) : task->index.count;
+}
+
+/* About the time that a task takes, as bytes of device memory: a GPU does 3 GiB a millisecond. */
+PORTABLE uint64_t task_cost(const struct task *task) {
+    enum { HOST_BYTE_COST = 64, UPDATE_COST = 64 };
+    uint64_t cost = task->recipe.kind == KIND_ATOMIC ? task->index.count * UPDATE_COST : 0;
+    for (int role = 0; role < ROLE_END; role++) {
+        const struct span *span = &task->spans[role];
+        if (!role_is_atomic_target(&task->recipe, role))
+            cost += span_bytes(span) * (span->memory == MEMORY_HOST ? HOST_BYTE_COST : 1);
+    }
+    return cost;
 }
 
 /* An atomic job that is deterministic and may be journalled. */

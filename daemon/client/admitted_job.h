@@ -9,8 +9,8 @@
 
 enum { INLINE_ALIGNMENT = 16, MOST_ARENA_BYTES = ROLE_END * (INLINE_LIMIT + INLINE_ALIGNMENT) };
 
-/* Where a job runs: on the loop itself, in a batch, or alone on a lane. */
-enum track { TRACK_HOST, TRACK_BATCH, TRACK_LANE, TRACK_HUGE, TRACK_END };
+/* Where a job runs: on the loop itself, in a batch for small or for medium jobs, or on a lane. */
+enum track { TRACK_HOST, TRACK_SMALL, TRACK_MEDIUM, TRACK_LANE, TRACK_HUGE, TRACK_END };
 
 struct admitted_job {
     /* An inline span points into the message, or is NULL for zeros, until job_place_inline. */

@@ -6,11 +6,18 @@
 #include "daemon/base/metrics.h"
 
 enum {
-    BATCHES = 4,
-    MOST_TASKS = 2048,
-    MOST_BYTES = 16 << 20, /* of operands, so that one launch stays brief */
+    SMALL_BATCHES = 8,
+    BATCHES = SMALL_BATCHES + 4,
+    MOST_WAVES = 64,
+    /* Of task_cost, so that a launch stays brief. Starting a medium job takes the loop some
+     * microseconds, so each counts for a 64th of the limit at least. */
+    MOST_COST = 512 << 20,
+    LEAST_MEDIUM_COST = MOST_COST / 64,
     ARENA_BYTES = 2 * MOST_ARENA_BYTES,
 };
+
+/* A chain of long jobs may go on to some milliseconds, since the device idles between batches. */
+static const uint64_t LONG_JOB_COST = 64 << 20, MOST_CHAIN_COST = 8ULL << 30;
 
 /* What the device reads and writes. */
 struct batch_table {
@@ -23,26 +30,49 @@ static struct batch {
     struct launch launch; /* first, so that the launch is the batch */
     struct stream *stream;
     struct batch_table *table; /* pinned */
-    uint64_t bytes;
+    uint64_t cost;
+    unsigned waves;
     char *arena_next;
     struct admitted_job *jobs[MOST_TASKS];
 } batches[BATCHES];
 
-struct launch *batch_vacant(void) {
-    for (struct batch *batch = batches; batch < batches + BATCHES; batch++)
-        if (!batch->launch.count) {
-            batch->launch.failure.status = STATUS_OK;
-            batch->bytes = 0;
-            batch->arena_next = batch->table->arena;
-            return &batch->launch;
-        }
-    return NULL;
+static unsigned in_flight; /* a bit for each batch */
+
+#define FOR_EACH_IN_FLIGHT(batch)                                                                  \
+    for (unsigned left_ = in_flight; left_ && ((batch) = &batches[__builtin_ctz(left_)], true);    \
+         left_ &= left_ - 1)
+
+struct launch *batch_vacant(enum track track) {
+    unsigned small = (1U << SMALL_BATCHES) - 1;
+    unsigned vacant = ~in_flight & (track == TRACK_SMALL ? small : (1U << BATCHES) - 1 - small);
+    if (!vacant)
+        return NULL;
+    struct batch *batch = &batches[__builtin_ctz(vacant)];
+    batch->launch.failure.status = STATUS_OK;
+    batch->cost = batch->waves = 0;
+    batch->arena_next = batch->table->arena;
+    return &batch->launch;
+}
+
+static bool has_room(const struct batch *batch, uint64_t most_cost) {
+    return batch->launch.count < MOST_TASKS && batch->cost < most_cost &&
+           batch->arena_next - batch->table->arena <= ARENA_BYTES - MOST_ARENA_BYTES;
 }
 
 bool batch_is_full(const struct launch *launch) {
-    const struct batch *batch = (const struct batch *)launch;
-    return launch->count == MOST_TASKS || batch->bytes >= MOST_BYTES ||
-           batch->arena_next - batch->table->arena > ARENA_BYTES - MOST_ARENA_BYTES;
+    return !has_room((const struct batch *)launch, MOST_COST);
+}
+
+bool batch_can_stretch(const struct launch *launch, const struct admitted_job *job) {
+    return launch->jobs[0]->client == job->client && task_cost(&job->task) >= LONG_JOB_COST &&
+           has_room((const struct batch *)launch, MOST_CHAIN_COST) && batch_can_chain(launch, job);
+}
+
+unsigned batches_held(const struct client *client) {
+    unsigned held = 0;
+    for (struct batch *batch = batches + SMALL_BATCHES; batch < batches + BATCHES; batch++)
+        held += batch->launch.count && batch->jobs[0]->client == client;
+    return held;
 }
 
 bool batch_can_take(const struct admitted_job *job) {
@@ -50,6 +80,21 @@ bool batch_can_take(const struct admitted_job *job) {
         return true;
     struct named_job named = job_as_named(job);
     return named_job_has_room(&named, &job->task);
+}
+
+/* A deadline holds until a job begins, which only the device would know of a chained one. */
+bool batch_can_chain(const struct launch *launch, const struct admitted_job *job) {
+    if (((const struct batch *)launch)->waves == MOST_WAVES || job->deadline != NEVER)
+        return false;
+    if (!job->named_roles)
+        return true;
+    struct named_job named = job_as_named(job);
+    return named_job_can_begin_early(&named, &job->task);
+}
+
+void batch_begin_wave(struct launch *launch) {
+    ((struct batch *)launch)->waves++;
+    launch->wave = launch->count;
 }
 
 /* Unless it is told that the processor has prefetchw, gcc fetches the line only for reading. */
@@ -66,6 +111,12 @@ static void prefetch_task(const struct batch *batch) {
         PREFETCH_TO_WRITE(task + offset);
 }
 
+void batch_add_again(struct launch *launch, struct admitted_job *job) {
+    job->task.after = launch->wave;
+    ((struct batch *)launch)->table->tasks[launch->count] = job->task;
+    launch_add(launch, job);
+}
+
 bool batch_add(struct launch *launch, struct admitted_job *job, struct failure *failure) {
     struct batch *batch = (struct batch *)launch;
     if (job->named_roles) {
@@ -75,11 +126,12 @@ bool batch_add(struct launch *launch, struct admitted_job *job, struct failure *
     }
     prefetch_task(batch);
     batch->arena_next = job_place_inline(job, batch->arena_next);
-    batch->bytes += span_bytes(&job->task.input) + span_bytes(&job->task.index);
-    if (job->task.recipe.kind != KIND_ATOMIC)
-        batch->bytes += span_bytes(&job->task.output);
-    batch->table->tasks[launch->count] = job->task;
-    launch_add(launch, job);
+    uint64_t cost = task_cost(&job->task);
+    batch->cost += job->track == TRACK_MEDIUM ? MAX(cost, LEAST_MEDIUM_COST) : cost;
+    metrics.fused++;
+    metrics.medium += job->track == TRACK_MEDIUM;
+    metrics.chained += launch->wave != 0;
+    batch_add_again(launch, job);
     return true;
 }
 
@@ -89,8 +141,8 @@ void batch_start(struct launch *launch) {
     device_code code =
         device->launch(batch->stream, pinned->tasks, pinned->outcomes, launch->count);
     launch->started = loop_now;
+    in_flight |= 1U << (batch - batches);
     metrics.launches++;
-    metrics.fused += launch->count;
     if (code)
         fail_on_device(&launch->failure, code, STAGE_LAUNCH, "cannot launch the job");
 }
@@ -106,17 +158,22 @@ static bool has_ended(struct batch *batch) {
 }
 
 struct launch *batch_ended(void) {
-    for (struct batch *batch = batches; batch < batches + BATCHES; batch++)
-        if (batch->launch.count && has_ended(batch))
+    struct batch *batch;
+    FOR_EACH_IN_FLIGHT (batch) {
+        if (has_ended(batch)) {
+            in_flight &= ~(1U << (batch - batches));
             return &batch->launch;
+        }
+    }
     return NULL;
 }
 
 uint64_t batches_oldest(void) {
     uint64_t oldest = NEVER;
-    for (struct batch *batch = batches; batch < batches + BATCHES; batch++)
-        if (batch->launch.count)
-            oldest = MIN(oldest, batch->launch.started);
+    struct batch *batch;
+    FOR_EACH_IN_FLIGHT (batch) {
+        oldest = MIN(oldest, batch->launch.started);
+    }
     return oldest;
 }
 
@@ -145,7 +202,7 @@ static bool run_first_job(struct batch *batch, struct failure *failure) {
 
 bool batches_open(struct failure *failure) {
     for (struct batch *batch = batches; batch < batches + BATCHES; batch++) {
-        if (!stream_open(true, &batch->stream, failure))
+        if (!stream_open(batch < batches + SMALL_BATCHES, &batch->stream, failure))
             return false;
         batch->table = pinned_map(-1, sizeof *batch->table, failure);
         if (!batch->table)

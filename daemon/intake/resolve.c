@@ -5,9 +5,7 @@
 #include "daemon/base/device.h"
 #include "proto/names.h"
 
-/* About a millisecond of work: host memory is that much slower than the device's own. */
-static const uint64_t HUGE_COST = 2ULL << 30;
-enum { HOST_BYTE_COST = 64, UPDATE_COST = 64 };
+static const uint64_t HUGE_COST = 2ULL << 30; /* most of a millisecond */
 
 /* No more than the job itself takes, so the limit on jobs is enough for it. */
 enum { SMALL_OUTPUT_BYTES = 256 };
@@ -98,15 +96,12 @@ static bool is_all_on_host(const struct task *task) {
     return true;
 }
 
-static bool is_huge(const struct task *task) {
-    bool atomic = task->recipe.kind == KIND_ATOMIC;
-    uint64_t cost = atomic ? task->index.count * UPDATE_COST : 0;
-    for (int role = 0; role < ROLE_END; role++) {
-        const struct span *span = &task->spans[role];
-        if (!atomic || role != ROLE_OUTPUT)
-            cost += span_bytes(span) * (span->memory == MEMORY_HOST ? HOST_BYTE_COST : 1);
-    }
-    return cost > HUGE_COST;
+static enum track choose_track(const struct admitted_job *job) {
+    enum task_size size = job->scratch_roles ? TASK_LARGE : device->size_of(&job->task);
+    return size == TASK_SMALL                  ? TRACK_SMALL
+           : size == TASK_MEDIUM               ? TRACK_MEDIUM
+           : task_cost(&job->task) > HUGE_COST ? TRACK_HUGE
+                                               : TRACK_LANE;
 }
 
 __attribute__((flatten)) bool resolve_job(const struct job *asked, struct message *message,
@@ -115,6 +110,7 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     task->recipe = asked->recipe;
     task->journal = NULL;
     task->stamp = 0;
+    task->after = 0;
     job->id = asked->id;
     job->message = NULL;
     job->launch = NULL;
@@ -130,10 +126,8 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
 
     unsigned named_outputs = job->named_roles & job->written_roles;
     job->scratch_roles = named_outputs && can_fail_half_way(task) ? named_outputs : 0;
-    job->track = !job->scratch_roles && device->fusable(task) ? TRACK_BATCH
-                 : is_huge(task)                              ? TRACK_HUGE
-                                                              : TRACK_LANE;
-    job->tries_host = job->track == TRACK_BATCH && !always_device && is_all_on_host(task);
+    job->track = choose_track(job);
+    job->tries_host = job->track < TRACK_LANE && !always_device && is_all_on_host(task);
     bool has_deadline = asked->timeout_us && asked->timeout_us < (NEVER - loop_now) / MICROSECONDS;
     job->arrival = loop_now;
     job->deadline = has_deadline ? loop_now + asked->timeout_us * MICROSECONDS : NEVER;

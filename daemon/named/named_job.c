@@ -89,6 +89,14 @@ static void begin_journalled(const struct named_job *job, struct task *task) {
     pending->stamp = task->stamp;
 }
 
+/* An earlier job might yet mend an interrupted buffer. */
+bool named_job_can_begin_early(const struct named_job *job, const struct task *task) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (job->buffers[role] && job->buffers[role]->record->interrupted)
+            return false;
+    return !named_job_is_journalled(job, task);
+}
+
 bool named_job_begin(const struct named_job *job, struct task *task, struct failure *failure) {
     for (int role = 0; role < ROLE_END; role++)
         if (job->buffers[role] &&

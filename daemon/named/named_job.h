@@ -23,6 +23,9 @@ bool named_job_has_room(const struct named_job *job, const struct task *task);
 bool named_job_make_room(const struct named_job *job, const struct task *task,
                          struct failure *failure);
 
+/* Whether named_job_begin may come before the jobs that this one follows have ended. */
+bool named_job_can_begin_early(const struct named_job *job, const struct task *task);
+
 /* Just before the task can change anything; sets its journal and stamp. Fails, and records
  * nothing, if the job reads an interrupted buffer. */
 bool named_job_begin(const struct named_job *job, struct task *task, struct failure *failure);

@@ -4,12 +4,14 @@
 
 #include "daemon/schedule/range_set.h"
 
-/* What one launch touches of one buffer: a launch of thousands of jobs is still one lookup. */
+/* What one wave of a launch touches of one buffer: a wave of thousands of jobs is still one lookup.
+ */
 struct reservation {
     struct launch *launch;
     struct hazards *hazards;
     struct range_set reads, writes;
-    uint32_t last_slot;              /* of the launch's jobs on this buffer */
+    uint32_t last_slot;              /* of the wave's jobs on this buffer */
+    bool journalled;                 /* is one of them */
     struct reservation *prev, *next; /* of the buffer */
     struct reservation *next_of_launch;
 };
@@ -63,7 +65,8 @@ static bool conflicts_with(const struct accesses *ours, const struct admitted_jo
     return false;
 }
 
-static const struct admitted_job *running_in_the_way(const struct accesses *accesses) {
+static const struct admitted_job *running_in_the_way(const struct accesses *accesses,
+                                                     const struct launch *chain, bool *follows) {
     for (const struct access *access = accesses->each; access < accesses->each + accesses->count;
          access++) {
         struct reservation *reservation;
@@ -71,6 +74,10 @@ static const struct admitted_job *running_in_the_way(const struct accesses *acce
             if (!range_set_overlaps(&reservation->writes, access->range) &&
                 !(access->writes && range_set_overlaps(&reservation->reads, access->range)))
                 continue;
+            if (reservation->launch == chain && !reservation->journalled) {
+                *follows |= reservation->last_slot >= chain->wave;
+                continue;
+            }
             struct admitted_job **job = reservation->launch->jobs + reservation->last_slot;
             while (!conflicts_with(accesses, *job))
                 job--;
@@ -100,11 +107,12 @@ static const struct admitted_job *waiting_in_the_way(const struct admitted_job *
     return NULL;
 }
 
-const struct admitted_job *hazards_job_in_the_way(const struct admitted_job *job) {
+const struct admitted_job *hazards_job_in_the_way(const struct admitted_job *job,
+                                                  const struct launch *chain, bool *follows) {
     struct accesses accesses;
     list_accesses(job, &accesses);
     const struct admitted_job *ahead = waiting_in_the_way(job, &accesses);
-    return ahead ? ahead : running_in_the_way(&accesses);
+    return ahead ? ahead : running_in_the_way(&accesses, chain, follows);
 }
 
 void hazards_join_lines(struct client *client) {
@@ -126,15 +134,16 @@ void hazards_leave_lines(struct client *client) {
     client->in_line = false;
 }
 
-/* One launch fills at a time and its reservations go first, so only the first can be the launch's.
- */
+/* One wave fills at a time and its reservations go first, so only the first can be the wave's. */
 static struct reservation *reservation_of(struct hazards *hazards, struct launch *launch) {
-    if (hazards->reservations && hazards->reservations->launch == launch)
-        return hazards->reservations;
+    struct reservation *first = hazards->reservations;
+    if (first && first->launch == launch && first->last_slot >= launch->wave)
+        return first;
     struct reservation *reservation = pool ? pool : must_have(calloc(1, sizeof *reservation));
     pool = reservation->next_of_launch;
     reservation->launch = launch;
     reservation->hazards = hazards;
+    reservation->journalled = false;
     reservation->reads.count = reservation->writes.count = 0;
     DL_PREPEND(hazards->reservations, reservation);
     LL_PREPEND2(launch->reservations, reservation, next_of_launch);
@@ -149,6 +158,7 @@ void hazards_record(const struct admitted_job *job) {
         struct reservation *reservation = reservation_of(access->hazards, job->launch);
         range_set_add(access->writes ? &reservation->writes : &reservation->reads, access->range);
         reservation->last_slot = job->slot;
+        reservation->journalled |= job->task.journal != NULL;
     }
 }
 

@@ -17,17 +17,22 @@ enum {
     JOBS_IN_A_TURN = 256, /* of one client, before the next has its turn */
     HUGE_LANES = 4,
     LANES_OF_A_CLIENT = 2,
+    MEDIUM_BATCHES_OF_A_CLIENT = 2,
 };
 
 /* After this long in one turn of the loop, the device takes the jobs that are left. */
 static const uint64_t HOST_TIME_IN_A_TURN = 100 * MICROSECONDS;
 
-/* Whether a client's first job may start. If not, the client waits for the job in its way. */
-static bool way_is_clear(struct client *client) {
-    const struct admitted_job *ahead = hazards_job_in_the_way(client->queue);
+/* Whether a client's first job may start, if need be in a new wave of `chain`, which may be NULL.
+ * If not, the client waits for the job in its way. */
+static bool way_is_clear(struct client *client, struct launch *chain) {
+    bool follows = false;
+    const struct admitted_job *ahead = hazards_job_in_the_way(client->queue, chain, &follows);
     if (ahead) {
         hazards_join_lines(client);
         turns_wait(client, ahead->launch ? &ahead->launch->waiters : &ahead->client->followers);
+    } else if (follows) {
+        batch_begin_wave(chain);
     }
     return !ahead;
 }
@@ -51,7 +56,7 @@ bool scheduler_run_on_host(void) {
     for (struct client *client; (client = turns_take(TRACK_HOST)); turns_add(client)) {
         if (loop_now > end || !host_is_quicker(client->queue, client->waiting))
             client->queue->tries_host = false;
-        else if (way_is_clear(client))
+        else if (way_is_clear(client, NULL))
             run_on_host(queue_take(client));
     }
     return true;
@@ -65,28 +70,46 @@ static void add_to_batch(struct launch *launch, struct admitted_job *job) {
         answer_failure(job, &failure);
 }
 
-static void take_batch_turn(struct launch *launch, struct client *client) {
-    for (unsigned taken = 0; taken < JOBS_IN_A_TURN && !batch_is_full(launch); taken++) {
+static bool stretches_a_chain(const struct launch *launch, const struct admitted_job *job) {
+    bool follows = false;
+    return batch_can_stretch(launch, job) && !hazards_job_in_the_way(job, launch, &follows) &&
+           follows;
+}
+
+/* A batch for medium jobs also takes the small ones among them. */
+static void take_batch_turn(struct launch *launch, enum track track, struct client *client) {
+    if (track == TRACK_MEDIUM && !launch->count &&
+        batches_held(client) >= MEDIUM_BATCHES_OF_A_CLIENT)
+        return;
+    for (unsigned taken = 0; taken < JOBS_IN_A_TURN; taken++) {
         struct admitted_job *job = client->queue;
-        if (!job || job->track != TRACK_BATCH || !way_is_clear(client))
+        if (!job || job->track > track ||
+            (batch_is_full(launch) && !stretches_a_chain(launch, job)))
             break;
-        if (batch_can_take(job))
+        if (!batch_can_take(job))
+            job->track = TRACK_LANE;
+        else if (way_is_clear(client, batch_can_chain(launch, job) ? launch : NULL))
             add_to_batch(launch, queue_take(client));
         else
-            job->track = TRACK_LANE;
+            break;
     }
     turns_add(client);
 }
 
-bool scheduler_fill_batch(void) {
-    struct launch *launch = turns_are_due(TRACK_BATCH) ? batch_vacant() : NULL;
+static bool fill_batch(enum track track) {
+    struct launch *launch = turns_are_due(track) ? batch_vacant(track) : NULL;
     if (!launch)
         return false;
-    for (struct client *client; !batch_is_full(launch) && (client = turns_take(TRACK_BATCH));)
-        take_batch_turn(launch, client);
+    for (struct client *client; !batch_is_full(launch) && (client = turns_take(track));)
+        take_batch_turn(launch, track, client);
     if (launch->count)
         batch_start(launch);
     return true;
+}
+
+bool scheduler_fill_batches(void) {
+    bool any = fill_batch(TRACK_SMALL);
+    return fill_batch(TRACK_MEDIUM) || any;
 }
 
 /* By one client, or by all for NULL. */
@@ -105,7 +128,7 @@ static bool give_lane_turn(enum track track) {
         return false;
     struct launch *launch = lane_vacant();
     struct client *client = launch ? turns_take(track) : NULL;
-    if (!client || lanes_held(client, track) == LANES_OF_A_CLIENT || !way_is_clear(client))
+    if (!client || lanes_held(client, track) == LANES_OF_A_CLIENT || !way_is_clear(client, NULL))
         return client;
     struct admitted_job *job = queue_take(client);
     struct failure failure;
@@ -128,12 +151,33 @@ bool scheduler_fill_lanes(void) {
     return any;
 }
 
+/* Starts the waves that a failure kept from running, without the jobs that now fail for it. So the
+ * device need not know what depends on what. */
+static void start_again(struct launch *launch, uint32_t first, uint32_t end) {
+    for (uint32_t slot = first; slot < end; slot++) {
+        struct admitted_job *job = launch->jobs[slot];
+        struct failure failure;
+        if (job->task.after == slot)
+            batch_begin_wave(launch);
+        if (failed_inputs_check(job, &failure)) {
+            batch_add_again(launch, job);
+            hazards_record(job);
+        } else {
+            launch_drop(job);
+            answer_failure(job, &failure);
+        }
+    }
+    if (launch->count)
+        batch_start(launch);
+}
+
 static void answer_launch(struct launch *launch) {
     device_examine(&launch->failure);
     hazards_release(launch);
     turns_wake(&launch->waiters);
-    turns_add(launch->jobs[0]->client); /* which may have had all the lanes that it may have */
-    for (uint32_t i = 0; i < launch->count; i++) {
+    turns_add(launch->jobs[0]->client); /* which may have had all the launches that it may have */
+    uint32_t results = launch_results(launch), count = launch->count;
+    for (uint32_t i = 0; i < results; i++) {
         struct failure failure;
         const struct tallies *tallies = launch_take_result(launch->jobs[i], &failure);
         if (tallies)
@@ -141,7 +185,8 @@ static void answer_launch(struct launch *launch) {
         else
             answer_failure(launch->jobs[i], &failure);
     }
-    launch->count = 0;
+    launch->count = launch->wave = 0;
+    start_again(launch, results, count);
 }
 
 bool scheduler_collect(void) {

@@ -1,10 +1,12 @@
 /* Decides which jobs run when, and answers them when their launch has ended. A client's jobs start
- * in the order sent, each once no job that it conflicts with is in the way.
+ * in the order sent, each once no job that it conflicts with is in the way, or chained behind those
+ * in their batch.
  *
  * A few small jobs on host memory run at once, on the loop. Many of them are quicker in a batch.
  * A vacant batch takes whatever is ready from all clients and starts at once, so jobs gather only
  * while every batch is in flight or the loop is busy. Huge jobs may take only some of the lanes,
- * and a client only two of either sort, so that nobody waits for long behind another's work. */
+ * and a client only two lanes of either sort and two batches for medium jobs, so that nobody waits
+ * for long behind another's work. */
 #pragma once
 
 #include "daemon/client/client.h"
@@ -12,7 +14,7 @@
 
 /* These four return whether they did anything. */
 bool scheduler_run_on_host(void);
-bool scheduler_fill_batch(void);
+bool scheduler_fill_batches(void);
 bool scheduler_fill_lanes(void);
 
 /* Answers the jobs whose launch has ended, and those whose deadline has come while they waited. */

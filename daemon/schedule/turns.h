@@ -2,7 +2,7 @@
  * nothing by opening more connections.
  *
  * A client with queued jobs is on at most one list: the turns of its first job's track, or the
- * waiters of whatever holds that job back. One that is on neither has all the lanes it may have. */
+ * waiters of whatever holds that job back. One that is on neither has all the launches it may. */
 #pragma once
 
 #include "daemon/client/admitted_job.h"

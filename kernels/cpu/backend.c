@@ -13,7 +13,7 @@
 #include "kernels/cpu/cpu.h"
 
 /* A launch runs on the daemon's loop, so each of its tasks must be brief. */
-enum { FUSABLE_BYTES = 64 << 10 };
+enum { SMALL_BYTES = 64 << 10 };
 
 static struct backend cpu;
 static atomic_uint_fast64_t bytes_in_use;
@@ -88,13 +88,14 @@ static device_code stream_open(bool urgent, struct stream **stream) {
 
 static void stream_close(struct stream *stream) { free(stream); }
 
-static bool fusable(const struct task *task) {
+/* A launch runs on the caller's thread, so it takes no medium tasks. */
+static enum task_size size_of(const struct task *task) {
     for (int role = 0; role < ROLE_END; role++) {
         bool sparsely_used = role == ROLE_OUTPUT && task->recipe.kind == KIND_ATOMIC;
-        if (!sparsely_used && span_bytes(&task->spans[role]) > FUSABLE_BYTES)
-            return false;
+        if (!sparsely_used && span_bytes(&task->spans[role]) > SMALL_BYTES)
+            return TASK_LARGE;
     }
-    return true;
+    return TASK_SMALL;
 }
 
 static void run(struct stream *stream, const struct task *task, struct watcher *watcher,
@@ -112,10 +113,15 @@ static void run(struct stream *stream, const struct task *task, struct watcher *
 
 static device_code launch(struct stream *stream, const struct task *tasks, struct outcome *outcomes,
                           uint32_t count) {
-    for (uint32_t i = 0; i < count; i++)
+    bool failed = false;
+    for (uint32_t i = 0; i < count && !(failed && tasks[i].after == i); i++) {
         run(stream, &tasks[i], &(struct watcher){watcher_always}, &outcomes[i]);
+        failed |= outcomes[i].status != STATUS_OK;
+    }
     return 0;
 }
+
+static uint64_t standing_tasks(void) { return 0; }
 
 static device_code poll_stream(struct stream *stream) {
     (void)stream;
@@ -146,8 +152,9 @@ const struct backend *cpu_backend_open(void) {
         .memory_used = memory_used,
         .stream_open = stream_open,
         .stream_close = stream_close,
-        .fusable = fusable,
+        .size_of = size_of,
         .launch = launch,
+        .standing_tasks = standing_tasks,
         .poll = poll_stream,
         .run = run,
         .replay = replay,

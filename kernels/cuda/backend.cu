@@ -12,6 +12,8 @@ extern "C" {
 
 struct device_limits device_limits;
 
+enum { STREAM_DEVICE_BYTES = 2 * STREAM_SCRATCH_BYTES + sizeof(struct progress) };
+
 static struct backend cuda;
 static int ordinal;
 
@@ -27,7 +29,7 @@ static void stream_close(struct stream *stream) {
         if (event)
             cudaEventDestroy(event);
     if (stream->scratch)
-        cuda.release(stream->scratch, STREAM_SCRATCH_BYTES);
+        cuda.release(stream->scratch, STREAM_DEVICE_BYTES);
     if (stream->queue)
         cudaStreamDestroy(stream->queue);
     cudaFreeHost(stream->page);
@@ -36,17 +38,14 @@ static void stream_close(struct stream *stream) {
 }
 
 static device_code stream_equip(struct stream *stream, bool urgent) {
-    int lowest, highest;
-    RETURN_ON_ERROR(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-    RETURN_ON_ERROR(cudaStreamCreateWithPriority(&stream->queue, cudaStreamNonBlocking,
-                                                 urgent ? highest : lowest));
+    RETURN_ON_ERROR(queue_create(urgent, &stream->queue));
     for (cudaEvent_t &event : stream->chunk_ends)
         RETURN_ON_ERROR(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     RETURN_ON_ERROR(cudaHostAlloc((void **)&stream->page, sizeof *stream->page, 0));
-    stream->page->finished_launch = 0;
-    RETURN_ON_ERROR(
-        cuda.allocate(STREAM_SCRATCH_BYTES + sizeof(unsigned), (void **)&stream->scratch));
-    stream->finished_blocks = (unsigned *)(stream->scratch + STREAM_SCRATCH_BYTES);
+    stream->page->ended = 0;
+    RETURN_ON_ERROR(cuda.allocate(STREAM_DEVICE_BYTES, (void **)&stream->scratch));
+    stream->zeros = stream->scratch + STREAM_SCRATCH_BYTES;
+    stream->progress = (struct progress *)(stream->zeros + STREAM_SCRATCH_BYTES);
     return 0;
 }
 
@@ -97,7 +96,7 @@ static device_code open_device(int device) {
     run_open(&cuda);
     RETURN_ON_ERROR(memory_open(device, &cuda));
     RETURN_ON_ERROR(shared_memory_open(device, &cuda));
-    return fused_open(&cuda);
+    return launch_open(&cuda);
 }
 
 /* CUDA answers alike for a machine with no GPU and for a GPU that it cannot reach. */

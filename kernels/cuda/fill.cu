@@ -1,11 +1,15 @@
-/* A large fill. One that fails writes nothing. */
+/* Medium and large fills. One that fails writes nothing. */
 #include "kernels/cuda/fill.cuh"
 #include "kernels/cuda/sweep.cuh"
 
-static __global__ void fill_with_constant(const __grid_constant__ struct task task, uint64_t bits,
-                                          uint64_t first, unsigned count) {
-    fill_constant(&task, bits, first, count, blockIdx.x * SWEEP_THREADS + threadIdx.x,
-                  gridDim.x * SWEEP_THREADS);
+enum { FILLS_IN_A_BUNDLE = 32 };
+using fill_bundle = bundle<struct constant_fill, FILLS_IN_A_BUNDLE>;
+
+static __global__ void fill_with_constants(const __grid_constant__ fill_bundle fills) {
+    fills.run([](const struct constant_fill &fill, struct block_place place) {
+        fill_constant(fill, place.block * SWEEP_THREADS + threadIdx.x,
+                      place.blocks * SWEEP_THREADS);
+    });
 }
 
 static __global__ void fill_at_random(const __grid_constant__ struct task task,
@@ -24,15 +28,43 @@ static uint64_t traffic_for_each(const struct task *task) {
     return stride == 1 ? size : 2 * std::min<uint64_t>(stride, SECTOR_BYTES / size) * size;
 }
 
+static void add_part(fill_bundle *fills, const struct task *task, uint64_t bits, uint64_t first,
+                     uint64_t count) {
+    unsigned lanes = task->recipe.stride > 1 ? 1 : PACK_BYTES / type_size(task->output.type);
+    fills->add(constant_fill_of(task, bits, first, (unsigned)count),
+               sweep_blocks(task, divide_up(count, lanes * SWEEP_THREADS), 4));
+}
+
 static void fill_all_alike(struct run *run, uint64_t bits) {
     const struct task *task = run->task;
-    unsigned lanes = task->recipe.stride > 1 ? 1 : PACK_BYTES / type_size(task->output.type);
     for_each_chunk(
         run, fill_count(task), traffic_for_each(task), [&](uint64_t first, uint64_t count) {
-            unsigned blocks = sweep_blocks(task, divide_up(count, lanes * SWEEP_THREADS), 4);
-            run_launch(run, fill_with_constant, blocks, SWEEP_THREADS, 0, *task, bits, first,
-                       (unsigned)count);
+            fill_bundle fills;
+            add_part(&fills, task, bits, first, count);
+            run_launch(run, fill_with_constants, fills.blocks(), SWEEP_THREADS, 0, fills);
         });
+}
+
+static void launch_bundle(struct run *run, const struct medium_task *tasks, unsigned count,
+                          struct gate gate) {
+    fill_bundle fills(gate);
+    for (const struct medium_task *each = tasks; each < tasks + count; each++) {
+        struct rounded value = fill_plan(each->task).toward;
+        if (value.event != EVENT_OVERFLOW)
+            add_part(&fills, each->task, value.bits, 0, fill_count(each->task));
+    }
+    run_launch(run, fill_with_constants, fills.blocks(), SWEEP_THREADS, 0, fills);
+}
+
+const struct bundler *fill_bundler() {
+    static const struct bundler bundler = {
+        FILLS_IN_A_BUNDLE,
+        [](const struct task *task) { return !fill_plan(task).varies; },
+        [](const struct task *task) { return fill_plan(task).toward.event != EVENT_OVERFLOW; },
+        [](const struct task *) -> size_t { return 0; },
+        [](const struct task *, const struct task *) { return true; },
+        launch_bundle};
+    return &bundler;
 }
 
 /* Returns whether it has offenders. */

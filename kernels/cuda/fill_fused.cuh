@@ -17,7 +17,8 @@ static __device__ __noinline__ void fill_fused(const struct task *task, struct o
         if (threadIdx.x == 0)
             fill_settle(task, filling.toward.event, outcome);
         if (filling.toward.event != EVENT_OVERFLOW)
-            fill_constant(task, filling.toward.bits, 0, count, threadIdx.x, FUSED_THREADS);
+            fill_constant(constant_fill_of(task, filling.toward.bits, 0, count), threadIdx.x,
+                          FUSED_THREADS);
         return;
     }
     struct tally tally = fill_varying(task, &filling, false, 0, count, threadIdx.x, FUSED_THREADS);
@@ -25,4 +26,10 @@ static __device__ __noinline__ void fill_fused(const struct task *task, struct o
         fill_varying(task, &filling, true, 0, count, threadIdx.x, FUSED_THREADS);
     if (tally_report(tally, task->recipe.base, outcome))
         fill_fail(task, outcome);
+}
+
+static __device__ __noinline__ void fill_conclude(const struct task *task,
+                                                  struct outcome *outcome) {
+    if (threadIdx.x == 0)
+        fill_settle(task, fill_plan(task).toward.event, outcome);
 }

@@ -51,6 +51,11 @@ bool run_wait(struct run *run) {
     return run_check(run, STAGE_EXECUTE, cudaStreamSynchronize(run->queue));
 }
 
+void run_take_outcome(struct run *run) {
+    if (run_wait(run))
+        *run->outcome = *(const struct outcome *)run->mailbox;
+}
+
 bool run_next_chunk(struct run *run) {
     struct stream *stream = run->stream;
     unsigned chunk = stream->chunks++;
@@ -79,8 +84,9 @@ void run_launch_untyped(struct run *run, const void *kernel, dim3 blocks, dim3 t
     if (shared_bytes > 16 << 10 &&
         !run_check(run, STAGE_LAUNCH, allow_shared_memory(kernel, shared_bytes)))
         return;
-    run_check(run, STAGE_LAUNCH,
-              cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, run->queue));
+    run->stream->kernels +=
+        run_check(run, STAGE_LAUNCH,
+                  cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, run->queue));
 }
 
 static void run_with(void (*kind)(struct run *), struct stream *stream, const struct task *task,

@@ -47,6 +47,9 @@ bool run_wait(struct run *run);
  * Returns run_ok. */
 bool run_next_chunk(struct run *run);
 
+/* Waits, and takes the outcome that a kernel has put in the mailbox. */
+void run_take_outcome(struct run *run);
+
 void run_launch_untyped(struct run *run, const void *kernel, dim3 blocks, dim3 threads,
                         size_t shared_bytes, void **arguments);
 
@@ -64,6 +67,28 @@ void run_launch(struct run *run, void (*kernel)(Parameters...), dim3 blocks, dim
 static __device__ __forceinline__ void *dynamic_shared() {
     extern __shared__ uint4 dynamic_shared_memory[];
     return dynamic_shared_memory;
+}
+
+static __device__ __forceinline__ void atomic_add_unless_zero(uint64_t *total, uint64_t amount) {
+    if (amount)
+        atomicAdd((unsigned long long *)total, amount);
+}
+
+static __device__ __forceinline__ void atomic_raise(uint64_t *highest, uint64_t value) {
+    if (value)
+        atomicMax((unsigned long long *)highest, value);
+}
+
+/* For a kernel of one block: the first thread posts what conclude(zeroed outcome) leaves. */
+template <class Conclude>
+static __device__ __forceinline__ void post_outcome(struct outcome *mailbox, Conclude conclude) {
+    __shared__ struct outcome outcome;
+    if (!threadIdx.x)
+        outcome = {};
+    __syncthreads();
+    conclude(&outcome);
+    if (!threadIdx.x)
+        *mailbox = outcome;
 }
 
 void cuda_convert(struct run *run);

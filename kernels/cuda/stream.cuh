@@ -1,24 +1,33 @@
 /* What the parts of the CUDA backend share: streams, and the functions of its table. */
 #pragma once
 
-#include "kernels/cuda/run.cuh"
+#include "kernels/cuda/fused_launch.cuh"
 
 enum { STREAM_SCRATCH_BYTES = 1 << 20 };
 
 /* Pinned, so that the host sees a launch end without a call into the driver. */
 struct stream_page {
     alignas(256) char mailbox[MAILBOX_BYTES];
-    volatile unsigned finished_launch;
+    uint64_t ended; /* the first serial number of the last launch to end */
+    alignas(256) struct scratch scratches[MOST_TASKS];
 };
 
 struct stream {
     cudaStream_t queue;
     struct stream_page *page;
 
-    unsigned *finished_blocks; /* on the device; 0 between launches */
-    unsigned launches;
+    /* For launches from the loop: */
+    struct progress *progress;
+    char *zeros;                   /* STREAM_SCRATCH_BYTES on the device, for medium tasks */
+    uint64_t serial, first_serial; /* of the last task so far, and the first of its launch */
+    unsigned kernels;              /* that the launch has started */
+    device_code late_error;        /* which ended it after some of them */
+    unsigned boxes;                /* a bit for each that it has in the standing kernel */
+    const struct task *tasks;
+    struct outcome *outcomes;
     uint64_t last_query;
 
+    /* For a task that runs alone: */
     char *scratch; /* STREAM_SCRATCH_BYTES on the device */
     size_t scratch_used;
     void **borrowed; /* from the scratch pool, until the run ends */
@@ -46,8 +55,26 @@ static inline device_code handled(cudaError_t error) {
 
 device_code memory_open(int device, struct backend *backend);
 device_code shared_memory_open(int device, struct backend *backend);
-device_code fused_open(struct backend *backend);
+device_code plans_upload(struct conversion **on_device);
+device_code launch_open(struct backend *backend);
 void run_open(struct backend *backend);
+
+/* An urgent queue's work overtakes the others'. */
+static inline device_code queue_create(bool urgent, cudaStream_t *queue) {
+    int lowest, highest;
+    RETURN_ON_ERROR(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    return handled(
+        cudaStreamCreateWithPriority(queue, cudaStreamNonBlocking, urgent ? highest : lowest));
+}
+
+device_code standing_open(const struct conversion *plans);
+bool standing_is_up();
+bool standing_has_room(uint32_t count);
+device_code standing_post(const struct task *tasks, uint32_t count, unsigned *boxes);
+/* Returns whether all have ended. */
+bool standing_collect(unsigned boxes, const struct task *tasks, struct outcome *outcomes);
+device_code standing_error();
+uint64_t standing_tasks();
 
 cudaError_t memory_allocate(void **address, size_t bytes, cudaStream_t queue);
 void memory_trim();

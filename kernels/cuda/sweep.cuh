@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/bundle.cuh"
 #include "kernels/cuda/pack.cuh"
 
 enum { SWEEP_THREADS = 256 };
@@ -91,10 +92,11 @@ template <int from_bytes, int to_bytes, int depth> struct sweeper {
     /* Calls work(inputs, group), where inputs[k] is of group + k * SWEEP_THREADS, or of the last
      * group if that is past the end. */
     template <class Work>
-    static __device__ __forceinline__ void for_each_round(const struct sweep &sweep, Work work) {
+    static __device__ __forceinline__ void for_each_round(const struct sweep &sweep,
+                                                          struct block_place place, Work work) {
         bool aligned = (uintptr_t)sweep.source % source_bytes == 0;
-        for (unsigned group = blockIdx.x * depth * SWEEP_THREADS + threadIdx.x;
-             group < sweep.groups; group += gridDim.x * depth * SWEEP_THREADS) {
+        for (unsigned group = place.block * depth * SWEEP_THREADS + threadIdx.x;
+             group < sweep.groups; group += place.blocks * depth * SWEEP_THREADS) {
             const char *at[depth];
             word<source_bytes> words[depth];
 #pragma unroll

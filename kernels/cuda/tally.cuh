@@ -17,6 +17,7 @@ enum { TALLY_SLOTS = 64 };
 struct tally_slot {
     unsigned long long flushed, clamped, offending, first_inverted;
 };
+enum { TALLY_BYTES = TALLY_SLOTS * sizeof(struct tally_slot) };
 
 static __device__ __forceinline__ void tally_add(struct tally *tally, struct tally more) {
     tally->flushed += more.flushed;
@@ -83,6 +84,27 @@ static __device__ __noinline__ bool tally_report(struct tally tally, uint64_t ba
     if (first)
         *first_index = base + ~tally.first_inverted;
     return first;
+}
+
+/* Adds the slots up in a zeroed outcome in shared memory. All of a block's threads call it, and it
+ * returns true in one of them if there are offenders, whose status and first value it is to set. */
+static __device__ __forceinline__ bool tally_conclude(const volatile struct tally_slot *slots,
+                                                      uint64_t base, struct outcome *outcome) {
+    struct offenders *offenders = &outcome->offenders;
+    if (threadIdx.x < TALLY_SLOTS) {
+        const volatile struct tally_slot *slot = &slots[threadIdx.x];
+        struct tally_slot seen = {slot->flushed, slot->clamped, slot->offending,
+                                  slot->first_inverted};
+        atomic_add_unless_zero(&outcome->tallies.flushed, seen.flushed);
+        atomic_add_unless_zero(&outcome->tallies.clamped, seen.clamped);
+        atomic_add_unless_zero(&offenders->count, seen.offending);
+        atomic_raise(&offenders->first_index, seen.first_inverted);
+    }
+    __syncthreads();
+    if (threadIdx.x || !offenders->count)
+        return false;
+    offenders->first_index = base + ~offenders->first_index;
+    return true;
 }
 
 /* Zeroed slots for a large task; NULL if the run has failed. */

@@ -138,8 +138,10 @@ static device_code launch(struct stream *opaque, const struct task *tasks, struc
     }
     if (cpu_is_lost || (rejected && !on_cuda))
         return cpu_is_lost ? EIO : EINVAL;
-    if (rejected)
+    if (rejected) {
+        usleep(1000); /* until no kernel stands that could take the tasks */
         cuda_fault_arm(CUDA_REJECTS);
+    }
     stream->held = held && !rejected ? count : 0;
     return stream->held ? 0 : real->launch(stream->real, tasks, outcomes, count);
 }
@@ -148,13 +150,25 @@ static device_code poll_stream(struct stream *opaque) {
     struct held_stream *stream = (struct held_stream *)opaque;
     if (stream->held && clock_read() < stream->due && !faulty.lost())
         return DEVICE_BUSY;
-    for (; stream->held; stream->held--) {
-        struct outcome *outcome = &stream->outcomes[stream->held - 1];
-        run_now(stream->real, &stream->tasks[stream->held - 1], &(struct watcher){watcher_always},
-                outcome);
-        stream->result = stream->result > 0 ? stream->result : outcome->device_code;
+    bool failed = false;
+    for (uint32_t first = 0, end = 0; first < stream->held && !failed; first = end) {
+        while (end < stream->held && stream->tasks[end].after == first)
+            end++;
+        for (uint32_t i = end; i-- > first;) { /* a wave's tasks have no order */
+            struct outcome *outcome = &stream->outcomes[i];
+            run_now(stream->real, &stream->tasks[i], &(struct watcher){watcher_always}, outcome);
+            stream->result = stream->result > 0 ? stream->result : outcome->device_code;
+            failed |= outcome->status != STATUS_OK;
+        }
     }
+    stream->held = 0;
     return stream->result == DEVICE_BUSY ? real->poll(stream->real) : stream->result;
+}
+
+/* Only on a lane can a delay be cancelled. */
+static enum task_size size_of(const struct task *task) {
+    enum task_size size = real->size_of(task);
+    return size == TASK_MEDIUM && order_in(task) >> 8 ? TASK_LARGE : size;
 }
 
 static device_code stream_open(bool urgent, struct stream **opened) {
@@ -202,6 +216,7 @@ const struct backend *__wrap_backend_open(const char *name, int device, struct f
     faulty = *real;
     faulty.stream_open = stream_open;
     faulty.stream_close = stream_close;
+    faulty.size_of = size_of;
     faulty.launch = launch;
     faulty.poll = poll_stream;
     faulty.run = run;

@@ -10,7 +10,8 @@ from support.daemon import wait_until
 from daemon import faults
 
 SMALL = 64  # i32 elements in a job that shares a launch
-LARGE = 1 << 18  # and in one that needs a lane
+LARGE = 1 << 18  # and in one that is not small
+ON_A_LANE = faults.taking(1)  # or a GPU would run a job of that size in a batch
 UNTIL_CANCELLED = faults.taking(3_600_000)
 
 

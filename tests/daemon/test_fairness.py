@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from daemon.stage import LARGE, SMALL, UNTIL_CANCELLED, error_of
+from daemon.stage import LARGE, ON_A_LANE, SMALL, UNTIL_CANCELLED, error_of
 
 HUGE = 9 << 20  # i32 elements in host memory
 
@@ -36,7 +36,7 @@ def test_a_lane_goes_to_the_client_that_has_waited_longest(stage):
     patient = stage.connect()
     array = patient.device_array(LARGE, "i32")
     with stage.adding("queued"):
-        total = patient.submit.reduce(array, "sum")
+        total = patient.submit.reduce(array, "sum", seed=ON_A_LANE)
     assert stage.observer.reduce(np.ones(SMALL), "sum") == SMALL
     stage.open(gates[0])
     stage.open(gates[4])

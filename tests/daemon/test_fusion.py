@@ -81,5 +81,6 @@ def test_the_largest_inline_jobs_are_spread_over_launches(start):
     peer.send([CANCEL, gate[1]])
     assert [peer.reply_to(job).output for job in jobs] == [each.tobytes() for each in arrays]
     # Their 12.5 MiB need five arenas at least, and a launch takes jobs until half of one is full.
+    # The fill may have a launch of its own.
     fused_launches, fused_jobs, alone = launches(stage) - before
-    assert 5 <= fused_launches <= 10 and (fused_jobs, alone) == (1 + len(jobs), 0)
+    assert 5 <= fused_launches <= 10 + 1 and (fused_jobs, alone) == (1 + len(jobs), 0)

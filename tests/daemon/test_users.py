@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from daemon.faults import HELD_BYTES, RELEASING_BYTES
-from daemon.stage import LARGE, error_of
+from daemon.stage import LARGE, ON_A_LANE, error_of
 from service.users import MAY_CONNECT, acting_as
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
@@ -49,7 +49,7 @@ def test_a_user_gains_no_turns_by_opening_more_connections(start_shared):
     bob = connect(stage, BOB)
     array = bob.device_array(LARGE, "i32")
     with stage.adding("queued"):
-        total = bob.submit.reduce(array, "sum")
+        total = bob.submit.reduce(array, "sum", seed=ON_A_LANE)
     stage.open(gates[0])
     stage.open(gates[1])
     assert total.result() == 0

@@ -76,7 +76,7 @@ static struct task *prepare(size_t shape) {
 }
 
 static int execute(void) {
-    if (!backend->fusable(&arena->task)) {
+    if (backend->size_of(&arena->task) == TASK_LARGE) {
         backend->run(stream, &arena->task, &always, &arena->outcome);
         return arena->outcome.status;
     }

@@ -1,17 +1,27 @@
-/* A large convert. Its aligned groups go to a kernel that copies them, looks them up in a table or
- * works in lanes, and the few elements around them to the reference. */
+/* Medium and large converts. Their aligned groups go to a kernel that copies them, looks them up in
+ * a table or works in lanes. */
+#include "kernels/cuda/convert/edges.cuh"
 #include "kernels/cuda/convert/lanes.cuh"
 
-enum { DEPTH = 4, LINE_BYTES = 128, TABLE_BYTES = 16 << 10 };
+extern "C" {
+#include "proto/validate.h"
+}
+
+enum { DEPTH = 4, TABLE_BYTES = 16 << 10 };
+
+/* Past this the copy engines cross the bus faster than a kernel does. */
+enum { MOST_BYTES_ACROSS = 8 << 20 };
 
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     copy_groups(const __grid_constant__ struct convert_launch launch) {
-    const struct sweep &sweep = launch.sweep;
-    sweeper<1, 1, DEPTH>::for_each_round(sweep, [&](const uint4 *words, unsigned group) {
+    launch.parts.run([&](const convert_part &part, struct block_place place) {
+        const struct sweep &sweep = part.sweep;
+        sweeper<1, 1, DEPTH>::for_each_round(sweep, place, [&](const uint4 *words, unsigned group) {
 #pragma unroll
-        for (int k = 0; k < DEPTH; k++)
-            if (group + k * SWEEP_THREADS < sweep.groups)
-                ((uint4 *)sweep.target)[group + k * SWEEP_THREADS] = words[k];
+            for (int k = 0; k < DEPTH; k++)
+                if (group + k * SWEEP_THREADS < sweep.groups)
+                    ((uint4 *)sweep.target)[group + k * SWEEP_THREADS] = words[k];
+        });
     });
 }
 
@@ -27,9 +37,8 @@ template <int to> struct table {
 
     __device__ void fill(const convert_launch &launch) {
         static_assert(SWEEP_THREADS == 256, "a thread makes each entry");
-        struct rounded result =
-            number_encode(launch.plan.to, number_decode(launch.plan.from, threadIdx.x),
-                          rounding_at(&launch.recipe, 0));
+        struct rounded result = number_encode(
+            launch.plan.to, number_decode(launch.plan.from, threadIdx.x), launch.rounding);
         unsigned events = result.event == EVENT_FLUSHED ? FLUSHED : result.event ? OUT_OF_RANGE : 0;
         for (unsigned copy = 0; copy < COPIES; copy++)
             entries[threadIdx.x][(copy + threadIdx.x) % COPIES] =
@@ -37,8 +46,9 @@ template <int to> struct table {
         __syncthreads();
     }
 
-    __device__ __forceinline__ void convert(const convert_launch &launch, word<lanes> bytes,
-                                            unsigned group, struct tally *tally) const {
+    __device__ __forceinline__ void convert(const conversion &plan, const convert_part &part,
+                                            word<lanes> bytes, unsigned group,
+                                            struct tally *tally) const {
         auto words = bits_as<pack<uint32_t, lanes / 4>>(bytes);
         const char *own_copy = (const char *)&entries[0][threadIdx.x % COPIES];
         entry found[lanes];
@@ -49,17 +59,17 @@ template <int to> struct table {
             found[i] = *(const entry *)(own_copy + byte * (unsigned)sizeof entries[0]);
             sum += (unsigned)found[i];
         }
-        pack_store(launch.sweep.target, group, narrowed<to, sizeof(entry) / 2>(found));
+        pack_store(part.sweep.target, group, narrowed<to, sizeof(entry) / 2>(found));
         tally->flushed += sum % OUT_OF_RANGE;
         unsigned out_of_range = (uint16_t)sum / OUT_OF_RANGE;
-        if (!launch.plan.fails) {
+        if (!plan.fails) {
             tally->clamped += out_of_range;
         } else if (out_of_range) {
             unsigned which = 0;
 #pragma unroll
             for (int i = 0; i < lanes; i++)
                 which |= (found[i] / OUT_OF_RANGE & 1) << i;
-            tally_out_of_range(tally, true, which, launch.sweep.first + (uint64_t)group * lanes);
+            tally_out_of_range(tally, true, which, part.sweep.first + (uint64_t)group * lanes);
         }
     }
 };
@@ -69,28 +79,23 @@ static __global__ void __launch_bounds__(SWEEP_THREADS, 4)
     convert_by_table(const __grid_constant__ struct convert_launch launch) {
     __shared__ table<to> results;
     results.fill(launch);
-    struct tally tally = {};
-    table<to>::sweeping::for_each_round(launch.sweep, [&](const auto &words, unsigned group) {
+    launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
+        struct tally tally = {};
+        auto round = [&](const auto &words, unsigned group) INLINED {
 #pragma unroll
-        for (int k = 0; k < DEPTH; k++)
-            if (group + k * SWEEP_THREADS < launch.sweep.groups)
-                results.convert(launch, words[k], group + k * SWEEP_THREADS, &tally);
+            for (int k = 0; k < DEPTH; k++)
+                if (group + k * SWEEP_THREADS < part.sweep.groups)
+                    results.convert(launch.plan, part, words[k], group + k * SWEEP_THREADS, &tally);
+        };
+        table<to>::sweeping::for_each_round(part.sweep, place, round);
+        tally_flush(tally, part.slots);
     });
-    tally_flush(tally, launch.slots);
 }
 
-/* The elements before `head` and from `tail` on. */
-static __global__ void convert_edges(const __grid_constant__ struct task task, uint64_t head,
-                                     uint64_t tail, struct tally_slot *slots) {
-    struct tally tally = {};
-    uint64_t index = threadIdx.x < head ? threadIdx.x : tail + (threadIdx.x - head);
-    if (index < task.input.count) {
-        uint64_t bits = element_load(task.input.address, type_size(task.input.type), index);
-        struct rounded result = convert_element(&task, bits, index);
-        element_store(task.output.address, type_size(task.output.type), index, result.bits);
-        tally_note(&tally, result.event, index);
-    }
-    tally_flush(tally, slots);
+static __global__ void conclude(const __grid_constant__ struct task task, struct tally_slot *slots,
+                                struct outcome *mailbox) {
+    post_outcome(mailbox,
+                 [&](struct outcome *outcome) { convert_conclude(&task, slots, outcome); });
 }
 
 static struct convert_kernel choose_kernel(const struct conversion *plan) {
@@ -107,66 +112,80 @@ static struct convert_kernel choose_kernel(const struct conversion *plan) {
     return plan->wide ? wide_convert_kernel(plan) : narrow_convert_kernel(plan);
 }
 
-static void launch_convert(struct run *run, const struct task *task, struct tally_slot *slots) {
-    struct convert_launch launch = {
-        conversion_plan(task->input.type, task->output.type, &task->recipe),
-        {},
-        task->recipe,
-        slots};
-    struct convert_kernel kernel = choose_kernel(&launch.plan);
-    const char *source = (const char *)task->input.address;
-    char *target = (char *)task->output.address;
-    unsigned from = type_size(task->input.type);
-    unsigned to = type_size(task->output.type);
-    unsigned lanes = PACK_BYTES / std::max(from, to);
-
-    /* Groups start on one of the target's cache lines, and leave a misaligned source its margin. */
-    uint64_t count = task->input.count;
-    uint64_t head = (0 - (uintptr_t)target) % LINE_BYTES / to;
-    unsigned margin = (uintptr_t)(source + head * from) % (lanes * from) ? 4 : 0;
-    head = std::min(head < margin ? head + LINE_BYTES / to : head, count);
-    uint64_t groups = (count - std::min(head + margin, count)) / lanes;
-
-    for_each_chunk(run, groups, lanes * (from + to), [&](uint64_t group, uint64_t chunk) {
-        uint64_t first = head + group * lanes;
-        launch.sweep = {source + first * from, target + first * to, (unsigned)chunk, first};
-        uint64_t rounds = divide_up(chunk, kernel.depth * SWEEP_THREADS);
-        run_launch(run, kernel.function, sweep_blocks(task, rounds, kernel.rounds), SWEEP_THREADS,
-                   0, launch);
-    });
-    if (groups * lanes < count)
-        run_launch(run, convert_edges, 1, SWEEP_THREADS, 0, *task, head, head + groups * lanes,
-                   slots);
+/* The launch for converts like this one, as yet with no parts. */
+static struct convert_launch plan_launch(const struct task *task, struct gate gate) {
+    return {conversion_plan(task->input.type, task->output.type, &task->recipe),
+            rounding_at(&task->recipe, 0), decltype(convert_launch::parts)(gate)};
 }
 
-/* The copy engines cross the bus; within one memory a kernel is faster at odd alignments. */
-static void copy(struct run *run) {
-    struct task bytes = *run->task;
-    bytes.input.count = bytes.output.count = span_bytes(&bytes.input);
-    bytes.input.type = bytes.output.type = TYPE_U8;
-    if (bytes.input.address == bytes.output.address)
-        return;
-    if (bytes.input.memory == bytes.output.memory)
-        return launch_convert(run, &bytes, NULL);
-    for_each_chunk(run, bytes.input.count, 1, [&](uint64_t first, uint64_t count) {
-        run_copy(run, (char *)bytes.output.address + first, (char *)bytes.input.address + first,
-                 count);
-    });
+/* Adds so many of a task's groups, from `group` on. */
+static void add_part(struct convert_launch *launch, const struct convert_kernel &kernel,
+                     struct medium_task medium, uint64_t group, uint64_t groups) {
+    const struct task *task = medium.task;
+    struct convert_layout layout = convert_layout_of(task);
+    uint64_t first = layout.head + group * layout.lanes;
+    struct sweep sweep = {(const char *)task->input.address + first * layout.from,
+                          (char *)task->output.address + first * layout.to, (unsigned)groups,
+                          first};
+    uint64_t rounds = divide_up(groups, kernel.depth * SWEEP_THREADS);
+    launch->parts.add({sweep, task->recipe.base, (struct tally_slot *)medium.scratch},
+                      sweep_blocks(task, rounds, kernel.rounds));
+}
+
+static void launch_bundle(struct run *run, const struct medium_task *tasks, unsigned count,
+                          struct gate gate) {
+    struct convert_launch launch = plan_launch(tasks->task, gate);
+    struct convert_kernel kernel = choose_kernel(&launch.plan);
+    for (const struct medium_task *each = tasks; each < tasks + count; each++)
+        add_part(&launch, kernel, *each, 0, convert_layout_of(each->task).groups);
+    run_launch(run, kernel.function, launch.parts.blocks(), SWEEP_THREADS, 0, launch);
+}
+
+static bool needs_copy_engine(const struct task *task) {
+    return conversion_is_copy(task->input.type, task->output.type) &&
+           task->input.memory != task->output.memory &&
+           span_bytes(&task->input) > MOST_BYTES_ACROSS;
+}
+
+static bool settles(const struct task *task) {
+    struct convert_layout layout = convert_layout_of(task);
+    return layout.groups * layout.lanes == layout.count &&
+           !convert_can_fail(&task->recipe, task->input.type, task->output.type);
+}
+
+static bool alike(const struct task *one, const struct task *other) {
+    return one->input.type == other->input.type && one->output.type == other->output.type &&
+           one->recipe.round == other->recipe.round &&
+           one->recipe.overflow == other->recipe.overflow && one->recipe.seed == other->recipe.seed;
+}
+
+const struct bundler *convert_bundler() {
+    static const struct bundler bundler = {
+        CONVERTS_IN_A_BUNDLE,
+        [](const struct task *task) { return !needs_copy_engine(task); },
+        settles,
+        [](const struct task *) -> size_t { return TALLY_BYTES; },
+        alike,
+        launch_bundle};
+    return &bundler;
 }
 
 void cuda_convert(struct run *run) {
     const struct task *task = run->task;
-    if (conversion_is_copy(task->input.type, task->output.type))
-        return copy(run);
+    struct convert_layout layout = convert_layout_of(task);
+    if (needs_copy_engine(task))
+        return for_each_chunk(run, layout.count, 1, [&](uint64_t first, uint64_t count) {
+            run_copy(run, (char *)task->output.address + first,
+                     (const char *)task->input.address + first, count);
+        });
     struct tally_slot *slots = tally_open(run);
-    launch_convert(run, task, slots);
-    if (!tally_close(run, slots))
-        return;
-    struct offenders *offenders = &run->outcome->offenders;
-    uint64_t bits = fetch_element(run, &task->input, offenders->first_index - task->recipe.base);
-    if (run_ok(run)) {
-        offenders->first_bits = bits;
-        offenders->first_type = task->input.type;
-        run->outcome->status = STATUS_DOES_NOT_FIT;
-    }
+    unsigned group_bytes = layout.lanes * (layout.from + layout.to);
+    for_each_chunk(run, layout.groups, group_bytes, [&](uint64_t group, uint64_t groups) {
+        struct convert_launch launch = plan_launch(task, {});
+        struct convert_kernel kernel = choose_kernel(&launch.plan);
+        add_part(&launch, kernel, {task, slots}, group, groups);
+        run_launch(run, kernel.function, launch.parts.blocks(), SWEEP_THREADS, 0, launch);
+    });
+    run_launch(run, conclude, 1, EDGE_THREADS, 0, *task, slots, (struct outcome *)run->mailbox);
+    run_take_outcome(run);
 }

@@ -1,24 +1,26 @@
 /* The convert kernels that work in lanes: one for each encoder and pair of sizes that a plan can
- * have. The decoder is chosen inside, once a round. */
+ * have. The decoder is chosen inside, once a group. */
 #pragma once
 
 #include <type_traits>
 
+#include "kernels/cuda/constant_type.cuh"
+#include "kernels/cuda/convert/plans.cuh"
 #include "kernels/cuda/sweep.cuh"
 #include "kernels/cuda/tally.cuh"
-#include "kernels/element/conversion.h"
 
-template <class lane_type> struct lanes_of {
-    using lane = lane_type;
-    using real = std::conditional_t<sizeof(lane) == 4, float, double>;
-#include "kernels/element/lanes.h"
+enum { CONVERTS_IN_A_BUNDLE = 32 };
+
+struct convert_part {
+    struct sweep sweep;
+    uint64_t base;
+    struct tally_slot *slots;
 };
 
 struct convert_launch {
     struct conversion plan;
-    struct sweep sweep;
-    struct recipe recipe;
-    struct tally_slot *slots;
+    struct rounding rounding;
+    bundle<struct convert_part, CONVERTS_IN_A_BUNDLE> parts;
 };
 
 struct convert_kernel {
@@ -70,39 +72,33 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
         }
     }
 
-    static __device__ __forceinline__ uint64_t index_of(const convert_launch &launch,
-                                                        unsigned group) {
-        return launch.sweep.first + (uint64_t)group * lanes;
+    static __device__ __forceinline__ uint64_t index_of(const convert_part &part, unsigned group) {
+        return part.sweep.first + (uint64_t)group * lanes;
     }
 
-    static __device__ __forceinline__ void draw(const convert_launch &launch, unsigned group,
-                                                lane (&random)[lanes]) {
-        uint64_t index = launch.recipe.base + index_of(launch, group);
+    static __device__ __forceinline__ void draw(const conversion &plan, const convert_part &part,
+                                                unsigned group, lane (&random)[lanes]) {
+        uint64_t index = part.base + index_of(part, group);
 #pragma unroll
         for (int i = 0; i < lanes; i++)
-            random[i] = logic::lane_random(&launch.plan, index + i);
+            random[i] = logic::lane_random(&plan, index + i);
     }
 
-    template <enum decoder decoder, class Words>
-    static __device__ __forceinline__ void decode(const struct conversion &plan, const Words &words,
-                                                  const lane (&random)[depth][lanes],
-                                                  lane (&carriers)[depth][lanes]) {
+    template <enum decoder decoder>
+    static __device__ __forceinline__ void
+    decode(const struct conversion &plan, typename sweeping::input input,
+           const lane (&random)[lanes], lane (&carriers)[lanes]) {
         if constexpr (!meets(decoder))
             __builtin_unreachable();
 #pragma unroll
-        for (int k = 0; k < depth; k++) {
-            auto input = bits_as<typename sweeping::input>(words[k]);
-#pragma unroll
-            for (int i = 0; i < lanes; i++)
-                carriers[k][i] = logic::lane_decode(&plan, decoder, input.lane[i], random[k][i]);
-        }
+        for (int i = 0; i < lanes; i++)
+            carriers[i] = logic::lane_decode(&plan, decoder, input.lane[i], random[i]);
     }
 
-    static __device__ __forceinline__ void encode(const convert_launch &launch, unsigned group,
-                                                  const lane (&carriers)[lanes],
+    static __device__ __forceinline__ void encode(const conversion *plan, const convert_part &part,
+                                                  unsigned group, const lane (&carriers)[lanes],
                                                   const lane (&random)[lanes],
                                                   struct tally *tally) {
-        const struct conversion *plan = &launch.plan;
         lane results[lanes];
         bool exceptional[lanes];
         bool any = false;
@@ -122,41 +118,42 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
                 if (exceptional[i] && logic::lane_is_out_of_range(plan, carriers[i]))
                     out_of_range |= 1 << i;
             }
-            tally_out_of_range(tally, plan->fails, out_of_range, index_of(launch, group));
+            tally_out_of_range(tally, plan->fails, out_of_range, index_of(part, group));
         }
-        pack_store(launch.sweep.target, group, narrowed<to>(results));
+        pack_store(part.sweep.target, group, narrowed<to>(results));
     }
 
     template <class Words>
-    static __device__ __forceinline__ void round(const convert_launch &launch, const Words &words,
-                                                 unsigned group, struct tally *tally) {
-        lane random[depth][lanes] = {};
-        lane carriers[depth][lanes];
-        if ((any_mode || (from == 8 && encoder == ENCODE_SAME)) && launch.plan.stochastic) {
+    static __device__ __forceinline__ void round(const conversion &plan, const convert_part &part,
+                                                 const Words &words, unsigned group,
+                                                 struct tally *tally) {
 #pragma unroll
-            for (int k = 0; k < depth; k++)
-                draw(launch, group + k * SWEEP_THREADS, random[k]);
-        }
+        for (int k = 0; k < depth && group < part.sweep.groups; k++, group += SWEEP_THREADS) {
+            lane random[lanes] = {};
+            lane carriers[lanes];
+            if ((any_mode || (from == 8 && encoder == ENCODE_SAME)) && plan.stochastic)
+                draw(plan, part, group, random);
 #define AS_DECODING(decoder)                                                                       \
     case decoder:                                                                                  \
-        decode<decoder>(launch.plan, words, random, carriers);                                     \
+        decode<decoder>(plan, bits_as<typename sweeping::input>(words[k]), random, carriers);      \
         break;
-        switch (launch.plan.decoder) { DECODERS(AS_DECODING) }
-#pragma unroll
-        for (int k = 0; k < depth; k++)
-            if (group + k * SWEEP_THREADS < launch.sweep.groups)
-                encode(launch, group + k * SWEEP_THREADS, carriers[k], random[k], tally);
+            switch (plan.decoder) { DECODERS(AS_DECODING) }
+            encode(&plan, part, group, carriers, random, tally);
+        }
     }
 };
 
 template <class Converter>
 static __global__ void __launch_bounds__(SWEEP_THREADS, 4)
     convert_in_lanes(const __grid_constant__ struct convert_launch launch) {
-    struct tally tally = {};
-    Converter::sweeping::for_each_round(launch.sweep, [&](const auto &words, unsigned group) {
-        Converter::round(launch, words, group, &tally);
+    launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
+        struct tally tally = {};
+        Converter::sweeping::for_each_round(
+            part.sweep, place, [&](const auto &words, unsigned group) INLINED {
+                Converter::round(launch.plan, part, words, group, &tally);
+            });
+        tally_flush(tally, part.slots);
     });
-    tally_flush(tally, launch.slots);
 }
 
 /* Returns choose(size), with the size as a constant. */

@@ -267,14 +267,15 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
 
 template <bool with_squares>
 static __global__ void __launch_bounds__(TILE_THREADS, 4)
-    totals_kernel(const __grid_constant__ struct reduce_launch launch) {
-    const struct task *task = &launch.task;
-    tile_totals(task, task->input.type, with_squares, &launch.tiling, &launch.partials,
-                launch.first_block + blockIdx.x, dynamic_shared(),
-                [&](struct seat seat, struct totals totals, struct census *census) INLINED {
-                    with_constant_type(task->input.type, [&](auto type) INLINED {
-                        gather_totals<type, with_squares>(task, &launch.tiling, seat, totals.sum,
-                                                          census);
-                    });
-                });
+    totals_kernel(const __grid_constant__ reduce_bundle parts) {
+    parts.run([](const reduce_part &part, struct block_place place) INLINED {
+        const struct task *task = &part.task;
+        auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
+            with_constant_type(task->input.type, [&](auto type) INLINED {
+                gather_totals<type, with_squares>(task, &part.tiling, seat, totals.sum, census);
+            });
+        };
+        tile_totals(task, task->input.type, with_squares, &part.tiling, &part.partials,
+                    part.first_block + place.block, dynamic_shared(), gather);
+    });
 }

@@ -19,7 +19,7 @@ walk_states(const struct task *task, const struct tiling *tiling, const struct p
          index += tiling->shares * tiling->phases) {
         uint64_t at = first + index * recipe->inner;
         if (!merge(state_cursor_at(&task->input, recipe->op, at))) {
-            report_count(partials->report, partials->alarm, INCIDENT_BAD_STATE, 1);
+            atomic_add_unless_zero(&partials->report->counts[INCIDENT_BAD_STATE], 1);
             report_claim(partials->report, verdict_of(INCIDENT_BAD_STATE, 0), at);
         }
     }

@@ -65,18 +65,20 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
 }
 
 static __global__ void __launch_bounds__(TILE_THREADS, 4)
-    extremes_kernel(const __grid_constant__ struct reduce_launch launch) {
+    extremes_kernel(const __grid_constant__ reduce_bundle parts) {
     __shared__ uint4 stashes[(BATCH_PACKS + 1) * TILE_THREADS];
-    const struct task *task = &launch.task;
-    tile_extreme(task, task->input.type, &launch.tiling, &launch.partials,
-                 launch.first_block + blockIdx.x, dynamic_shared(), [&](struct seat seat) INLINED {
-                     struct extreme extreme = extreme_none();
-                     with_constant_type(task->input.type, [&](auto type) INLINED {
-                         extreme = gather_extreme<type>(task, &launch.tiling, seat,
-                                                        stashes + threadIdx.x);
-                     });
-                     return extreme;
-                 });
+    parts.run([&](const reduce_part &part, struct block_place place) INLINED {
+        const struct task *task = &part.task;
+        auto gather = [&](struct seat seat) INLINED {
+            struct extreme extreme = extreme_none();
+            with_constant_type(task->input.type, [&](auto type) INLINED {
+                extreme = gather_extreme<type>(task, &part.tiling, seat, stashes + threadIdx.x);
+            });
+            return extreme;
+        };
+        tile_extreme(task, task->input.type, &part.tiling, &part.partials,
+                     part.first_block + place.block, dynamic_shared(), gather);
+    });
 }
 
 reduce_kernel *extreme_kernel(void) { return extremes_kernel; }

@@ -8,12 +8,12 @@
 #include "kernels/cuda/stage.cuh"
 
 enum {
-    FUSED_REDUCE_ELEMENTS = 16 << 10,
-
+    FUSED_REDUCE_OUTPUTS = 16 << 10,
     FUSED_REDUCE_SHORT_LENGTH = 32,
+    FUSED_SUM_ELEMENTS = 32 << 10,
 };
 
-static_assert(FUSED_REDUCE_ELEMENTS / FUSED_THREADS * WARP < 1 << NOTE_BITS, "notes must not wrap");
+static_assert(FUSED_REDUCE_OUTPUTS / FUSED_THREADS * WARP < 1 << NOTE_BITS, "notes must not wrap");
 static_assert((int)FUSED_THREADS == (int)TILE_THREADS, "a fused task is one tile after another");
 
 struct reduce_workspace {
@@ -27,12 +27,17 @@ struct reduce_workspace {
 
 static_assert(sizeof(struct reduce_workspace) <= FUSED_SHARED_BYTES, "the workspace must fit");
 
+PORTABLE bool is_whole_sum(const struct task *task) {
+    return task->output.count == 1 && !op_seeks_extreme(task->recipe.op) &&
+           reduce_can_be_short(&task->recipe);
+}
+
 /* Host memory is too far away to read an element at a time, so it must fit the stage. */
 static bool reduce_fusable(const struct task *task) {
-    bool small =
-        span_bytes(&task->input) <= STAGE_BYTES ||
-        (task->input.memory == MEMORY_DEVICE && task->input.count <= FUSED_REDUCE_ELEMENTS);
-    return small && task->output.count <= FUSED_REDUCE_ELEMENTS;
+    bool small = span_bytes(&task->input) <= STAGE_BYTES ||
+                 (task->input.memory == MEMORY_DEVICE && is_whole_sum(task) &&
+                  task->input.count <= FUSED_SUM_ELEMENTS);
+    return small && task->output.count <= FUSED_REDUCE_OUTPUTS;
 }
 
 /* This thread's part of a whole array. */
@@ -45,9 +50,15 @@ static __device__ __forceinline__ struct short_sum short_sum_of_packs(const stru
     if (threadIdx.x < split.head + split.tail)
         short_sum_add_value(&sum, type,
                             values[split_loose_index(split, input->count, threadIdx.x)]);
+    unsigned packs = (unsigned)split.packs;
+    pack<element> next;
+    if (threadIdx.x < packs)
+        next = pack_load<element>(values + split.head, threadIdx.x);
 #pragma unroll 1
-    for (unsigned k = threadIdx.x; k < (unsigned)split.packs; k += FUSED_THREADS) {
-        pack<element> loaded = pack_load<element>(values + split.head, k);
+    for (unsigned k = threadIdx.x; k < packs; k += FUSED_THREADS) {
+        pack<element> loaded = next;
+        if (k + FUSED_THREADS < packs)
+            next = pack_load<element>(values + split.head, k + FUSED_THREADS);
 #pragma unroll
         for (element bits : loaded.lane)
             short_sum_add_value(&sum, type, bits);
@@ -124,10 +135,7 @@ static __device__ __noinline__ void reduce_by_elements(const struct task *origin
 
 static __device__ void reduce_fused(const struct task *task, struct outcome *outcome,
                                     void *shared) {
-    const struct recipe *recipe = &task->recipe;
     struct reduce_workspace *workspace = (struct reduce_workspace *)shared;
-    bool whole_sum =
-        task->output.count == 1 && !op_seeks_extreme(recipe->op) && reduce_can_be_short(recipe);
-    if (task->output.count && !(whole_sum && try_short_sum(task, workspace)))
+    if (task->output.count && !(is_whole_sum(task) && try_short_sum(task, workspace)))
         reduce_by_elements(task, outcome, workspace);
 }

@@ -4,33 +4,16 @@
 #include "kernels/cuda/run.cuh"
 #include "kernels/element/reduce/result.h"
 
-/* What a task's blocks share. All but `alarm` and `entries` starts as zeros, and only `report` is
+/* What a task's blocks share. All of it starts as zeros, and only `report` is
  * used where tiles have one segment. */
 struct partials {
     struct reduce_report *report;
-    volatile unsigned *alarm; /* set when the report is not empty; may be NULL */
-    unsigned *arrivals;       /* for each tile */
-    struct census *censuses;  /* for each output, as are the next two */
-    int64_t *limbs;           /* wide, so that adding to them needs no carries and no answer */
-    unsigned *leaders;        /* 1 + the segment with the best extreme */
-    struct extreme *entries;  /* for each output and segment */
+    unsigned *arrivals;      /* for each tile */
+    struct census *censuses; /* for each output, as are the next two */
+    int64_t *limbs;          /* wide, so that adding to them needs no carries and no answer */
+    unsigned *leaders;       /* 1 + the segment with the best extreme */
+    struct extreme *entries; /* for each output and segment */
 };
-
-static __device__ __forceinline__ void atomic_add_unless_zero(uint64_t *total, uint64_t amount) {
-    if (amount)
-        atomicAdd((unsigned long long *)total, amount);
-}
-
-static __device__ __forceinline__ void atomic_raise(uint64_t *highest, uint64_t value) {
-    if (value)
-        atomicMax((unsigned long long *)highest, value);
-}
-
-static __device__ __noinline__ void
-report_count(struct reduce_report *report, volatile unsigned *alarm, int incident, uint64_t count) {
-    if (!atomicAdd((unsigned long long *)&report->counts[incident], count) && alarm)
-        *alarm = 1;
-}
 
 static __device__ __noinline__ void report_claim(struct reduce_report *report,
                                                  struct verdict verdict, uint64_t index) {
@@ -64,6 +47,6 @@ static __device__ __forceinline__ void notes_submit(notes noted, const struct pa
     for (unsigned distance = WARP / 2; distance; distance /= 2)
         noted += __shfl_xor_sync(FULL_WARP, noted, distance);
     int incident = threadIdx.x % WARP + 1;
-    if (incident < INCIDENT_END && notes_count(noted, incident))
-        report_count(partials->report, partials->alarm, incident, notes_count(noted, incident));
+    if (incident < INCIDENT_END)
+        atomic_add_unless_zero(&partials->report->counts[incident], notes_count(noted, incident));
 }

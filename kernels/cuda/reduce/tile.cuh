@@ -2,6 +2,7 @@
  * gathered, merge with the tile's other segments, and finish if it is the last of them. */
 #pragma once
 
+#include "kernels/cuda/bundle.cuh"
 #include "kernels/cuda/constant_type.cuh"
 #include "kernels/cuda/reduce/partials.cuh"
 #include "kernels/cuda/reduce/tiling.cuh"
@@ -171,15 +172,18 @@ tile_extreme(const struct task *task, int type, const struct tiling *tiling,
     notes_submit(noted, partials);
 }
 
-/* The argument of each kernel that runs a large reduction. */
-struct reduce_launch {
+/* What a kernel needs to know of one medium or large reduction. */
+struct reduce_part {
     struct task task;
     struct tiling tiling;
     struct partials partials;
     uint64_t first_block;
 };
 
-typedef void reduce_kernel(struct reduce_launch launch);
+enum { REDUCTIONS_IN_A_BUNDLE = (ARGUMENT_BYTES - 128) / sizeof(struct reduce_part) };
+using reduce_bundle = bundle<struct reduce_part, REDUCTIONS_IN_A_BUNDLE>;
+
+typedef void reduce_kernel(reduce_bundle parts);
 reduce_kernel *sum_kernel(void);
 reduce_kernel *squares_kernel(void);
 reduce_kernel *extreme_kernel(void);

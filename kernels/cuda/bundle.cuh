@@ -1,0 +1,84 @@
+/* How medium tasks share a launch. Tasks that one kernel can run form a bundle, which travels as
+ * the kernel's argument, and each has many of its blocks. A block of the fused kernel then
+ * concludes each task: it turns what those blocks left in scratch memory into the task's outcome.
+ */
+#pragma once
+
+#include "kernels/cuda/run.cuh"
+
+/* Keeps a wave from running once a task of an earlier wave has failed. All zeros is open. */
+struct gate {
+    const uint64_t *failed; /* the serial number of the stream's latest task to fail */
+    uint64_t first;         /* that of the launch's first task */
+    unsigned after;
+};
+
+static __device__ __forceinline__ bool gate_is_shut(const struct gate &gate) {
+    return gate.after && *gate.failed - gate.first < gate.after;
+}
+
+/* A block's place among those of its task. */
+struct block_place {
+    unsigned block, blocks;
+};
+
+enum { ARGUMENT_BYTES = 4096 }; /* the most that CUDA 12.0 passes to a kernel */
+
+/* A part is what the kernel needs to know of one task. */
+template <class Part, unsigned capacity> struct bundle {
+    struct gate gate;
+    unsigned count;
+    unsigned starts[capacity + 1]; /* each part's first block, and then the number of all */
+    Part parts[capacity];
+
+    explicit bundle(struct gate gate = {}) : gate(gate), count(0) { starts[0] = 0; }
+
+    unsigned blocks() const { return starts[count]; }
+
+    void add(const Part &part, unsigned its_blocks) {
+        starts[count + 1] = blocks() + its_blocks;
+        parts[count++] = part;
+    }
+
+    /* Calls work(part, place) for the calling block, if the gate is open. */
+    template <class Work> __device__ __forceinline__ void run(Work work) const {
+        if (gate_is_shut(gate))
+            return;
+        unsigned low = 0;
+        for (unsigned high = count; high - low > 1;) {
+            unsigned middle = (low + high) / 2;
+            bool reached = blockIdx.x >= starts[middle];
+            low = reached ? middle : low;
+            high = reached ? high : middle;
+        }
+        work(parts[low], block_place{blockIdx.x - starts[low], starts[low + 1] - starts[low]});
+    }
+};
+
+/* Device memory that reads as zeros, 256-byte aligned. It is cleared when its task is concluded. */
+struct scratch {
+    void *address;
+    size_t bytes;
+};
+
+struct medium_task {
+    const struct task *task;
+    void *scratch;
+};
+
+/* A job kind's host code for its medium tasks. */
+struct bundler {
+    unsigned capacity;
+    bool (*takes)(const struct task *task);
+    /* Whether the task cannot fail, and its bundle writes all of its output. */
+    bool (*settles)(const struct task *task);
+    size_t (*scratch_bytes)(const struct task *task);
+    bool (*alike)(const struct task *one, const struct task *other);
+    /* One launch for tasks that are alike, which must not wait for the device. */
+    void (*launch)(struct run *run, const struct medium_task *tasks, unsigned count,
+                   struct gate gate);
+};
+
+const struct bundler *convert_bundler();
+const struct bundler *fill_bundler();
+const struct bundler *reduce_bundler();

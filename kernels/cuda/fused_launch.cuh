@@ -1,0 +1,32 @@
+/* How the host starts the fused kernel. */
+#pragma once
+
+#include "kernels/cuda/bundle.cuh"
+
+/* A stream's words on the device. */
+struct progress {
+    uint64_t failed; /* see struct gate */
+    unsigned ended;  /* blocks of the running kernel; 0 between kernels */
+};
+
+/* Block b has task `begin + b`. It runs a small one, and concludes a medium one. */
+struct fused_launch {
+    const struct task *tasks;
+    const struct scratch *scratches; /* no address for a small task; NULL if all are small */
+    struct outcome *outcomes;        /* zeroed by the host */
+    const struct conversion *plans;
+    unsigned begin;
+    unsigned settled;       /* so many tasks have done their work before the kernel starts */
+    struct task first_task; /* here too, to spare a lone task a trip across PCIe */
+    struct scratch first_scratch;
+
+    struct progress *progress;
+    uint64_t first_serial;    /* of tasks[0] */
+    volatile uint64_t *ended; /* gets first_serial when all is done; NULL if more kernels follow */
+};
+
+bool fused_takes(const struct task *task);
+cudaError_t fused_start(struct fused_launch *launch, unsigned blocks, cudaStream_t queue);
+
+/* Loads the kernel, or finds that none suits this GPU. */
+cudaError_t fused_load();

@@ -1,0 +1,169 @@
+/* Starts small and medium tasks from the daemon's loop, and never waits for the device.
+ *
+ * A few small tasks that follow hard on the last ones go to the standing kernel. Any others go in
+ * steps: the bundles of one wave's medium tasks, and then the fused kernel, for those tasks and for
+ * the small ones up to the next step. Waves whose bundles leave nothing to be done share a step. */
+#include <algorithm>
+#include <string.h>
+
+#include "kernels/cuda/fused_launch.cuh"
+#include "kernels/cuda/standing.cuh"
+#include "kernels/cuda/stream.cuh"
+
+extern "C" {
+#include "proto/system.h"
+}
+
+static const uint64_t QUERY_PERIOD = 200 * MICROSECONDS;
+static const uint64_t MOST_MEDIUM_COST = 3ULL << 30;
+
+enum { MOST_MEDIUM_TASKS = 64 }; /* in a step */
+enum { PROMPT_LAUNCHES = 2 };    /* in a row, before the kernel stands */
+
+static struct conversion *plans; /* on the device */
+static uint64_t last_end;
+static unsigned prompt_launches;
+
+static const struct bundler *bundler_of(const struct task *task) {
+    int kind = task->recipe.kind;
+    return kind == KIND_CONVERT  ? convert_bundler()
+           : kind == KIND_FILL   ? fill_bundler()
+           : kind == KIND_REDUCE ? reduce_bundler()
+                                 : NULL;
+}
+
+static enum task_size size_of(const struct task *task) {
+    if (fused_takes(task))
+        return TASK_SMALL;
+    const struct bundler *bundler = bundler_of(task);
+    bool medium = bundler && task_cost(task) <= MOST_MEDIUM_COST && bundler->takes(task) &&
+                  bundler->scratch_bytes(task) <= STREAM_SCRATCH_BYTES / 4;
+    return medium ? TASK_MEDIUM : TASK_LARGE;
+}
+
+struct step {
+    uint32_t begin, end;
+    uint32_t settled; /* so many tasks have done their work before the fused kernel starts */
+    unsigned medium_count;
+    struct medium_task medium[MOST_MEDIUM_TASKS];
+};
+
+/* Finds the step that follows, and gives its medium tasks their scratch. */
+static void plan_step(struct step *step, struct stream *stream, const struct task *tasks,
+                      uint32_t count) {
+    size_t used = 0;
+    step->medium_count = 0;
+    for (step->begin = step->settled = step->end; step->end < count; step->end++) {
+        const struct task *task = &tasks[step->end];
+        if (fused_takes(task))
+            continue;
+        size_t bytes = divide_up(bundler_of(task)->scratch_bytes(task), 256) * 256;
+        if (task->after > step->settled || step->medium_count == MOST_MEDIUM_TASKS ||
+            used + bytes > STREAM_SCRATCH_BYTES)
+            return;
+        struct scratch *scratches = stream->page->scratches;
+        if (!step->medium_count)
+            memset(&scratches[step->begin], 0, (count - step->begin) * sizeof *scratches);
+        scratches[step->end] = {stream->zeros + used, bytes};
+        step->medium[step->medium_count++] = {task, stream->zeros + used};
+        used += bytes;
+        if (tasks[count - 1].after && step->settled == step->end)
+            step->settled += bundler_of(task)->settles(task);
+    }
+}
+
+static void launch_bundles(struct run *run, struct step *step, struct gate gate) {
+    struct medium_task *end = step->medium + step->medium_count;
+    for (struct medium_task *first = step->medium, *last; first < end; first = last) {
+        const struct bundler *bundler = bundler_of(first->task);
+        last = first + 1;
+        for (struct medium_task *other = last;
+             other < end && other->task->after == first->task->after; other++)
+            if (last < first + bundler->capacity && bundler_of(other->task) == bundler &&
+                bundler->alike(first->task, other->task))
+                std::swap(*last++, *other);
+        bundler->launch(run, first, (unsigned)(last - first), gate);
+    }
+}
+
+static device_code launch_in_steps(struct stream *stream, const struct task *tasks,
+                                   struct outcome *outcomes, uint32_t count) {
+    struct outcome error = {};
+    struct run run = {NULL, &error, NULL, stream, stream->queue};
+    struct fused_launch launch = {tasks, NULL, outcomes, plans};
+    launch.progress = stream->progress;
+    launch.first_serial = stream->first_serial = stream->serial + 1;
+    stream->serial += count;
+    stream->kernels = 0;
+    use_device();
+    memset(outcomes, 0, count * sizeof *outcomes);
+    struct step step;
+    for (step.end = 0; step.end < count && run_ok(&run);) {
+        plan_step(&step, stream, tasks, count);
+        launch_bundles(&run, &step,
+                       {&stream->progress->failed, launch.first_serial, tasks[step.begin].after});
+        launch.begin = step.begin;
+        launch.settled = step.settled;
+        launch.first_task = tasks[step.begin];
+        launch.scratches = step.medium_count ? stream->page->scratches : NULL;
+        launch.first_scratch = stream->page->scratches[step.begin];
+        launch.ended = step.end == count ? &stream->page->ended : NULL;
+        if (run_ok(&run))
+            stream->kernels += run_check(&run, STAGE_LAUNCH,
+                                         fused_start(&launch, step.end - step.begin, run.queue));
+    }
+    if (!stream->kernels)
+        return error.device_code;
+    stream->late_error = error.device_code;
+    if (stream->late_error) /* a step was left unconcluded */
+        handled(cudaMemsetAsync(stream->zeros, 0, STREAM_SCRATCH_BYTES, run.queue));
+    return 0;
+}
+
+static bool can_stand(const struct task *tasks, uint32_t count) {
+    return standing_has_room(count) && !tasks[count - 1].after &&
+           std::all_of(tasks, tasks + count, [](const task &each) { return fused_takes(&each); });
+}
+
+static device_code launch_tasks(struct stream *stream, const struct task *tasks,
+                                struct outcome *outcomes, uint32_t count) {
+    uint64_t now = stream->last_query = clock_read();
+    bool fits = can_stand(tasks, count);
+    prompt_launches = fits && now - last_end < STANDING_IDLE ? prompt_launches + 1 : 0;
+    stream->tasks = tasks;
+    stream->outcomes = outcomes;
+    stream->boxes = 0;
+    if (fits && (prompt_launches >= PROMPT_LAUNCHES || standing_is_up()))
+        return standing_post(tasks, count, &stream->boxes);
+    return launch_in_steps(stream, tasks, outcomes, count);
+}
+
+static device_code poll_launch(struct stream *stream) {
+    bool ended = stream->boxes ? standing_collect(stream->boxes, stream->tasks, stream->outcomes)
+                               : __atomic_load_n(&stream->page->ended, __ATOMIC_ACQUIRE) ==
+                                     stream->first_serial;
+    uint64_t now = clock_read();
+    if (ended) {
+        last_end = now;
+        return 0;
+    }
+    if (now - stream->last_query < QUERY_PERIOD) /* only a fault needs a query */
+        return DEVICE_BUSY;
+    stream->last_query = now;
+    if (stream->boxes) {
+        device_code code = standing_error();
+        return code ? code : DEVICE_BUSY;
+    }
+    cudaError_t error = cudaStreamQuery(stream->queue);
+    return error == cudaErrorNotReady ? DEVICE_BUSY : error ? handled(error) : stream->late_error;
+}
+
+device_code launch_open(struct backend *backend) {
+    backend->size_of = size_of;
+    backend->launch = launch_tasks;
+    backend->poll = poll_launch;
+    backend->standing_tasks = standing_tasks;
+    RETURN_ON_ERROR(fused_load());
+    RETURN_ON_ERROR(plans_upload(&plans));
+    return standing_open(plans);
+}

@@ -1,0 +1,133 @@
+/* The device's side of the standing kernel. */
+#include "kernels/cuda/small.cuh"
+#include "kernels/cuda/standing.cuh"
+
+static_assert(BOX_WORDS <= 2 * WARP, "one warp polls a box, two words to a lane");
+
+/* What a block's first warp keeps from one task to the next. */
+struct vigil {
+    unsigned tag, lived, last_time;
+};
+
+static __device__ __forceinline__ unsigned nanoseconds() {
+    unsigned time;
+    asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(time));
+    return time;
+}
+
+/* A long gap is another program's turn on the GPU, which is neither idleness nor life. */
+static __device__ __forceinline__ unsigned time_passed(struct vigil *vigil) {
+    unsigned now = nanoseconds();
+    unsigned passed = min(now - vigil->last_time, (unsigned)STANDING_IDLE / 4);
+    vigil->last_time = now;
+    vigil->lived += passed;
+    return passed;
+}
+
+/* Later loads of the block then see all that was written before the word was. */
+static __device__ __forceinline__ uint64_t load_acquiring(const uint64_t *word) {
+    uint64_t value;
+    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+static __device__ __forceinline__ void unpack(struct task *task, unsigned index, uint64_t word) {
+#pragma unroll
+    for (unsigned k = 0; k < BOX_WORD_BYTES; k++)
+        if (index * BOX_WORD_BYTES + k < sizeof *task)
+            ((char *)task)[index * BOX_WORD_BYTES + k] = (char)(word >> 8 * k);
+}
+
+/* The first warp waits for a task. Returns false if the kernel is to end instead. */
+static __device__ __forceinline__ bool await_task(const struct standing_launch &launch,
+                                                  struct vigil *vigil, struct task *task) {
+    volatile struct standing_state *state = launch.state;
+    const uint64_t *words = launch.page->boxes[blockIdx.x].words;
+    unsigned tag = (vigil->tag + 1) % 256, high = threadIdx.x + WARP;
+    for (unsigned idle = 0, seen = 0;;) {
+        uint64_t second = (uint64_t)tag << BOX_TAG_SHIFT;
+        if (high < BOX_WORDS)
+            second = *(const volatile uint64_t *)&words[high];
+        unsigned ending = state->ending, taken = state->taken;
+        idle += time_passed(vigil);
+        uint64_t first = load_acquiring(&words[min(threadIdx.x, BOX_WORDS - 1)]);
+        idle = taken == seen ? idle : 0;
+        seen = taken;
+        bool posted =
+            __all_sync(FULL_WARP, first >> BOX_TAG_SHIFT == tag && second >> BOX_TAG_SHIFT == tag);
+        if (__any_sync(FULL_WARP, ending == launch.generation || vigil->lived > STANDING_LIFE ||
+                                      (!posted && idle > STANDING_IDLE)))
+            break;
+        if (posted) {
+            unpack(task, threadIdx.x, first);
+            unpack(task, high, second);
+            vigil->tag = tag;
+            return true;
+        }
+    }
+    state->tags[blockIdx.x] = (uint8_t)vigil->tag;
+    state->ending = launch.generation;
+    *(volatile unsigned *)&launch.page->ending = launch.generation;
+    return false;
+}
+
+static __device__ __forceinline__ bool writes_to_host(const struct task *task) {
+    return task->output.memory == MEMORY_HOST || task->fetch.memory == MEMORY_HOST ||
+           task->aux.memory == MEMORY_HOST;
+}
+
+static __device__ __forceinline__ void answer(struct box *box, unsigned tag,
+                                              const struct task *task, struct outcome *outcome,
+                                              uint64_t result) {
+    bool tells = outcome_tells(outcome);
+    if (tells)
+        box->outcome = *outcome;
+    if (tells || (writes_to_host(task) && !result_is_in_answer(task)))
+        __threadfence_system();
+    else if (!result_is_in_answer(task))
+        __threadfence();
+    uint64_t high = (uint64_t)tag << BOX_TAG_SHIFT | (tells ? ANSWER_HAS_OUTCOME : 0);
+    asm volatile("st.volatile.v2.u64 [%0], {%1, %2};"
+                 :
+                 : "l"(box->answer), "l"(high | (uint32_t)result), "l"(high | result >> 32)
+                 : "memory");
+}
+
+/* With few blocks it can have the registers to spill none, which would be slow after a poll. */
+static __global__ void __launch_bounds__(FUSED_THREADS, 2)
+    standing_kernel(const __grid_constant__ struct standing_launch launch) {
+    __shared__ struct task task;
+    __shared__ struct outcome outcome;
+    __shared__ uint64_t result;
+    struct vigil vigil = {launch.state->tags[blockIdx.x], 0, nanoseconds()};
+    for (;;) {
+        bool posted = false;
+        if (threadIdx.x < WARP) {
+            __syncwarp();
+            clear_outcome(&outcome);
+            posted = await_task(launch, &vigil, &task);
+            __syncwarp();
+            if (posted && !threadIdx.x && result_is_in_answer(&task))
+                task.output.address = &result;
+        }
+        if (!__syncthreads_or(posted))
+            return;
+        run_small(&task, &outcome, launch.plans);
+        __syncthreads();
+        if (!threadIdx.x) {
+            answer(&launch.page->boxes[blockIdx.x], vigil.tag, &task, &outcome, result);
+            atomicAdd(&launch.state->taken, 1);
+        }
+    }
+}
+
+cudaError_t standing_kernel_load() {
+    cudaFuncAttributes attributes;
+    return cudaFuncGetAttributes(&attributes, (const void *)standing_kernel);
+}
+
+cudaError_t standing_kernel_start(struct standing_launch *launch, cudaStream_t queue) {
+    void *arguments[] = {launch};
+    return cudaLaunchKernel((const void *)standing_kernel, BOXES, FUSED_THREADS, arguments, 0,
+                            queue);
+}

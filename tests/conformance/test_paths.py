@@ -1,0 +1,152 @@
+"""A job's bits and failures depend neither on its way through the device nor on other jobs."""
+
+import random
+
+import gpujob
+import numpy as np
+import pytest
+
+TYPES = ["f64", "f32", "f32", "f16", "bf16", "e4m3fn", "i8", "i8", "u16", "i32"]
+REDUCTIONS = ["sum", "mean", "norm", "var", "max", "absmax", "argmin"]
+OVERFLOWS = ["error"] * 3 + ["saturate"] * 2
+
+
+def counted(client, name):
+    return client.status()["launches"][f"{name}_jobs_total"]
+
+
+def make_arrays(client, sizes, memory):
+    """The same values for any client, at offsets of every alignment."""
+    rng, arrays = np.random.default_rng(sizes), []
+    make = client.host_array if memory == "host" else client.device_array
+    for size in sizes:
+        for type in TYPES:
+            offset = int(rng.choice([0, 0, 1, 2, 5]))
+            arrays.append(make(size + offset, type)[offset:])
+            values = rng.standard_normal(size) * np.exp(rng.choice([0, 1]) * rng.normal(size=size))
+            client.convert(values, out=arrays[-1], overflow="saturate")
+    return arrays
+
+
+def draw_job(rng, sizes):
+    """Returns the array that it reads, the one that it writes, and how to start it."""
+    pool = rng.randrange(len(sizes))
+    size = sizes[pool]
+    source, target = (pool * len(TYPES) + k for k in rng.sample(range(len(TYPES)), 2))
+    mode = {"overflow": rng.choice(OVERFLOWS), "base": rng.choice([0, 1000])}
+    mode |= rng.choice([{}, {}, {}, {"round": "up"}, {"round": "stochastic", "seed": source}])
+    value, op = rng.choice([0, 1, -3.5, 1e-9, 300]), rng.choice(REDUCTIONS)
+    shape = rng.choice([(size // width, width) for width in (1, 2, 3, 67, 1031)])
+    axis = None if op in ("norm", "var") else rng.choice([None, None, 0, 1])
+
+    def convert(jobs, arrays):
+        return jobs.convert(arrays[source], out=arrays[target], **mode)
+
+    def fill(jobs, arrays):
+        return jobs.fill(arrays[target], value, **mode)
+
+    def reduce(jobs, arrays):
+        table = arrays[source][: shape[0] * shape[1]].reshape(shape)
+        return jobs.reduce(table, op, axis=axis if size // min(shape) < 1 << 15 else None)
+
+    return rng.choice(
+        [(source, target, convert)] * 4 + [(None, target, fill)] + [(source, None, reduce)] * 3
+    )
+
+
+def ending(future, keeps_result):
+    if error := future.exception():
+        return error.status, repr(error.offenders)
+    return "ok", future.tallies, np.asarray(future.result()).tobytes() if keeps_result else None
+
+
+def run_singly(client, arrays, jobs):
+    """Also returns the arrays that a failure has left undefined."""
+    endings, failed = [], set()
+    for source, target, start in jobs:
+        if source in failed:
+            endings.append(("input_failed", "None"))
+        else:
+            endings.append(ending(start(client.submit, arrays), target is None))
+        if target is not None:
+            (failed.discard if endings[-1][0] == "ok" else failed.add)(target)
+    return endings, failed
+
+
+@pytest.mark.parametrize("memory", ["device", "host"])
+@pytest.mark.parametrize(
+    "sizes", [(1031, 2048, 2049), (4097, 16_384, 16_385), (1500, 32_769, 131_073), (9000, 590_001)]
+)
+def test_random_chains_end_as_their_jobs_do_singly_on_the_cpu(client, cpu_client, sizes, memory):
+    rng = random.Random(f"{sizes} {memory}")
+    jobs = [draw_job(rng, sizes) for _ in range(300)]
+    ours, reference = make_arrays(client, sizes, memory), make_arrays(cpu_client, sizes, memory)
+    expected, undefined = run_singly(cpu_client, reference, jobs)
+    assert {"ok", "does_not_fit", "input_failed"} <= {each[0] for each in expected}
+
+    before = counted(client, "chained"), counted(client, "medium")
+    with pytest.raises(gpujob.Error), client.batch() as batch:
+        futures = [start(batch, ours) for _, _, start in jobs]
+    endings = [ending(future, job[1] is None) for future, job in zip(futures, jobs, strict=True)]
+    assert endings == expected
+    for number in set(range(len(ours))) - undefined:
+        assert np.asarray(ours[number]).tobytes() == np.asarray(reference[number]).tobytes()
+    assert counted(client, "chained") > before[0]
+    if client.device.backend == "cuda" and max(sizes) > 4096:
+        assert counted(client, "medium") > before[1]
+
+
+@pytest.mark.parametrize("size", [5, 20_000])
+def test_a_chain_longer_than_a_launch_holds(client, size):
+    arrays = [client.device_array(size, "f32") for _ in range(3)]
+    with client.batch() as batch:
+        for value in range(100):
+            batch.fill(arrays[0], value)
+            batch.convert(arrays[0], out=arrays[1])
+            batch.convert(arrays[1], out=arrays[2])
+            batch.reduce(arrays[2], "sum")
+    assert batch.results()[3::4] == [value * size for value in range(100)]
+
+
+@pytest.mark.gpu
+def test_more_medium_jobs_than_a_bundle_holds(client, random):
+    values = [random.integers(-99, 99, 33_000 + 4001 * k).astype(np.float32) for k in range(150)]
+    arrays = [client.to_device(each) for each in values]
+    halves = [client.device_array(each.size, "f16") for each in values]
+    before = counted(client, "medium")
+    with client.batch() as batch:
+        for array, half in zip(arrays, halves, strict=True):
+            batch.convert(array, out=half)
+        sums = [batch.reduce(half, "sum") for half in halves]
+    assert [each.result() for each in sums] == [each.sum(dtype=float) for each in values]
+    assert counted(client, "medium") == before + 300
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("writer", ["host", "small job", "medium job"])
+def test_the_standing_kernel_sees_an_operand_that_is_rewritten_between_calls(client, writer):
+    array = (
+        client.host_array(100, "i32") if writer == "host" else client.device_array(99_000, "i32")
+    )
+    head, before = array[:100], counted(client, "standing")
+    for value in range(200):
+        if writer == "host":
+            array[:] = value
+        else:
+            client.fill(head if writer == "small job" else array, value)
+        assert [client.reduce(head, "sum") for _ in range(3)] == [100 * value] * 3
+    assert counted(client, "standing") > before
+
+
+@pytest.mark.gpu
+def test_the_standing_kernel_gives_each_job_its_own_outcome(client):
+    source, target = client.host_array(3, "f32"), client.host_array(3, "i8")
+    before = counted(client, "standing")
+    for value in range(-200, 200):
+        source[:] = value, 0.25 * (value % 2), 1
+        future = client.submit.convert(source, out=target)
+        if -128 <= value < 128:
+            assert (future.result().tolist(), future.tallies.flushed) == ([value, 0, 1], value % 2)
+        else:
+            assert future.exception().offenders.first_value == value
+    assert counted(client, "standing") > before
