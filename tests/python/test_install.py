@@ -46,6 +46,7 @@ def test_an_installed_package_runs_jobs(source, tmp_path, run_python):
     output = run_python(script, PYTHONPATH=str(site), GPUJOB_ENDPOINT="/nonexistent")
     assert output.split() == [str(site / "gpujob" / "__init__.py"), "False", "0.999755859375"]
     assert (site / "gpujob" / "py.typed").exists()
+    assert (site / "gpujob" / "_strided_copy.ptx").exists()
 
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     in_workers = f"""

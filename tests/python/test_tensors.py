@@ -18,7 +18,7 @@ VIEWS = {
 }
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, default_daemon):
     return request.param
 
@@ -65,7 +65,47 @@ def test_parameters_are_read_but_not_written(device):
 
 def test_tensors_that_cannot_be_taken():
     values = torch.tensor([1j])
+    with pytest.raises(gpujob.InvalidError, match="expanded"):
+        gpujob.atomic(torch.zeros(1).expand(2), "add", [0], 1)
     with pytest.raises(gpujob.InvalidError, match="no type"):
         gpujob.reduce(values, "sum")
     with pytest.raises(gpujob.InvalidError, match="resolve_neg"):
         gpujob.reduce(values.conj().imag, "sum")
+
+
+def test_a_tensor_on_a_named_buffer_is_used_in_place(client, named):
+    """A copy would be written back over what another job did meanwhile."""
+    array = named((2, 4), "i32")
+    tensor = torch.from_dlpack(array)
+    tensor += 1
+    with client.batch() as batch:
+        for _ in range(50):
+            batch.atomic(array, "add", [4], 1)
+            gpujob.atomic(tensor[1], "add", [0], 10)
+    assert (array.read()[1, 0], gpujob.reduce(tensor[:, 0], "sum")) == (551, 552)
+    with pytest.raises(gpujob.InvalidError, match="strided"):
+        gpujob.atomic(tensor[:, 0], "add", [0], 1)
+
+
+@pytest.mark.gpu
+def test_a_job_waits_for_the_tensors_stream(client, named):
+    for tensor in (torch.zeros(1 << 20, device="cuda"), torch.from_dlpack(named(1 << 20, "f32"))):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(200_000_000)
+            tensor += 1
+            assert client.reduce(tensor, "sum") == 1 << 20
+
+
+@pytest.mark.gpu
+def test_cupy_with_negative_strides(client):
+    array = pytest.importorskip("cupy").asarray(CUBE)
+    assert_same_bits(client.convert(array[::-1, :, ::-2], "i64"), CUBE[::-1, :, ::-2])
+    client.convert(CUBE, out=array[::-1])
+    assert_same_bits(array.get(), CUBE[::-1])
+
+
+@pytest.mark.gpu
+def test_a_cuda_tensor_needs_the_daemon_of_its_gpu(cpu_client):
+    with pytest.raises(gpujob.InvalidError, match="CUDA device 0"):
+        cpu_client.reduce(torch.ones(1, device="cuda"), "sum")

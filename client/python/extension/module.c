@@ -38,7 +38,7 @@ static PyObject *state_size(PyObject *Py_UNUSED(module), PyObject *name) {
 }
 
 static bool add_arrays_within(PyObject *found, PyObject *object, int depth) {
-    if (PyFloat_CheckExact(object) || PyLong_CheckExact(object))
+    if (PyLong_Check(object) || PyFloat_Check(object))
         return true;
     if (!PyList_Check(object) && !PyTuple_Check(object))
         return PyArray_IsScalar(object, Generic) || PyList_Append(found, object) == 0;

@@ -1,4 +1,4 @@
-"""Maps a named buffer with the CUDA driver, which nothing else in the package loads."""
+"""Maps named buffers and copies tensors with the CUDA driver, which nothing else here loads."""
 
 import contextlib
 import ctypes
@@ -6,13 +6,21 @@ import functools
 import os
 import weakref
 from collections.abc import Iterator
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ._errors import CudaError, DeviceError
 
 _POSIX_FILE_DESCRIPTOR = 1  # CUmemAllocationHandleType
 _LOCATION_DEVICE = 1  # CUmemLocationType
 _READ_WRITE = 3  # CUmemAccess_flags
+_BLOCK_THREADS, _MOST_BLOCKS = 256, 1 << 16
+_MOST_AXES = 32  # in _strided_copy.ptx
+
+STREAM = 1  # the legacy default stream, in both DLPack's numbering and the driver's
 
 
 @functools.cache
@@ -20,7 +28,7 @@ def _driver() -> ctypes.CDLL:
     try:
         return ctypes.CDLL("libcuda.so.1")
     except OSError as cause:
-        raise DeviceError(f"sharing a named buffer needs the CUDA driver here: {cause}") from None
+        raise DeviceError(f"sharing GPU memory needs the CUDA driver here: {cause}") from None
 
 
 def _call(function: str, *arguments: object) -> None:
@@ -29,7 +37,7 @@ def _call(function: str, *arguments: object) -> None:
         cuda = CudaError(
             code, _describe("cuGetErrorName", code), _describe("cuGetErrorString", code)
         )
-        error = DeviceError(f"cannot map the named buffer: {function}: {cuda.name} ({cuda.text})")
+        error = DeviceError(f"cannot share GPU memory: {function}: {cuda.name} ({cuda.text})")
         error.stage, error.cuda = "allocate", cuda
         raise error
 
@@ -102,3 +110,35 @@ def _unmap(undo: contextlib.ExitStack, ordinal: int, owner: int) -> None:
     # A context that has faulted refuses every call, and its memory goes with the process.
     with contextlib.suppress(DeviceError), _current(ordinal), undo:
         _call("cuCtxSynchronize")  # a tensor may be dropped while kernels still use it
+
+
+def synchronize(ordinal: int) -> None:
+    with _current(ordinal):
+        _call("cuStreamSynchronize", c_void_p(STREAM))
+
+
+def copy(ordinal: int, layout: NDArray[Any], packed: int, *, unpack: bool) -> None:
+    """Copies a tensor's elements to an address in row-major order, or back, and waits for that."""
+    tensor, stream = layout.ctypes.data, c_void_p(STREAM)
+    with _current(ordinal):
+        if layout.size and layout.flags.c_contiguous:
+            ends = map(c_uint64, (tensor, packed) if unpack else (packed, tensor))
+            _call("cuMemcpyDtoDAsync_v2", *ends, c_size_t(layout.nbytes), stream)
+        elif layout.size:
+            axes = zip(layout.shape[::-1], layout.strides[::-1], strict=True)
+            words = tensor, packed, layout.size, layout.itemsize, unpack, layout.ndim
+            table = (c_int64 * (len(words) + 2 * _MOST_AXES))(*words, *sum(axes, ()))
+            grid = min(-(-layout.size // _BLOCK_THREADS), _MOST_BLOCKS), 1, 1, _BLOCK_THREADS, 1, 1
+            parameters = (c_void_p * 1)(ctypes.addressof(table))
+            _call("cuLaunchKernel", _strided_copy(ordinal), *grid, 0, stream, parameters, None)
+        _call("cuStreamSynchronize", stream)
+
+
+@functools.cache
+def _strided_copy(ordinal: int) -> c_void_p:
+    """The kernel, in the current context. The driver compiles it, so a build needs no toolkit."""
+    module, kernel = c_void_p(), c_void_p()
+    source = Path(__file__).with_name("_strided_copy.ptx").read_bytes()
+    _call("cuModuleLoadData", byref(module), source)
+    _call("cuModuleGetFunction", byref(kernel), module, b"strided_copy")
+    return kernel

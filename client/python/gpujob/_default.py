@@ -10,6 +10,7 @@ from ._arrays import DeviceArray, PrivateMemory
 from ._client import Client, documented, shortcut_of
 from ._connection import Connection, default_endpoint, shared_connection
 from ._plan import Plan
+from ._tensors import CudaTensor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,6 +43,8 @@ def connection_for(operands: list[Any]) -> Connection | None:
     if memories:
         private = (memory for memory in memories if isinstance(memory, PrivateMemory))
         return next(private, memories[0]).connection
+    if any(isinstance(operand, CudaTensor) for operand in operands):
+        return shared_connection()
     if any(map(_core.is_host_array, operands)):
         connection = _core.connections.get(default_endpoint())
         return None if connection is None or connection.closed else connection
