@@ -292,3 +292,13 @@ def test_futures_can_be_awaited_while_the_loop_runs_on(own_daemon):
 
     with own_daemon.connect() as client:
         asyncio.run(main(client))
+
+
+def test_jobs_on_packed_inputs_do_not_wait_for_each_other(own_daemon):
+    axis, counts = np.arange(4)[::2], np.zeros((3, 3), "i4")
+    with own_daemon.connect(timeout=PATIENCE) as client:
+        target = client.to_device(counts)
+        with stopped(own_daemon):
+            futures = [client.submit.atomic(target, "add", (axis, axis), axis) for _ in range(5)]
+            assert not any(future.done() for future in futures)
+        assert target.read().diagonal().tolist() == [0, 0, 10]

@@ -75,6 +75,9 @@ PyObject *call_submit(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
         make_plan(&plan, arguments + CALL) ? connection_use(arguments[CONNECTION]) : NULL;
     if (!connection || !bind(&plan, arguments[CONNECTION]))
         return NULL;
+    if (plan.count == 1 && plan.jobs->indirect &&
+        !single_copy_inputs(plan.jobs, connection, deadline_of(&plan)))
+        return NULL;
     OWNED PyObject *future = (PyObject *)future_create((PyTypeObject *)arguments[TYPE], connection);
     PyObject *batch = arguments[BATCH];
     bool made = future &&

@@ -87,6 +87,19 @@ static bool run_direct(struct planned_job *job, struct connection *connection, d
     return !PyErr_Occurred();
 }
 
+static bool make_copies(const struct unseen_job *unseen, struct planned_job *job,
+                        PyObject *connection) {
+    for (int role = 0; role < ROLE_END; role++) {
+        if (!unseen->stand_ins[role])
+            continue;
+        OWNED PyObject *copy = PyObject_CallMethod(unseen->stand_ins[role], "make", "Oi",
+                                                   connection, job_reads(job, role));
+        if (!copy || !job_set_operand(job, role, copy))
+            return false;
+    }
+    return job_bind(job, connection);
+}
+
 static bool call_stand_in(PyObject *stand_in, const char *method, bool written) {
     OWNED PyObject *returned = PyObject_CallMethod(stand_in, method, "i", written);
     return returned;
@@ -96,19 +109,11 @@ static bool run_on_stand_ins(const struct unseen_job *unseen, struct connection 
                              double deadline, gpujob_result *result) {
     PyObject *connection_or_none = connection ? (PyObject *)connection : Py_None;
     struct planned_job direct = *unseen->job;
-    bool ran = true;
     direct.fields.tag = 0;
     for (int role = 0; role < ROLE_END; role++)
         Py_XINCREF(direct.owners[role]);
-    for (int role = 0; role < ROLE_END && ran; role++) {
-        if (!unseen->stand_ins[role])
-            continue;
-        OWNED PyObject *copy = PyObject_CallMethod(unseen->stand_ins[role], "make", "Oi",
-                                                   connection_or_none, job_reads(&direct, role));
-        ran = copy && job_set_operand(&direct, role, copy);
-    }
-    ran = ran && job_bind(&direct, connection_or_none) &&
-          run_direct(&direct, connection, deadline, result);
+    bool ran = make_copies(unseen, &direct, connection_or_none) &&
+               run_direct(&direct, connection, deadline, result);
     for (int role = 0; role < ROLE_END && ran && !result->status; role++)
         if (unseen->stand_ins[role])
             ran = call_stand_in(unseen->stand_ins[role], "finish", job_writes(&direct, role));
@@ -187,24 +192,47 @@ static bool run_in_turn(const struct unseen_job *unseen, struct connection *conn
     return true;
 }
 
+static void unseen_end(struct unseen_job *unseen) {
+    hold_release(&unseen->hold);
+    for (int role = 0; role < ROLE_END; role++) {
+        Py_XDECREF(unseen->stand_ins[role]);
+        Py_XDECREF(unseen->sources[role]);
+    }
+}
+
+#define UNSEEN_JOB __attribute__((cleanup(unseen_end))) struct unseen_job
+
 bool single_run(struct planned_job *job, struct connection *connection, double deadline,
                 gpujob_result *result) {
-    struct unseen_job unseen = {.job = job};
+    UNSEEN_JOB unseen = {.job = job};
     bool direct = connection && !job->indirect && !job->fields.tag;
     double patience = connection ? MIN(deadline, deadline_after(connection->timeout)) : deadline;
     result->status = GPUJOB_OK;
     hold_init(&unseen.hold, job, !direct);
-    bool ran = find_stand_ins(&unseen) && hold_take(&unseen.hold, patience);
-    if (ran && direct)
-        ran = queue_flush(connection) && run_direct(job, connection, deadline, result);
-    else if (ran && connection)
-        ran = run_in_turn(&unseen, connection, deadline, result);
-    else if (ran)
-        ran = run_here(&unseen, deadline, result);
-    hold_release(&unseen.hold);
-    for (int role = 0; role < ROLE_END && job->indirect; role++) {
-        Py_XDECREF(unseen.stand_ins[role]);
-        Py_XDECREF(unseen.sources[role]);
+    if (!find_stand_ins(&unseen) || !hold_take(&unseen.hold, patience))
+        return false;
+    if (direct)
+        return queue_flush(connection) && run_direct(job, connection, deadline, result);
+    return connection ? run_in_turn(&unseen, connection, deadline, result)
+                      : run_here(&unseen, deadline, result);
+}
+
+bool single_copy_inputs(struct planned_job *job, struct connection *connection, double deadline) {
+    UNSEEN_JOB unseen = {.job = job};
+    hold_init(&unseen.hold, &(struct planned_job){0}, true);
+    if (!find_stand_ins(&unseen))
+        return false;
+    for (int role = 0; role < ROLE_END; role++) {
+        if (!unseen.stand_ins[role])
+            continue;
+        OWNED PyObject *on_host = PyObject_GetAttrString(unseen.stand_ins[role], "on_host");
+        if (on_host != Py_True || job_writes(job, role))
+            return on_host;
     }
-    return ran;
+    if (!hold_take(&unseen.hold, MIN(deadline, deadline_after(connection->timeout))) ||
+        !queue_drain(connection, last_user(connection, &unseen.hold), deadline))
+        return false;
+    gpujob_result result = {0};
+    check_reads(&unseen, connection, &result);
+    return result.status || make_copies(&unseen, job, (PyObject *)connection);
 }

@@ -7,3 +7,7 @@
  * fails the readers of its outputs until the tag is acknowledged. */
 bool single_run(struct planned_job *job, struct connection *connection, double deadline,
                 gpujob_result *result);
+
+/* Where a job only reads its stand-ins and they are on the host, puts their copies in their place,
+ * so that it can be queued. */
+bool single_copy_inputs(struct planned_job *job, struct connection *connection, double deadline);

@@ -1,8 +1,8 @@
 """Operands that a job cannot take as they are, and so takes as copies.
 
-The extension runs such a job by itself. Once the earlier jobs are done and none of them has failed
-to write the `sources`, it calls `make`, runs the job on what that gives, and after a success calls
-`finish`.
+Once the earlier jobs on the `sources` are done and none of them has failed, the extension calls `make`
+and gives the job what that returns. A job that writes a copy, or has one on the GPU, then runs by
+itself, and `finish` follows its success.
 """
 
 import math
@@ -23,6 +23,7 @@ class StandIn:
     sources: list[NDArray[Any]]  # the caller's memory
     shape: tuple[int, ...]
     dtype: Dtype
+    on_host = True
 
     @property
     def ndim(self) -> int:

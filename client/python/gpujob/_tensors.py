@@ -111,6 +111,8 @@ def _keep_scratch(connection: Connection, scratch: _Scratch) -> None:
 class CudaTensor(StandIn):
     """Its one source describes GPU memory, which NumPy must never touch."""
 
+    on_host = False
+
     def __init__(self, layout: NDArray[Any], ordinal: int) -> None:
         self.sources, self.shape, self.dtype = [layout], layout.shape, layout.dtype
         self._ordinal = ordinal
