@@ -63,6 +63,33 @@ def test_parameters_are_read_but_not_written(device):
         gpujob.fill(layer.weight, 0)
 
 
+def test_lists_of_tensors(client, device):
+    sizes = [
+        3,
+        0,
+        1000,
+        40 << 20 if device == "cuda" else 5,
+        30 << 20 if device == "cuda" else 6,
+        7,
+    ]
+    tensors = [torch.full((size,), float(n), device=device) for n, size in enumerate(sizes)]
+    narrow = [torch.zeros(size, 2, dtype=torch.int8, device=device)[:, 1] for size in sizes]
+    client.convert_each(tensors, out=narrow)
+    assert all(torch.equal(a.float(), b) for a, b in zip(narrow, tensors, strict=True))
+    sums = client.reduce_each(narrow, "sum", out=torch.zeros(6, dtype=torch.int64, device=device))
+    assert sums.tolist() == [n * size for n, size in enumerate(sizes)]
+    assert client.reduce(client.fill_each(tensors, 1), "sum") == sum(sizes)
+
+
+def test_a_lists_jobs_keep_their_order_and_fail_alone(client, device):
+    chain = [torch.full((2,), n, device=device) for n in (300, 2, 3)]
+    narrow = [torch.zeros(2, dtype=torch.int8, device=device) for _ in chain]
+    assert client.submit.convert_each(chain, out=narrow).exception().status == "does_not_fit"
+    assert [each.tolist() for each in narrow[1:]] == [[2, 2], [3, 3]]
+    client.convert_each(chain[:-1], out=chain[1:])
+    assert chain[-1].tolist() == [300, 300]
+
+
 def test_tensors_that_cannot_be_taken():
     values = torch.tensor([1j])
     with pytest.raises(gpujob.InvalidError, match="expanded"):

@@ -57,6 +57,11 @@ static PyObject *arrays_within(PyObject *Py_UNUSED(module), PyObject *list) {
     return found && add_arrays_within(found, list, 0) ? Py_NewRef(found) : NULL;
 }
 
+static PyObject *bounds_function(PyObject *Py_UNUSED(module), PyObject *array) {
+    struct byte_range bounds = bounds_of(array);
+    return Py_BuildValue("KK", bounds.begin, bounds.end);
+}
+
 static PyObject *is_host_array_function(PyObject *Py_UNUSED(module), PyObject *object) {
     return PyBool_FromLong(is_host_array(object));
 }
@@ -87,6 +92,7 @@ static PyMethodDef functions[] = {
     {"result_type", result_type, METH_VARARGS, NULL},
     {"state_size", state_size, METH_O, NULL},
     {"arrays_within", arrays_within, METH_O, NULL},
+    {"bounds_of", bounds_function, METH_O, NULL},
     {"is_host_array", is_host_array_function, METH_O, NULL},
     {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
     {"dlpack_import", dlpack_import, METH_O, NULL},

@@ -100,9 +100,17 @@ static bool make_copies(const struct unseen_job *unseen, struct planned_job *job
     return job_bind(job, connection);
 }
 
-static bool call_stand_in(PyObject *stand_in, const char *method, bool written) {
-    OWNED PyObject *returned = PyObject_CallMethod(stand_in, method, "i", written);
-    return returned;
+static bool finish_stand_ins(const struct unseen_job *unseen, bool failed) {
+    for (int role = 0; role < ROLE_END; role++) {
+        if (!unseen->stand_ins[role])
+            continue;
+        OWNED PyObject *none =
+            PyObject_CallMethod(unseen->stand_ins[role], "finish", "ii",
+                                !failed && job_writes(unseen->job, role), failed);
+        if (!none)
+            return false;
+    }
+    return true;
 }
 
 static bool run_on_stand_ins(const struct unseen_job *unseen, struct connection *connection,
@@ -114,9 +122,6 @@ static bool run_on_stand_ins(const struct unseen_job *unseen, struct connection 
         Py_XINCREF(direct.owners[role]);
     bool ran = make_copies(unseen, &direct, connection_or_none) &&
                run_direct(&direct, connection, deadline, result);
-    for (int role = 0; role < ROLE_END && ran && !result->status; role++)
-        if (unseen->stand_ins[role])
-            ran = call_stand_in(unseen->stand_ins[role], "finish", job_writes(&direct, role));
     for (int role = 0; role < ROLE_END; role++)
         Py_XDECREF(direct.owners[role]);
     unseen->job->tallies = direct.tallies;
@@ -125,9 +130,10 @@ static bool run_on_stand_ins(const struct unseen_job *unseen, struct connection 
 
 static bool run_unseen(const struct unseen_job *unseen, struct connection *connection,
                        double deadline, gpujob_result *result) {
-    return result->status ||
-           (unseen->job->indirect ? run_on_stand_ins(unseen, connection, deadline, result)
-                                  : run_direct(unseen->job, connection, deadline, result));
+    if (!unseen->job->indirect)
+        return result->status || run_direct(unseen->job, connection, deadline, result);
+    return (result->status || run_on_stand_ins(unseen, connection, deadline, result)) &&
+           finish_stand_ins(unseen, result->status);
 }
 
 /* The number of the last submission that uses any of this memory. */

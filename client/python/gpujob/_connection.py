@@ -17,7 +17,7 @@ class Connection(_core.Connection):
     def __init__(self, endpoint: str | None, timeout: float | None) -> None:
         super().__init__(os.fsencode(endpoint or ""), timeout)
         self.endpoint = endpoint
-        self.spare_scratch: dict[int, list[Any]] = {}  # by size; see _tensors.py
+        self.spare_scratch: dict[int, list[Any]] = {}  # by size; see _cuda_tensors.py
         self.callback_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         _connections.add(self)
 

@@ -117,21 +117,27 @@ def synchronize(ordinal: int) -> None:
         _call("cuStreamSynchronize", c_void_p(STREAM))
 
 
-def copy(ordinal: int, layout: NDArray[Any], packed: int, *, unpack: bool) -> None:
-    """Copies a tensor's elements to an address in row-major order, or back, and waits for that."""
-    tensor, stream = layout.ctypes.data, c_void_p(STREAM)
+def copy(ordinal: int, tensors: list[tuple[NDArray[Any], int]], base: int, *, unpack: bool) -> None:
+    """Copies each tensor to its place after `base` in row-major order, or back, and waits."""
     with _current(ordinal):
-        if layout.size and layout.flags.c_contiguous:
-            ends = map(c_uint64, (tensor, packed) if unpack else (packed, tensor))
-            _call("cuMemcpyDtoDAsync_v2", *ends, c_size_t(layout.nbytes), stream)
-        elif layout.size:
-            axes = zip(layout.shape[::-1], layout.strides[::-1], strict=True)
-            words = tensor, packed, layout.size, layout.itemsize, unpack, layout.ndim
-            table = (c_int64 * (len(words) + 2 * _MOST_AXES))(*words, *sum(axes, ()))
-            grid = min(-(-layout.size // _BLOCK_THREADS), _MOST_BLOCKS), 1, 1, _BLOCK_THREADS, 1, 1
-            parameters = (c_void_p * 1)(ctypes.addressof(table))
-            _call("cuLaunchKernel", _strided_copy(ordinal), *grid, 0, stream, parameters, None)
-        _call("cuStreamSynchronize", stream)
+        for layout, place in tensors:
+            if layout.size:
+                _start_copy(ordinal, layout, base + place, unpack)
+        _call("cuStreamSynchronize", c_void_p(STREAM))
+
+
+def _start_copy(ordinal: int, layout: NDArray[Any], packed: int, unpack: bool) -> None:
+    tensor, stream = layout.__array_interface__["data"][0], c_void_p(STREAM)
+    if layout.flags.c_contiguous:
+        ends = map(c_uint64, (tensor, packed) if unpack else (packed, tensor))
+        _call("cuMemcpyDtoDAsync_v2", *ends, c_size_t(layout.nbytes), stream)
+        return
+    axes = zip(layout.shape[::-1], layout.strides[::-1], strict=True)
+    words = tensor, packed, layout.size, layout.itemsize, unpack, layout.ndim
+    table = (c_int64 * (len(words) + 2 * _MOST_AXES))(*words, *sum(axes, ()))
+    grid = min(-(-layout.size // _BLOCK_THREADS), _MOST_BLOCKS), 1, 1, _BLOCK_THREADS, 1, 1
+    parameters = (c_void_p * 1)(ctypes.addressof(table))
+    _call("cuLaunchKernel", _strided_copy(ordinal), *grid, 0, stream, parameters, None)
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from . import _core
 from ._arrays import DeviceArray, PrivateMemory
 from ._client import Client, documented, shortcut_of
 from ._connection import Connection, default_endpoint, shared_connection
+from ._cuda_tensors import CudaTensor
 from ._plan import Plan
-from ._tensors import CudaTensor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,7 +39,8 @@ def client_function(method: Callable[Concatenate[Client, P], T]) -> Callable[P, 
 
 def connection_for(operands: list[Any]) -> Connection | None:
     """Where a job runs; the extension asks this. A private array can be reached in only one way."""
-    memories = [operand._memory for operand in operands if isinstance(operand, DeviceArray)]
+    arrays = (each.named if isinstance(each, CudaTensor) else each for each in operands)
+    memories = [array._memory for array in arrays if isinstance(array, DeviceArray)]
     if memories:
         private = (memory for memory in memories if isinstance(memory, PrivateMemory))
         return next(private, memories[0]).connection

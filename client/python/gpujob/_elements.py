@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ._core import KINDS
+from ._cuda_tensors import copy_together
 from ._errors import InvalidError
 from ._operands import (
     Input,
@@ -71,6 +72,7 @@ def convert_each(
         if to is not None or list(map(_shape_of, destinations)) != shapes:
             for destination, shape in zip(destinations, shapes, strict=True):
                 check_output(destination, shape, to)
+    copy_together(sources, destinations)
     return CONVERT, None, (sources, destinations), options, results
 
 
@@ -96,7 +98,10 @@ def fill_each(
 ) -> Plan[list[A]]:
     """`fill` for each of many arrays, in one call. Returns a list of them."""
     results = list(targets)
-    return FILL, None, (fill_value(value), each_of(results, writable)), options, results
+    destinations = each_of(results, writable)
+    if "stride" not in options:
+        copy_together([], destinations)
+    return FILL, None, (fill_value(value), destinations), options, results
 
 
 def job(

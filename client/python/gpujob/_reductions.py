@@ -13,6 +13,7 @@ from numpy import empty, ndarray
 from numpy.typing import NDArray
 
 from ._core import Slice, state_size
+from ._cuda_tensors import copy_together
 from ._errors import InvalidError
 from ._numpy import without_missing_integers
 from ._operands import Array, Input, Output, each_of, output, readable, rearranged
@@ -114,6 +115,7 @@ def _total(
     to_state: bool,
     fields: dict[str, Any],
 ) -> Plan[Any]:
+    copy_together(sources, [])
     states = empty((len(sources), state_size(op)), np.uint8)
     early = {name: value for name, value in fields.items() if name not in FINAL_OPTIONS}
     destination, result = _result(op, values, (), to, out, to_state, fields)
@@ -138,6 +140,7 @@ def reduce_each(
     _require_name(op)
     sources = each_of(list(arrays), readable)
     if op.lower() == "stats":
+        copy_together(sources, [])
         if out is not None or to is not None:
             raise InvalidError("the stats of many arrays come as a list, and take no to= or out=")
         words, types = empty((len(sources), _STATS_WORDS), np.uint64), [*map(_dtype_of, sources)]
@@ -149,6 +152,7 @@ def reduce_each(
     if out is not None and not isinstance(destination, Slice):  # it may need a stand-in
         places = map(slice, range(len(sources)), range(1, len(sources) + 1))
         destination = [rearranged(destination, operator.itemgetter(each)) for each in places]
+    copy_together(sources, destination if isinstance(destination, list) else [])
     return REDUCE, op, (sources, destination), options, result
 
 

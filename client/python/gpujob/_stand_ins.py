@@ -1,8 +1,8 @@
 """Operands that a job cannot take as they are, and so takes as copies.
 
-Once the earlier jobs on the `sources` are done and none of them has failed, the extension calls `make`
-and gives the job what that returns. A job that writes a copy, or has one on the GPU, then runs by
-itself, and `finish` follows its success.
+Once the earlier jobs on the `sources` are done and none of them has failed, the extension calls
+`make` and gives the job what that returns. A job that writes a copy, or has one on the GPU, runs by
+itself and is followed by `finish`, even where a failure kept `make` from being called.
 """
 
 import math
@@ -36,7 +36,7 @@ class StandIn:
     def make(self, connection: Connection | None, read: bool) -> NDArray[Any] | _core.Slice:
         raise NotImplementedError
 
-    def finish(self, written: bool) -> None:
+    def finish(self, written: bool, failed: bool) -> None:
         pass
 
     def rearranged(self, rearrange: Rearrangement) -> "StandIn":
@@ -63,7 +63,7 @@ class _Packed(StandIn):
         self._copy = _pack(self.sources[0]) if read else np.empty(self.shape, self.dtype)
         return self._copy
 
-    def finish(self, written: bool) -> None:
+    def finish(self, written: bool, failed: bool) -> None:
         if written:
             _bits(self.sources[0])[...] = _bits(self._copy)
 

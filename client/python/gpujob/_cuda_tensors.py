@@ -1,0 +1,158 @@
+"""CUDA tensors as operands. They are copied on the GPU, to and from memory that the daemon shares.
+
+The GPU takes hundreds of microseconds to turn from this process to the daemon and back, so the
+tensors of a list are copied in groups.
+"""
+
+import bisect
+import contextlib
+import itertools
+import os
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from numpy.typing import NDArray
+
+from . import _core, _cuda
+from ._connection import Connection
+from ._errors import InvalidError, NotFoundError
+from ._mappings import CUDA, Mapping, device_of
+from ._stand_ins import Rearrangement, StandIn
+from ._types import type_code
+
+_SMALLEST_SCRATCH, _LARGEST_KEPT_SCRATCH = 2 << 20, 256 << 20
+_ALIGNMENT = 256
+
+
+@dataclass(frozen=True)
+class _Scratch:
+    buffer: _core.Buffer
+    mapping: Mapping
+    size: int
+
+
+def _take_scratch(connection: Connection, size: int) -> _Scratch:
+    """A named buffer without its name, so that it ends with this process."""
+    size = max(size, _SMALLEST_SCRATCH)
+    if size <= _LARGEST_KEPT_SCRATCH:
+        size = 1 << (size - 1).bit_length()
+    with contextlib.suppress(KeyError, IndexError):
+        return connection.spare_scratch[size].pop()  # type: ignore[no-any-return]
+    name = f"scratch-{os.urandom(16).hex()}"
+    try:
+        buffer = connection.create_named(name, type_code("u8"), (size,), 0o600, -1)
+    finally:  # Ctrl-C may have ended only the wait
+        with contextlib.suppress(NotFoundError):
+            connection.remove_named(name)
+    return _Scratch(buffer, Mapping(connection, buffer), size)
+
+
+def _keep_scratch(connection: Connection, scratch: _Scratch) -> None:
+    """Making one takes milliseconds. Sizes are powers of two, so few are kept."""
+    if scratch.size <= _LARGEST_KEPT_SCRATCH:
+        connection.spare_scratch.setdefault(scratch.size, []).append(scratch)
+
+
+class _Group:
+    """Tensors that are copied in before the first one's job, and out after the last one's."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal, self.size, self.unfinished = ordinal, 0, 0
+        self._reads: list[tuple[NDArray[Any], int]] = []  # each with its place in the scratch
+        self._writes: list[tuple[NDArray[Any], int]] = []
+        self._taken: tuple[Connection, _Scratch] | None = None
+        self._failed = False
+
+    def add(self, layout: NDArray[Any], read: bool) -> int:
+        place = self.size
+        self.size += -(-layout.nbytes // _ALIGNMENT) * _ALIGNMENT
+        self.unfinished += 1
+        if read:
+            self._reads.append((layout, place))
+        return place
+
+    def home(self, connection: Connection | None) -> list[Any]:
+        if self._taken is None:
+            if connection is None or device_of(connection) != (CUDA, self.ordinal):
+                raise InvalidError(
+                    f"the tensor is on CUDA device {self.ordinal}, and the daemon is not; "
+                    "connect to that GPU's daemon, or move the tensor"
+                )
+            self._taken = connection, _take_scratch(connection, self.size)
+            _cuda.copy(self.ordinal, self._reads, self._taken[1].mapping.address, unpack=False)
+        return [self._taken[0], self._taken[1].buffer]
+
+    def finish(self, layout: NDArray[Any], place: int, written: bool, failed: bool) -> None:
+        self.unfinished -= 1
+        self._failed |= failed
+        if written:
+            self._writes.append((layout, place))
+        if self._taken is None:
+            return
+        connection, scratch = self._taken
+        if failed:  # a restart of the daemon would have ended them all
+            connection.spare_scratch.clear()
+        if not self.unfinished:
+            self._taken = None
+            _cuda.copy(self.ordinal, self._writes, scratch.mapping.address, unpack=True)
+            if not self._failed:  # or its job may still be running
+                _keep_scratch(connection, scratch)
+
+
+class CudaTensor(StandIn):
+    """Its one source describes GPU memory, which NumPy must never touch."""
+
+    on_host = False
+
+    def __init__(self, layout: NDArray[Any], ordinal: int, named: Any) -> None:
+        self.sources, self.shape, self.dtype = [layout], layout.shape, layout.dtype
+        self.ordinal = ordinal
+        self.named = named  # the NamedArray of which it is a strided view, or None
+        self._group: _Group | None = None
+
+    def join(self, group: _Group, read: bool) -> _Group:
+        self._group, self._place = group, group.add(self.sources[0], read)
+        return group
+
+    def make(self, connection: Connection | None, read: bool) -> _core.Slice:
+        home = (self._group or self.join(_Group(self.ordinal), read)).home(connection)
+        offset = self._place // self.dtype.itemsize
+        return _core.Slice(home, self.shape, type_code(self.dtype), offset, self.size)
+
+    def finish(self, written: bool, failed: bool) -> None:
+        if self._group:
+            self._group.finish(self.sources[0], self._place, written, failed)
+
+    def rearranged(self, rearrange: Rearrangement) -> "CudaTensor":
+        return CudaTensor(rearrange(self.sources[0]), self.ordinal, self.named)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError("several CUDA tensors cannot make one operand; stack or ravel them first")
+
+
+def copy_together(inputs: list[Any], outputs: list[Any]) -> None:
+    """Groups the CUDA tensors of a list of jobs, which write the whole of their outputs."""
+    if CudaTensor not in {*map(type, inputs), *map(type, outputs)}:
+        return
+    members = [
+        (operand, read)
+        for pair in itertools.zip_longest(inputs, outputs)
+        for operand, read in zip(pair, (True, False), strict=True)
+        if isinstance(operand, CudaTensor) and operand.named is None
+    ]
+    written = sorted(_core.bounds_of(each.sources[0]) for each, read in members if not read)
+    others = [_core.bounds_of(each.sources[0]) for each, read in members if read]
+    if _any_overlap(written, others):  # a job must see what an earlier one wrote
+        return
+    group = None
+    for tensor, read in members:
+        room = _LARGEST_KEPT_SCRATCH - tensor.sources[0].nbytes
+        if group is None or group.ordinal != tensor.ordinal or group.size > room:
+            group = _Group(tensor.ordinal)
+        tensor.join(group, read)
+
+
+def _any_overlap(written: list[tuple[int, int]], read: list[tuple[int, int]]) -> bool:
+    """Outputs that overlap only each other are copied out in order, which is right."""
+    reaches = [0, *itertools.accumulate((end for _, end in written), max)]
+    return any(reaches[bisect.bisect_left(written, (end, 0))] > begin for begin, end in read)
