@@ -4,6 +4,9 @@
 #include <omp.h>
 #include <stdatomic.h>
 
+/* Once threads are worth starting, finer pieces occupy more of them and let them end together. */
+enum { PIECES_IN_A_SHARE = 4 };
+
 static void merge(struct outcome *total, const struct outcome *part) {
     uint64_t offenders = total->offenders.count + part->offenders.count;
     if (part->offenders.count &&
@@ -32,6 +35,7 @@ bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64
         merge(outcome, &whole);
         return true;
     }
+    piece_items = divide_up(piece_items, PIECES_IN_A_SHARE);
     atomic_bool cancelled = false;
 #pragma omp parallel for schedule(dynamic)
     for (uint64_t begin = 0; begin < items; begin += piece_items) {
