@@ -53,7 +53,7 @@ static bool field_is_set(const struct control *message, const struct field *fiel
 }
 
 static void write_field(struct writer *writer, const struct field *field, const void *value) {
-    const struct shape *shape = value;
+    const struct buffer_shape *shape = value;
     write_text(writer, field->key);
     switch (field->format) {
     case NUMBER:
@@ -76,7 +76,7 @@ static void write_field(struct writer *writer, const struct field *field, const 
 }
 
 static void read_field(struct reader *reader, const struct field *field, void *value) {
-    struct shape *shape = value;
+    struct buffer_shape *shape = value;
     switch (field->format) {
     case NUMBER:
         *(uint64_t *)value = read_uint(reader);

@@ -23,7 +23,7 @@ enum { MAX_RANK = 32, NAME_SIZE = 256, CONTROL_PACKET_SIZE = 4096 };
 #define AS_VERB(id, ...) VERB_##id,
 enum verb { VERB_NONE, VERBS(AS_VERB) VERB_END };
 
-struct shape {
+struct buffer_shape {
     uint64_t rank;
     uint64_t sizes[MAX_RANK];
 };
@@ -31,7 +31,7 @@ struct shape {
 struct named_description {
     char name[NAME_SIZE];
     uint64_t type;
-    struct shape shape;
+    struct buffer_shape shape;
     uint64_t mode; /* permission bits, as a file's; 0 stands for 0600 */
     uint64_t owner;
     uint64_t group; /* in a request, only where has_group is set; else the creator's own */

@@ -1,8 +1,10 @@
-/* gpujobctl: gpujob's jobs on files, from the shell.
+/* gpujobctl: gpujob's jobs on files, from the shell. Each layer calls only those below it:
  *
  *   command/     a file for each command
- *   checkpoint/  models: which tensors to convert, and how FP8 scales are stored
- *   stream/      inputs, outputs, and the pipeline that carries arrays between them
+ *   operand/     what the user names as an input or an output
+ *   checkpoint/  models: which tensors to convert, and how their scales are stored
+ *   option*      the command line
+ *   stream/      the pipeline that runs jobs on arrays of any size
  *   format/      a file or a few for each file format
  *   base/        arrays, files, errors and the connection
  */

@@ -192,8 +192,3 @@ gpujob_job options_job(const struct options *options) {
     return (gpujob_job){
         .round = options->round, .overflow = options->overflow, .seed = options->seed.value};
 }
-
-struct reading options_reading(const struct options *options) {
-    return (struct reading){
-        .type = options->type, .form = options->form, .except = options->except};
-}

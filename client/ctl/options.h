@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/ctl/format/print.h"
-#include "client/ctl/stream/source.h"
+#include "client/ctl/format/text.h"
 
 enum command {
     COMMAND_NONE,
@@ -19,6 +19,11 @@ enum command {
 };
 
 enum scale_kind { SCALE_NOT_GIVEN, SCALE_TENSOR, SCALE_ROW, SCALE_BLOCK, SCALE_NONE };
+
+struct words {
+    const char **items;
+    size_t count;
+};
 
 struct number_option {
     uint64_t value;
@@ -49,5 +54,3 @@ bool options_parse(struct options *options, int count, char **arguments);
 
 /* A job with the modes that the options give, and nothing else. */
 gpujob_job options_job(const struct options *options);
-
-struct reading options_reading(const struct options *options);

@@ -4,6 +4,8 @@
 
 #include "client/ctl/base/file.h"
 
+#include <string.h>
+
 struct output {
     struct file file;
     const char *path;      /* the destination, with links followed */
@@ -21,3 +23,6 @@ bool output_add_file(const struct output *folder, const char *name, struct file 
 bool output_add_folder(const struct output *folder, const char *name);
 
 bool output_commit(struct output *output);
+
+static inline bool is_standard_output(const char *path) { return !path || strcmp(path, "-") == 0; }
+static inline bool is_named(const char *path) { return path && *path == '@'; }

@@ -19,7 +19,7 @@
     PART("self_attn\\.(q|k|v|qkv)_proj"), PART("self_attn\\.out_proj"), \
     PART("(mlp\\.)?fc1"), PART("(mlp\\.)?fc2")
 
-static const struct family
+static const struct model_family
     LLAMA = {{TEXT_MODEL "layers"}, PARTS(ATTENTION, GATED_MLP("mlp"))},
     MOE = {{TEXT_MODEL "layers"}, PARTS(ATTENTION, MIXTURE)},
     DEEPSEEK = {{TEXT_MODEL "layers"}, PARTS(

@@ -14,7 +14,7 @@ struct part {
 };
 
 /* Modules are named STACK.NUMBER.PART. */
-struct family {
+struct model_family {
     const char *stacks[2];
     const struct part *parts; /* end with no pattern */
 };
@@ -29,7 +29,7 @@ enum stacked_experts {
 
 struct architecture {
     const char *model_type;
-    const struct family *family; /* NULL where the row of its text_config applies */
+    const struct model_family *family; /* NULL where the row of its text_config applies */
     enum stacked_experts stacked_experts;
     unsigned failing_schemes; /* a bit for each scale_kind that does not load */
 };

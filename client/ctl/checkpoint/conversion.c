@@ -5,28 +5,27 @@
 #include "client/ctl/checkpoint/report.h"
 #include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/format/foreign.h"
-#include "client/ctl/stream/sink.h"
-#include "client/ctl/stream/works.h"
+#include "client/ctl/stream/array_job.h"
 
-/* All the work of filling the new shards, which runs as one pipeline. */
-struct conversion {
+/* The jobs that fill the new shards, which run as one pipeline. */
+struct model_conversion {
     const struct options *options;
     const struct scheme *scheme;
     const struct output *output;
-    struct work *works;
-    size_t work_count;
+    struct array_job *array_jobs;
+    size_t array_job_count;
     struct file scratch;
 };
 
-static size_t works_in(const struct step *steps, size_t count) {
-    size_t works = 0;
+static size_t array_jobs_in(const struct step *steps, size_t count) {
+    size_t array_jobs = 0;
     for (const struct step *step = steps; step < steps + count; step++)
-        works += larger(larger(step->matrix_count, step->scaled.matrix_count), 1);
-    return works;
+        array_jobs += larger(larger(step->matrix_count, step->scaled.matrix_count), 1);
+    return array_jobs;
 }
 
 /* The tensors that a step writes. Returns how many. */
-static size_t describe_step(const struct conversion *conversion, const struct step *step,
+static size_t describe_step(const struct model_conversion *conversion, const struct step *step,
                             struct tensor *tensors) {
     size_t count = 0;
     for (size_t i = 0; i < step->matrix_count; i++)
@@ -39,29 +38,30 @@ static size_t describe_step(const struct conversion *conversion, const struct st
     return 1;
 }
 
-static bool add_works(struct conversion *conversion, const struct step *step,
-                      const struct tensor *written, size_t count) {
+static bool add_jobs(struct model_conversion *conversion, const struct step *step,
+                     const struct tensor *written, size_t count) {
     gpujob_job job = options_job(conversion->options);
-    struct work *works = conversion->works + conversion->work_count;
-    conversion->work_count += step->action == ACTION_DROP ? 0 : works_in(step, 1);
+    struct array_job *array_jobs = conversion->array_jobs + conversion->array_job_count;
+    conversion->array_job_count += step->action == ACTION_DROP ? 0 : array_jobs_in(step, 1);
     if (step->action == ACTION_DEQUANTIZE)
-        return scaled_works(&step->scaled, works, job, &written->array, &conversion->scratch);
+        return scaled_jobs(&step->scaled, array_jobs, job, &written->array, &conversion->scratch);
     if (step->action == ACTION_CAST)
-        *works = convert_work(job, &written->array, &step->tensor->array);
+        *array_jobs = convert_job(job, &written->array, &step->tensor->array);
     if (step->action == ACTION_KEEP)
-        *works = copy_work(&written->array, &step->tensor->array);
+        *array_jobs = copy_job(&written->array, &step->tensor->array);
     for (size_t i = 0; i < step->matrix_count; i++)
-        if (!scheme_work(conversion->scheme, &works[i], written + i * (count / step->matrix_count),
-                         &step->matrices[i].array, &conversion->scratch))
+        if (!scheme_job(conversion->scheme, &array_jobs[i],
+                        written + i * (count / step->matrix_count), &step->matrices[i].array,
+                        &conversion->scratch))
             return false;
     return true;
 }
 
-static bool start_shard(struct conversion *conversion, const struct plan *plan,
+static bool start_shard(struct model_conversion *conversion, const struct model_plan *plan,
                         const struct step *steps, const struct shard *old, struct shard *new) {
     size_t count = old->contents.count, *starts = scope_allocate(count + 1, sizeof *starts);
     struct tensor *tensors =
-        scope_allocate(SCHEME_MAX_TENSORS * works_in(steps, count), sizeof *tensors);
+        scope_allocate(SCHEME_MAX_TENSORS * array_jobs_in(steps, count), sizeof *tensors);
     for (size_t i = 0; i < count; i++)
         starts[i + 1] = starts[i] + describe_step(conversion, &steps[i], tensors + starts[i]);
     *new = (struct shard){
@@ -73,12 +73,12 @@ static bool start_shard(struct conversion *conversion, const struct plan *plan,
         !safetensors_write_header(&new->contents))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!add_works(conversion, &steps[i], tensors + starts[i], starts[i + 1] - starts[i]))
+        if (!add_jobs(conversion, &steps[i], tensors + starts[i], starts[i + 1] - starts[i]))
             return false;
     return true;
 }
 
-static bool start_model(struct conversion *conversion, const struct plan *plan) {
+static bool start_model(struct model_conversion *conversion, const struct model_plan *plan) {
     const struct model *model = plan->model;
     const struct step *steps = plan->steps;
     struct shard *shards = scope_allocate(model->shard_count, sizeof *shards);
@@ -88,20 +88,20 @@ static bool start_model(struct conversion *conversion, const struct plan *plan) 
     return !model->index || folder_add_index(conversion->output, model, shards);
 }
 
-static bool write_shards(const struct output *output, const struct plan *plans, size_t count,
+static bool write_shards(const struct output *output, const struct model_plan *plans, size_t count,
                          gpujob_result *tallies) {
-    struct conversion conversion = {plans->options, scheme_of(plans->options->scale),
-                                    .output = output};
-    size_t works = 0;
+    struct model_conversion conversion = {plans->options, scheme_of(plans->options->scale),
+                                          .output = output};
+    size_t array_jobs = 0;
     for (size_t i = 0; i < count; i++)
-        works += works_in(plans[i].steps, plans[i].model->tensor_count);
-    conversion.works = scope_allocate(works, sizeof *conversion.works);
+        array_jobs += array_jobs_in(plans[i].steps, plans[i].model->tensor_count);
+    conversion.array_jobs = scope_allocate(array_jobs, sizeof *conversion.array_jobs);
     if (!file_scratch(&conversion.scratch, 0))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!start_model(&conversion, &plans[i]))
             return false;
-    return pipeline_run(conversion.works, conversion.work_count, tallies);
+    return pipeline_run(conversion.array_jobs, conversion.array_job_count, tallies);
 }
 
 static bool check_output(const struct checkpoint *checkpoint, const char *path) {
@@ -120,7 +120,7 @@ static bool check_output(const struct checkpoint *checkpoint, const char *path) 
 
 bool checkpoint_convert(struct checkpoint *checkpoint, const struct options *options) {
     gpujob_result tallies = {0};
-    const struct plan *plans =
+    const struct model_plan *plans =
         check_output(checkpoint, options->output) ? plan_conversion(checkpoint, options) : NULL;
     if (!plans)
         return false;

@@ -55,7 +55,7 @@ bool folder_add_index(const struct output *output, const struct model *model,
     return write_json(output, below_top(model->folder, model->index_name), model->index);
 }
 
-static const json_t *updated_config(const struct plan *plan) {
+static const json_t *updated_config(const struct model_plan *plan) {
     json_t *config = plan->model->config;
     if (plan->dequantizes)
         settings_remove_quantization(config);
@@ -77,8 +77,8 @@ static bool copy_file(const struct output *output, const char *path, const char 
 }
 
 /* `plan` is NULL in a folder that has no weights. */
-static bool add_entry(const struct output *output, const struct entry *entry, const char *name,
-                      const struct plan *plan) {
+static bool add_entry(const struct output *output, const struct folder_entry *entry,
+                      const char *name, const struct model_plan *plan) {
     bool dequantizes = plan && plan->dequantizes;
     if (entry->kind == ENTRY_SHARD || entry->kind == ENTRY_INDEX)
         return true;
@@ -100,14 +100,14 @@ static bool add_entry(const struct output *output, const struct entry *entry, co
 }
 
 bool folder_add_other_files(const struct output *output, const struct checkpoint *checkpoint,
-                            const struct plan *plans) {
-    const struct plan *next = plans, *end = plans + checkpoint->model_count;
+                            const struct model_plan *plans) {
+    const struct model_plan *next = plans, *end = plans + checkpoint->model_count;
     bool added = true;
     for (const struct folder *folder = checkpoint->folders; added && folder;
          folder = folder->next) {
-        const struct plan *plan = next < end && next->model->folder == folder ? next++ : NULL;
+        const struct model_plan *plan = next < end && next->model->folder == folder ? next++ : NULL;
         for (size_t i = 0; added && i < folder->count; i++) {
-            const struct entry *entry = &folder->entries[i];
+            const struct folder_entry *entry = &folder->entries[i];
             struct scope *scope = scope_open();
             added = add_entry(output, entry, below_top(folder, entry->name), plan);
             scope_close(scope);

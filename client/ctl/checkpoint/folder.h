@@ -15,4 +15,4 @@ bool folder_add_index(const struct output *output, const struct model *model,
 
 /* Updates the settings, and copies whatever else still holds for the new weights. */
 bool folder_add_other_files(const struct output *output, const struct checkpoint *checkpoint,
-                            const struct plan *plans);
+                            const struct model_plan *plans);

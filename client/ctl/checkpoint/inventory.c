@@ -45,14 +45,14 @@ bool is_file_pattern(const char *pattern) {
 }
 
 static int compare_names(const void *name, const void *entry) {
-    return strverscmp(name, ((const struct entry *)entry)->name);
+    return strverscmp(name, ((const struct folder_entry *)entry)->name);
 }
 
-struct entry *folder_find(const struct folder *folder, const char *name) {
+struct folder_entry *folder_find(const struct folder *folder, const char *name) {
     return bsearch(name, folder->entries, folder->count, sizeof *folder->entries, compare_names);
 }
 
-static void leave_out(struct entry *entry, const char *reason) {
+static void leave_out(struct folder_entry *entry, const char *reason) {
     entry->kind = ENTRY_LEFT_OUT;
     entry->reason = reason;
 }
@@ -65,7 +65,7 @@ static bool is_excepted(struct walk *walk, const char *name) {
     return excepted;
 }
 
-static bool add_file(struct walk *walk, struct folder *folder, struct entry entry) {
+static bool add_file(struct walk *walk, struct folder *folder, struct folder_entry entry) {
     struct stat status;
     bool is_shard = has_extension(entry.name, ".safetensors");
     bool is_regular = stat(entry.path, &status) == 0 && S_ISREG(status.st_mode);
@@ -95,11 +95,11 @@ static bool has_twin(const struct folder *folder, const char *name) {
 
 /* Weights in another format would be stale beside the converted ones. */
 static bool sort_out_other_formats(struct folder *folder) {
-    struct entry *end = folder->entries + folder->count;
+    struct folder_entry *end = folder->entries + folder->count;
     bool has_shards = false;
-    for (const struct entry *entry = folder->entries; entry < end; entry++)
+    for (const struct folder_entry *entry = folder->entries; entry < end; entry++)
         has_shards |= entry->kind == ENTRY_SHARD;
-    for (struct entry *entry = folder->entries; entry < end; entry++) {
+    for (struct folder_entry *entry = folder->entries; entry < end; entry++) {
         if (entry->kind != ENTRY_UNREAD)
             continue;
         bool is_model = MATCHES_ANY(MODEL_NAMES, entry->name) || has_twin(folder, entry->name);
@@ -158,7 +158,7 @@ static bool add_folder(struct walk *walk, const struct ancestor *here, const cha
         if (is_folder(path) && may_enter(path, here)
                 ? !add_folder(walk, &(struct ancestor){path, here},
                               scope_print("%s%s/", prefix, name))
-                : !add_file(walk, folder, (struct entry){name, .path = path}))
+                : !add_file(walk, folder, (struct folder_entry){name, .path = path}))
             return false;
     }
     return sort_out_other_formats(folder);

@@ -11,7 +11,7 @@ enum entry_kind {
     ENTRY_LEFT_OUT, /* of any copy */
 };
 
-struct entry {
+struct folder_entry {
     const char *name, *path;
     enum entry_kind kind;
     const char *reason; /* why it is left out */
@@ -21,7 +21,7 @@ struct entry {
 struct folder {
     const char *path;
     const char *prefix; /* "" at the top, and below it such as "unet/" */
-    struct entry *entries;
+    struct folder_entry *entries;
     size_t count;
     struct folder *next; /* a folder comes before those inside it */
 };
@@ -30,7 +30,7 @@ struct folder {
  * read. NULL on failure. */
 struct folder *inventory_take(const char *path, struct words except);
 
-struct entry *folder_find(const struct folder *folder, const char *name);
+struct folder_entry *folder_find(const struct folder *folder, const char *name);
 
 /* Whether a pattern is for weight files, as it is if it ends like the name of one. */
 bool is_file_pattern(const char *pattern);

@@ -1,6 +1,7 @@
 #include "client/ctl/checkpoint/layers.h"
 
 #include "client/ctl/base/scope.h"
+#include "client/ctl/checkpoint/model.h"
 
 #include <regex.h>
 
@@ -13,7 +14,7 @@ static const char *const WRAPPERS[] = {"model.", "language_model."};
 #define ANY_WRAPPERS "((model|language_model)\\.)*"
 
 struct layers {
-    const struct family *family;
+    const struct model_family *family;
     regex_t *stacks[2], **parts, *fused[COUNT_OF(FUSED)], *experts;
     /* By stack and part: its "stack" and "part", and by block number a tensor that is "quantized"
      * or one that is "wide". */
@@ -46,7 +47,7 @@ static const char *escape(const char *text, size_t length) {
     return escaped;
 }
 
-struct layers *layers_create(const struct family *family) {
+struct layers *layers_create(const struct model_family *family) {
     struct layers *layers = scope_allocate(1, sizeof *layers);
     *layers = (struct layers){
         family, .experts = compile(EXPERTS_PART), .groups = scope_json(json_object()),

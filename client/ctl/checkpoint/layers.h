@@ -16,7 +16,7 @@ struct layer {
 struct layers;
 
 /* `family` is NULL for a model that is not known. */
-struct layers *layers_create(const struct family *family);
+struct layers *layers_create(const struct model_family *family);
 
 struct layer layers_locate(const struct layers *layers, const char *module);
 

@@ -31,7 +31,7 @@ static bool list_shards(const struct folder *folder, const char *path, json_t *i
         return refuse("%s: has no weight_map", path);
     json_object_foreach (map, name, file) {
         const char *shard = json_is_string(file) ? json_string_value(file) : "";
-        const struct entry *entry = folder_find(folder, shard);
+        const struct folder_entry *entry = folder_find(folder, shard);
         if (!entry || entry->kind != ENTRY_SHARD)
             return refuse("%s: puts %s in \"%s\", which is not a .safetensors file in the folder; "
                           "fetch the whole model again",
@@ -48,7 +48,7 @@ static bool is_left_over(const struct folder *folder, const char *index_name, js
     const char *name;
     json_t *file;
     json_object_foreach (json_object_get(index, "weight_map"), name, file) {
-        const struct entry *entry =
+        const struct folder_entry *entry =
             json_is_string(file) ? folder_find(folder, json_string_value(file)) : NULL;
         if (entry && entry->kind == ENTRY_SHARD)
             return false;
@@ -57,7 +57,7 @@ static bool is_left_over(const struct folder *folder, const char *index_name, js
     return is_replaced;
 }
 
-static bool read_index(struct model *model, struct entry *entry, json_t *shards) {
+static bool read_index(struct model *model, struct folder_entry *entry, json_t *shards) {
     json_t *index = json_file_read(entry->path);
     if (!index)
         return false;
@@ -84,7 +84,7 @@ static bool list_numbered_shards(const struct folder *folder, const char *name, 
     for (long i = first;; i++) {
         const char *shard =
             scope_print("%.*s%0*ld%s", (int)(number - name), name, (int)(of - number), i, of);
-        const struct entry *entry = folder_find(folder, shard);
+        const struct folder_entry *entry = folder_find(folder, shard);
         if (!entry || entry->kind != ENTRY_SHARD)
             return i - first >= total ||
                    refuse("%s: the shard %s is missing; save or fetch the whole model again",
@@ -95,13 +95,15 @@ static bool list_numbered_shards(const struct folder *folder, const char *name, 
 
 /* Leaves `shards` empty where nothing marks out a set, and then all the files are one. */
 static bool choose_shards(struct model *model, struct folder *folder, json_t *shards) {
-    struct entry *end = folder->entries + folder->count, *usual = folder_find(folder, USUAL_FILE);
-    for (struct entry *entry = folder->entries; entry < end; entry++)
+    struct folder_entry *end = folder->entries + folder->count,
+                        *usual = folder_find(folder, USUAL_FILE);
+    for (struct folder_entry *entry = folder->entries; entry < end; entry++)
         if (entry->kind == ENTRY_INDEX && !read_index(model, entry, shards))
             return false;
     if (!model->index && usual && usual->kind == ENTRY_SHARD)
         add_name(shards, USUAL_FILE);
-    for (struct entry *entry = folder->entries; entry < end && !json_object_size(shards); entry++)
+    for (struct folder_entry *entry = folder->entries; entry < end && !json_object_size(shards);
+         entry++)
         if (entry->kind == ENTRY_SHARD && matches(NUMBERED, entry->name) &&
             !list_numbered_shards(folder, entry->name, shards))
             return false;
@@ -115,7 +117,7 @@ static bool read_shard(struct model *model, const char *name, struct file file) 
 }
 
 /* There may be more shards than descriptors, so none stays open. */
-static bool open_shard(struct model *model, const struct entry *entry) {
+static bool open_shard(struct model *model, const struct folder_entry *entry) {
     struct scope *scope = scope_open();
     struct file file = {0};
     bool opened = file_open(&file, entry->path) && check_not_foreign(&file);
@@ -166,8 +168,8 @@ bool model_open_folder(struct model *model, struct folder *folder) {
     if (!choose_shards(model, folder, shards))
         return false;
     const char *first = json_object_iter_key(json_object_iter(shards));
-    for (const struct entry *entry = folder->entries; entry < folder->entries + folder->count;
-         entry++) {
+    for (const struct folder_entry *entry = folder->entries;
+         entry < folder->entries + folder->count; entry++) {
         if (entry->kind != ENTRY_SHARD)
             continue;
         if (first && !json_object_get(shards, entry->name))

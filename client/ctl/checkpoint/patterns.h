@@ -1,13 +1,7 @@
 /* Shell patterns on whole names, as --only and --except take them. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-struct words {
-    const char **items;
-    size_t count;
-};
+#include "client/ctl/options.h"
 
 bool matches(const char *pattern, const char *name);
 bool matches_any(const char *const *patterns, size_t count, const char *name);

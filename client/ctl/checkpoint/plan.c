@@ -5,14 +5,6 @@
 
 static const char *const NEED_F32[] = {"*e_score_correction_bias", "*A_log", "*dt_bias", "*sinks"};
 
-bool keep_unchosen(struct step *step, const struct options *options) {
-    if (step->tensor->unknown_type)
-        step->reason = "of a type that is not known, so copied unchecked";
-    else if (!is_chosen(step->label, options->only, options->except))
-        step->reason = "left out by --only or --except";
-    return step->reason;
-}
-
 /* T5's output projections give activations that overflow f16. */
 static bool needs_f32(const char *name, gpujob_type target) {
     return MATCHES_ANY(NEED_F32, name) ||
@@ -37,7 +29,7 @@ static const char *reason_not_to_cast(const struct step *step, const struct opti
     return NULL;
 }
 
-static void plan_cast(struct plan *plan) {
+static void plan_cast(struct model_plan *plan) {
     for (size_t i = 0; i < plan->model->tensor_count; i++) {
         struct step *step = &plan->steps[i];
         if (!keep_unchosen(step, plan->options) &&
@@ -46,7 +38,7 @@ static void plan_cast(struct plan *plan) {
     }
 }
 
-static bool plan_model(struct plan *plan, bool is_main) {
+static bool plan_model(struct model_plan *plan, bool is_main) {
     struct model *model = plan->model;
     bool quantizes = scheme_of(plan->options->scale);
     plan->steps = scope_allocate(model->tensor_count, sizeof *plan->steps);
@@ -69,7 +61,7 @@ static uint64_t element_count(const struct model *model) {
     return count;
 }
 
-bool plan_target_prevails(const struct plan *plan) {
+bool plan_target_prevails(const struct model_plan *plan) {
     uint64_t in_target = 0, in_others = 0;
     for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
          step++) {
@@ -84,10 +76,11 @@ bool plan_target_prevails(const struct plan *plan) {
 
 /* Weights that already have the type are what was asked for. Of the rest, the largest tensor says
  * best why nothing happens. */
-static bool check_something_changes(const struct checkpoint *checkpoint, const struct plan *plans) {
+static bool check_something_changes(const struct checkpoint *checkpoint,
+                                    const struct model_plan *plans) {
     const struct options *options = plans->options;
     const struct step *largest = NULL;
-    for (const struct plan *plan = plans; plan < plans + checkpoint->model_count; plan++) {
+    for (const struct model_plan *plan = plans; plan < plans + checkpoint->model_count; plan++) {
         for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
              step++) {
             if (step_converts(step))
@@ -107,7 +100,7 @@ static bool check_something_changes(const struct checkpoint *checkpoint, const s
                   quantizes ? "; name a linear layer's weight in full with --only" : "");
 }
 
-struct plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options) {
+struct model_plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options) {
     if (!check_scale_is_chosen(options->scale, options->to) ||
         !checkpoint_check_patterns(checkpoint, options->only, options->except))
         return NULL;
@@ -115,9 +108,9 @@ struct plan *plan_conversion(struct checkpoint *checkpoint, const struct options
     for (size_t i = 1; i < checkpoint->model_count; i++)
         if (element_count(&checkpoint->models[i]) > element_count(&checkpoint->models[largest]))
             largest = i;
-    struct plan *plans = scope_allocate(checkpoint->model_count, sizeof *plans);
+    struct model_plan *plans = scope_allocate(checkpoint->model_count, sizeof *plans);
     for (size_t i = 0; i < checkpoint->model_count; i++) {
-        plans[i] = (struct plan){&checkpoint->models[i], .options = options};
+        plans[i] = (struct model_plan){&checkpoint->models[i], .options = options};
         if (!plan_model(&plans[i], i == largest))
             return NULL;
     }

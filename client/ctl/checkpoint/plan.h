@@ -1,22 +1,11 @@
 /* What a conversion does to each tensor of a model, decided before anything is written. */
 #pragma once
 
-#include "client/ctl/checkpoint/scaled.h"
+#include "client/ctl/checkpoint/checkpoint.h"
 #include "client/ctl/checkpoint/scheme.h"
+#include "client/ctl/checkpoint/step.h"
 
-enum action { ACTION_KEEP, ACTION_CAST, ACTION_QUANTIZE, ACTION_DEQUANTIZE, ACTION_DROP };
-
-struct step {
-    const struct tensor *tensor;
-    const char *label;
-    enum action action;
-    const char *reason;            /* why it is kept */
-    struct scaled scaled;          /* to dequantize */
-    const struct tensor *matrices; /* to quantize: the tensor itself, or the experts in it */
-    size_t matrix_count;
-};
-
-struct plan {
+struct model_plan {
     struct model *model;
     const struct options *options;
     struct step *steps; /* one for each of the model's tensors, in order */
@@ -26,22 +15,15 @@ struct plan {
 };
 
 /* One plan for each model. Refuses a conversion that would change nothing. NULL on failure. */
-struct plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options);
+struct model_plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options);
 
 /* Chooses the weights to quantize, and refuses a model that would then load wrongly. One that is
  * not known is refused if it `is_main`, and otherwise stays as it is. */
-bool plan_quantization(struct plan *plan, bool is_main);
+bool plan_quantization(struct model_plan *plan, bool is_main);
 
 /* Finds the weights that have scales, and sets `dequantizes` if there are any. Refuses a model that
  * is quantized in any way that would not be undone whole. */
-bool plan_dequantization(struct plan *plan);
-
-static inline bool step_converts(const struct step *step) {
-    return step->action != ACTION_KEEP && step->action != ACTION_DROP;
-}
-
-/* Keeps a tensor of an unknown type, or that --only or --except leaves out; true if it did. */
-bool keep_unchosen(struct step *step, const struct options *options);
+bool plan_dequantization(struct model_plan *plan);
 
 /* Whether most of the weights end up in the target type. */
-bool plan_target_prevails(const struct plan *plan);
+bool plan_target_prevails(const struct model_plan *plan);

@@ -31,12 +31,12 @@ static const char *const QUANTIZATION_STATE[] = {"weight_scale",
                                                  "trellis",
                                                  "*_proj_blocks"};
 
-static void drop(struct plan *plan, const struct tensor *tensor) {
+static void drop(struct model_plan *plan, const struct tensor *tensor) {
     if (tensor)
         plan->steps[model_position(plan->model, tensor)].action = ACTION_DROP;
 }
 
-static void drop_companions(struct plan *plan, const struct scaled *scaled) {
+static void drop_companions(struct model_plan *plan, const struct scaled_tensor *scaled) {
     const char *name = scaled->codes->name;
     drop(plan, scaled->scales);
     for (size_t i = 0; i < COUNT_OF(COMPANION_SIBLINGS); i++)
@@ -45,7 +45,7 @@ static void drop_companions(struct plan *plan, const struct scaled *scaled) {
         drop(plan, model_find(plan->model, scope_print("%s%s", name, COMPANION_SUFFIXES[i])));
 }
 
-static bool find_scales(struct plan *plan) {
+static bool find_scales(struct model_plan *plan) {
     for (struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count; step++) {
         if (!scaled_find(plan->model, step->tensor, &step->scaled))
             return false;
@@ -58,7 +58,7 @@ static bool find_scales(struct plan *plan) {
     return true;
 }
 
-static bool check_options(const struct plan *plan) {
+static bool check_options(const struct model_plan *plan) {
     const struct options *options = plan->options;
     const char *path = plan->model->path;
     if (scheme_of(options->scale) || !gpujob_type_is_float(options->to) || is_fp8(options->to))
@@ -79,7 +79,7 @@ static bool is_marker(const struct tensor *tensor) {
            strcmp(last, "scaled_fp8") == 0;
 }
 
-static bool plan_the_rest(struct plan *plan) {
+static bool plan_the_rest(struct model_plan *plan) {
     for (struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count; step++) {
         const struct array *array = &step->tensor->array;
         if (step->action != ACTION_KEEP)
@@ -100,7 +100,7 @@ static bool plan_the_rest(struct plan *plan) {
 }
 
 /* A tensor that is not undone, and shows that the model is quantized; NULL if there is none. */
-static const struct step *find_remnant(const struct plan *plan) {
+static const struct step *find_remnant(const struct model_plan *plan) {
     const struct step *end = plan->steps + plan->model->tensor_count;
     json_t *scaled_modules = scope_json(json_object());
     for (const struct step *step = plan->steps; step < end; step++) {
@@ -121,7 +121,7 @@ static const struct step *find_remnant(const struct plan *plan) {
 }
 
 /* --only may cast some tensors of a model that stays quantized, but no scales unless by name. */
-static bool casts_around_quantization(const struct plan *plan) {
+static bool casts_around_quantization(const struct model_plan *plan) {
     const struct options *options = plan->options;
     if (plan->dequantizes || !options->only.count || scheme_of(options->scale))
         return false;
@@ -137,7 +137,7 @@ static bool casts_around_quantization(const struct plan *plan) {
     return true;
 }
 
-static bool check_nothing_remains(const struct plan *plan) {
+static bool check_nothing_remains(const struct model_plan *plan) {
     const struct model *model = plan->model;
     if (casts_around_quantization(plan))
         return true;
@@ -151,7 +151,7 @@ static bool check_nothing_remains(const struct plan *plan) {
                               remnant->tensor->array.name);
 }
 
-bool plan_dequantization(struct plan *plan) {
+bool plan_dequantization(struct model_plan *plan) {
     return (plan->options->scale == SCALE_NONE || find_scales(plan)) &&
            (!plan->dequantizes || (check_options(plan) && plan_the_rest(plan))) &&
            check_nothing_remains(plan);

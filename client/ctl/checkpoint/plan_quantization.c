@@ -10,7 +10,7 @@
 static const char *const GPT2_TYPES[] = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt"};
 
 struct choice {
-    struct plan *plan;
+    struct model_plan *plan;
     const struct scheme *scheme;
     const struct architecture *architecture; /* NULL if the model is not known */
     struct layers *layers;
@@ -127,7 +127,7 @@ static bool plan_tensor(const struct choice *choice, struct step *step) {
     return !layer.module || layers_record(choice->layers, &layer, step->label, !step->reason);
 }
 
-bool plan_quantization(struct plan *plan, bool is_main) {
+bool plan_quantization(struct model_plan *plan, bool is_main) {
     const struct model *model = plan->model;
     const char *type;
     struct choice choice = {plan, scheme_of(plan->options->scale),

@@ -2,7 +2,7 @@
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/checkpoint/settings.h"
-#include "client/ctl/stream/sink.h"
+#include "client/ctl/format/print.h"
 
 enum { NAMES_SHOWN = 3 };
 
@@ -21,7 +21,7 @@ static json_t *list_for(json_t *left, const char *reason) {
     return json_object_get(left, reason);
 }
 
-static void note_cautions(const struct plan *plan) {
+static void note_cautions(const struct model_plan *plan) {
     const struct model *model = plan->model;
     if (plan->caution)
         note("%s: %s", model->path, plan->caution);
@@ -32,11 +32,11 @@ static void note_cautions(const struct plan *plan) {
              model->settings_folder);
 }
 
-void report_conversion(const struct plan *plans, size_t count, const gpujob_result *tallies) {
+void report_conversion(const struct model_plan *plans, size_t count, const gpujob_result *tallies) {
     json_t *converted = scope_json(json_array()), *removed = scope_json(json_array());
     json_t *left = scope_json(json_object()), *names;
     bool dequantizes = false;
-    for (const struct plan *plan = plans; plan < plans + count; plan++) {
+    for (const struct model_plan *plan = plans; plan < plans + count; plan++) {
         for (size_t i = 0; i < plan->model->tensor_count; i++) {
             const struct step *step = &plan->steps[i];
             json_t *list = step->action == ACTION_KEEP   ? list_for(left, step->reason)

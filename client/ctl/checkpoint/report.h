@@ -4,4 +4,4 @@
 #include "client/ctl/checkpoint/plan.h"
 
 /* On standard error, or with --json on standard output. */
-void report_conversion(const struct plan *plans, size_t count, const gpujob_result *tallies);
+void report_conversion(const struct model_plan *plans, size_t count, const gpujob_result *tallies);

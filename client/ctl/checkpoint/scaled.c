@@ -3,7 +3,7 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/checkpoint/settings.h"
-#include "client/ctl/stream/works.h"
+#include "client/ctl/stream/array_job.h"
 
 #include <math.h>
 
@@ -28,14 +28,14 @@ static bool are_exponents(const struct tensor *scales) {
                                 : scales->array.type == GPUJOB_U8;
 }
 
-static bool take_scales(struct scaled *scaled, const struct tensor *scales) {
+static bool take_scales(struct scaled_tensor *scaled, const struct tensor *scales) {
     if (scales && scaled->scales)
         return refuse("%s: has two sets of scales", scaled->codes->array.name);
     scaled->scales = scales ? scales : scaled->scales;
     return true;
 }
 
-static bool find_scales(const struct model *model, struct scaled *scaled) {
+static bool find_scales(const struct model *model, struct scaled_tensor *scaled) {
     const char *name = scaled->codes->name;
     for (size_t i = 0; i < COUNT_OF(SCALE_SUFFIXES); i++)
         if (!take_scales(scaled, model_find(model, scope_print("%s%s", name, SCALE_SUFFIXES[i]))))
@@ -55,7 +55,7 @@ static bool find_scales(const struct model *model, struct scaled *scaled) {
     return true;
 }
 
-static bool try_tile(struct scaled *scaled, const uint64_t matrix[2], const uint64_t grid[2],
+static bool try_tile(struct scaled_tensor *scaled, const uint64_t matrix[2], const uint64_t grid[2],
                      uint64_t rows, uint64_t columns) {
     scaled->tile_rows = rows;
     scaled->tile_columns = columns;
@@ -63,8 +63,8 @@ static bool try_tile(struct scaled *scaled, const uint64_t matrix[2], const uint
 }
 
 /* The tile is one that the config names, or else the whole, a row, a column or the usual block. */
-static bool find_tile(const struct model *model, struct scaled *scaled, const uint64_t matrix[2],
-                      const uint64_t grid[2]) {
+static bool find_tile(const struct model *model, struct scaled_tensor *scaled,
+                      const uint64_t matrix[2], const uint64_t grid[2]) {
     json_t *tiles = scope_json(settings_tiles(model)), *tile;
     size_t i;
     json_array_foreach (tiles, i, tile)
@@ -77,7 +77,7 @@ static bool find_tile(const struct model *model, struct scaled *scaled, const ui
            (!json_array_size(tiles) && try_tile(scaled, matrix, grid, FP8_BLOCK, FP8_BLOCK));
 }
 
-static bool find_layout(const struct model *model, struct scaled *scaled) {
+static bool find_layout(const struct model *model, struct scaled_tensor *scaled) {
     struct shape codes = scaled->codes->array.shape, scales = scaled->scales->array.shape;
     if (scales.count == 1)
         return true;
@@ -100,7 +100,7 @@ static bool find_layout(const struct model *model, struct scaled *scaled) {
     return true;
 }
 
-static bool check_layout(const struct model *model, struct scaled *scaled) {
+static bool check_layout(const struct model *model, struct scaled_tensor *scaled) {
     const struct array *scales = &scaled->scales->array;
     bool is_wide =
         scales->type == GPUJOB_F32 || scales->type == GPUJOB_F16 || scales->type == GPUJOB_BF16;
@@ -124,8 +124,8 @@ static bool check_needs_no_scales(const struct model *model, const struct tensor
                   tensor->array.name);
 }
 
-bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled *scaled) {
-    *scaled = (struct scaled){tensor, .matrix_count = 1};
+bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled_tensor *scaled) {
+    *scaled = (struct scaled_tensor){tensor, .matrix_count = 1};
     if (!is_fp8(tensor->array.type))
         return true;
     if (!settings_read(model) || !settings_check_undoable(model) || !find_scales(model, scaled))
@@ -157,8 +157,8 @@ static const struct array *matrix_of(const struct array *array, size_t index, bo
     return matrix;
 }
 
-bool scaled_works(const struct scaled *scaled, struct work *works, gpujob_job job,
-                  const struct array *output, struct file *scratch) {
+bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_jobs, gpujob_job job,
+                 const struct array *output, struct file *scratch) {
     struct array scales = scaled->scales->array;
     bool is_stack = output->shape.rank == 3 && scales.shape.count > 1;
     if (are_exponents(scaled->scales) && !widen_exponents(&scales, scratch))
@@ -167,9 +167,9 @@ bool scaled_works(const struct scaled *scaled, struct work *works, gpujob_job jo
     job.tile_rows = scaled->tile_rows;
     job.tile_columns = scaled->tile_columns;
     for (size_t i = 0; i < scaled->matrix_count; i++)
-        if (!scale_work(&works[i], job, matrix_of(output, i, is_stack),
-                        matrix_of(&scaled->codes->array, i, is_stack),
-                        matrix_of(&scales, i, is_stack), scratch))
+        if (!scale_job(&array_jobs[i], job, matrix_of(output, i, is_stack),
+                       matrix_of(&scaled->codes->array, i, is_stack),
+                       matrix_of(&scales, i, is_stack), scratch))
             return false;
     return true;
 }

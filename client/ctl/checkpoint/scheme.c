@@ -1,7 +1,7 @@
 #include "client/ctl/checkpoint/scheme.h"
 
 #include "client/ctl/base/scope.h"
-#include "client/ctl/stream/works.h"
+#include "client/ctl/stream/array_job.h"
 
 /* Despite the name weight_scale_inv, all scales multiply. */
 static const struct scheme SCHEMES[SCALE_NONE] = {
@@ -56,12 +56,12 @@ size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
     return 2;
 }
 
-bool scheme_work(const struct scheme *scheme, struct work *work, const struct tensor *tensors,
-                 const struct array *weight, struct file *scratch) {
+bool scheme_job(const struct scheme *scheme, struct array_job *array_job,
+                const struct tensor *tensors, const struct array *weight, struct file *scratch) {
     gpujob_job job = {.op = GPUJOB_QUANTIZE,
                       .tile_rows = scheme->tile_rows,
                       .tile_columns = scheme->tile_columns};
-    return scale_work(work, job, &tensors[0].array, weight, &tensors[1].array, scratch);
+    return scale_job(array_job, job, &tensors[0].array, weight, &tensors[1].array, scratch);
 }
 
 static json_t *joined(json_t *one, json_t *other) {

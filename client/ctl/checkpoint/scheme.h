@@ -2,6 +2,7 @@
  * quantization_config by which transformers, vLLM and SGLang read them. */
 #pragma once
 
+#include "client/ctl/format/safetensors.h"
 #include "client/ctl/options.h"
 #include "client/ctl/stream/pipeline.h"
 
@@ -39,8 +40,8 @@ size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
                        struct tensor *tensors);
 
 /* Fills those tensors, once they have their places. */
-bool scheme_work(const struct scheme *scheme, struct work *work, const struct tensor *tensors,
-                 const struct array *weight, struct file *scratch);
+bool scheme_job(const struct scheme *scheme, struct array_job *array_job,
+                const struct tensor *tensors, const struct array *weight, struct file *scratch);
 
 /* A new quantization_config. */
 json_t *scheme_config(const struct scheme *scheme, struct module_lists lists);

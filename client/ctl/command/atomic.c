@@ -2,8 +2,8 @@
 #include "client/ctl/base/session.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/format/text_cell.h"
+#include "client/ctl/operand/sink.h"
 #include "client/ctl/stream/resident.h"
-#include "client/ctl/stream/sink.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -41,7 +41,7 @@ static bool check_options(const struct options *options, gpujob_op *op) {
 }
 
 static struct reading reading_of(const struct options *options) {
-    struct reading reading = options_reading(options);
+    struct reading reading = source_reading(options);
     reading.type_is_shared = true;
     reading.form.columns = NULL;
     reading.form.lacks_column_option = true;

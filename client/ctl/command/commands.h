@@ -1,7 +1,7 @@
 /* The commands. Each checks its own options, then connects, and returns false with a problem. */
 #pragma once
 
-#include "client/ctl/options.h"
+#include "client/ctl/operand/source.h"
 
 typedef bool command_function(const struct options *options);
 

@@ -4,8 +4,8 @@
 #include "client/ctl/checkpoint/scaled.h"
 #include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/command/commands.h"
-#include "client/ctl/stream/sink.h"
-#include "client/ctl/stream/works.h"
+#include "client/ctl/operand/sink.h"
+#include "client/ctl/stream/array_job.h"
 
 static bool check_options(const struct options *options) {
     if (!options->to && !is_named(options->arguments.items[0]) && !is_named(options->output))
@@ -31,7 +31,7 @@ static bool find_target_type(const struct options *options, gpujob_type *type) {
 
 /* Text goes straight to the target, unless it is to be scaled. */
 static bool open_input(struct source *source, const struct options *options, gpujob_type type) {
-    struct reading reading = options_reading(options);
+    struct reading reading = source_reading(options);
     reading.text_job = options_job(options);
     reading.text_job.kind = GPUJOB_CONVERT;
     reading.text_job.output.type = scheme_of(options->scale) ? GPUJOB_F32 : type;
@@ -39,22 +39,23 @@ static bool open_input(struct source *source, const struct options *options, gpu
 }
 
 static bool stream_array(struct source *source, const struct options *options, gpujob_job job,
-                         const struct array *output, const struct scaled *scaled) {
+                         const struct array *output, const struct scaled_tensor *scaled) {
     const struct array *input = &source->array;
     bool is_rounded = source->is_text && !options->type;
     bool is_copy = is_rounded || (!options->to && input->type == output->type);
     if (!scaled->scales) {
-        struct work work = is_copy ? copy_work(output, input) : convert_work(job, output, input);
-        return pipeline_run(&work, 1, &source->tallies);
+        struct array_job array_job =
+            is_copy ? copy_job(output, input) : convert_job(job, output, input);
+        return pipeline_run(&array_job, 1, &source->tallies);
     }
-    struct work *works = scope_allocate(scaled->matrix_count, sizeof *works);
+    struct array_job *array_jobs = scope_allocate(scaled->matrix_count, sizeof *array_jobs);
     struct file scratch;
-    return file_scratch(&scratch, 0) && scaled_works(scaled, works, job, output, &scratch) &&
-           pipeline_run(works, scaled->matrix_count, &source->tallies);
+    return file_scratch(&scratch, 0) && scaled_jobs(scaled, array_jobs, job, output, &scratch) &&
+           pipeline_run(array_jobs, scaled->matrix_count, &source->tallies);
 }
 
 static bool convert_array(struct source *source, const struct options *options, gpujob_type type) {
-    struct scaled scaled = {0};
+    struct scaled_tensor scaled = {0};
     if (source->tensor && options->scale != SCALE_NONE &&
         (!check_scale_is_chosen(options->scale, type) ||
          !scaled_find(source->model, source->tensor, &scaled)))
@@ -69,7 +70,7 @@ static bool convert_array(struct source *source, const struct options *options, 
 static bool quantize_array(const struct source *source, const struct options *options) {
     const char *name = source->tensor ? source->tensor->name : "weight";
     struct array matrix = source->array;
-    struct work snapshot = copy_work(&matrix, &source->array);
+    struct array_job snapshot = copy_job(&matrix, &source->array);
     if (matrix.buffer && (!array_place_on_device(&matrix) || !pipeline_run(&snapshot, 1, NULL)))
         return false;
     return source_check_output(source, options->output) &&

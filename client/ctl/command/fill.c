@@ -1,12 +1,12 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
 #include "client/ctl/command/commands.h"
-#include "client/ctl/stream/sink.h"
-#include "client/ctl/stream/works.h"
+#include "client/ctl/operand/sink.h"
+#include "client/ctl/stream/array_job.h"
 
 #include <inttypes.h>
 
-struct fill {
+struct fill_plan {
     gpujob_job job;
     uint64_t offset, count;
     gpujob_result rounding; /* of the one value */
@@ -24,12 +24,12 @@ static bool check_options(const struct options *options) {
 }
 
 /* Stochastic rounding differs from element to element, so there the daemon rounds. */
-static bool prepare(struct fill *fill, const struct options *options, gpujob_type type) {
+static bool prepare(struct fill_plan *fill, const struct options *options, gpujob_type type) {
     bool rounds_here = options->round != GPUJOB_ROUND_STOCHASTIC || is_bit_pattern(options->value);
     gpujob_job parsing = options_job(options);
     parsing.output.type = type;
     bool exact = true;
-    *fill = (struct fill){.job = parsing, .offset = options->offset.value};
+    *fill = (struct fill_plan){.job = parsing, .offset = options->offset.value};
     fill->job.kind = GPUJOB_FILL;
     fill->job.stride = larger(options->stride.value, 1);
     if (!parse_scalar("--value", options->value, parsing, &fill->job.input, &fill->rounding,
@@ -45,11 +45,11 @@ static bool prepare(struct fill *fill, const struct options *options, gpujob_typ
 }
 
 /* From the first value to the last. */
-static uint64_t span_of(const struct fill *fill) {
+static uint64_t span_of(const struct fill_plan *fill) {
     return fill->count ? (fill->count - 1) * fill->job.stride + 1 : 0;
 }
 
-static bool fit_count(struct fill *fill, const struct options *options, uint64_t size) {
+static bool fit_count(struct fill_plan *fill, const struct options *options, uint64_t size) {
     uint64_t room = fill->offset < size ? parts_of(size - fill->offset, fill->job.stride) : 0;
     fill->count = options->count.given ? options->count.value : room;
     return (fill->count <= room && fill->offset <= size) ||
@@ -58,14 +58,14 @@ static bool fit_count(struct fill *fill, const struct options *options, uint64_t
                   fill->count, plural(fill->count), fill->offset, fill->job.stride, size);
 }
 
-static void add_rounding(const struct fill *fill, gpujob_result *tallies) {
+static void add_rounding(const struct fill_plan *fill, gpujob_result *tallies) {
     tallies->clamped += fill->rounding.clamped * fill->count;
     tallies->flushed += fill->rounding.flushed * fill->count;
 }
 
 static bool fill_named(const struct options *options) {
     struct array named;
-    struct fill fill;
+    struct fill_plan fill;
     gpujob_result tallies;
     if (!array_open_named(&named, options->output))
         return false;
@@ -82,7 +82,8 @@ static bool fill_named(const struct options *options) {
 }
 
 /* Without --shape, the new array ends with the last value. */
-static bool choose_shape(struct fill *fill, const struct options *options, struct shape *shape) {
+static bool choose_shape(struct fill_plan *fill, const struct options *options,
+                         struct shape *shape) {
     *shape = options->shape;
     if (shape->sizes)
         return fit_count(fill, options, shape->count);
@@ -95,7 +96,7 @@ static bool choose_shape(struct fill *fill, const struct options *options, struc
 }
 
 static bool fill_new(const struct options *options) {
-    struct fill fill;
+    struct fill_plan fill;
     struct shape shape;
     struct sink sink;
     gpujob_result tallies = {0};
@@ -104,9 +105,9 @@ static bool fill_new(const struct options *options) {
         return false;
     struct array from_offset = sink.array;
     from_offset.offset += fill.offset * gpujob_type_size(options->type);
-    struct work work = fill_work(fill.job, &from_offset, fill.count);
+    struct array_job array_job = fill_job(fill.job, &from_offset, fill.count);
     add_rounding(&fill, &tallies);
-    return pipeline_run(&work, 1, &tallies) && sink_commit(&sink, &tallies);
+    return pipeline_run(&array_job, 1, &tallies) && sink_commit(&sink, &tallies);
 }
 
 bool run_fill(const struct options *options) {

@@ -3,9 +3,9 @@
 #include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/command/stats.h"
+#include "client/ctl/operand/sink.h"
+#include "client/ctl/stream/array_job.h"
 #include "client/ctl/stream/reduction.h"
-#include "client/ctl/stream/sink.h"
-#include "client/ctl/stream/works.h"
 
 #include <stdlib.h>
 
@@ -83,8 +83,9 @@ static bool open_states(struct source *source, const char *argument, gpujob_op o
 }
 
 static bool append_array(struct file *file, const struct array *array) {
-    struct work work = copy_work(array_append(file, array->name, array->type, array->shape), array);
-    return pipeline_run(&work, 1, NULL);
+    struct array_job array_job =
+        copy_job(array_append(file, array->name, array->type, array->shape), array);
+    return pipeline_run(&array_job, 1, NULL);
 }
 
 static bool append_states(struct plan *plan, const char *argument) {
@@ -128,7 +129,7 @@ static bool plan_merge(struct plan *plan, struct words inputs) {
 static bool open_input(struct plan *plan, const struct options *options) {
     if (options->merge)
         return plan_merge(plan, options->arguments);
-    struct reading reading = options_reading(options);
+    struct reading reading = source_reading(options);
     reading.any_order =
         !options->axis && plan->job.op != GPUJOB_ARGMIN && plan->job.op != GPUJOB_ARGMAX;
     return source_open(&plan->source, options->arguments.items[0], &reading);

@@ -3,8 +3,8 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/table.h"
 #include "client/ctl/format/foreign.h"
+#include "client/ctl/operand/sink.h"
 #include "client/ctl/stream/reduction.h"
-#include "client/ctl/stream/sink.h"
 
 #include <inttypes.h>
 
@@ -135,8 +135,8 @@ static void add_unchecked(struct report *report, const char *name, const char *r
 
 static void add_unread_files(struct report *report, const struct folder *folder) {
     for (; folder; folder = folder->next)
-        for (const struct entry *entry = folder->entries; entry < folder->entries + folder->count;
-             entry++)
+        for (const struct folder_entry *entry = folder->entries;
+             entry < folder->entries + folder->count; entry++)
             if (entry->is_weights && entry->kind != ENTRY_SHARD)
                 add_unchecked(report, scope_print("%s%s", folder->prefix, entry->name),
                               entry->reason ? entry->reason : "its format is not read");

@@ -1,7 +1,7 @@
 /* What `reduce --op stats` prints, and its --require-finite. */
 #pragma once
 
-#include "client/ctl/options.h"
+#include "client/ctl/operand/source.h"
 
 bool report_array_stats(const struct source *source, gpujob_type type, const gpujob_stats *stats,
                         const struct options *options);

@@ -118,6 +118,18 @@ bool print_json(FILE *stream, const struct array *array, struct print_style styl
     return true;
 }
 
+void note_tallies(const gpujob_result *tallies) {
+    if (tallies->clamped)
+        note("%" PRIu64 " value%s out of range", tallies->clamped,
+             tallies->clamped == 1 ? " was" : "s were");
+    if (tallies->flushed)
+        note("%" PRIu64 " non-zero value%s became zero", tallies->flushed,
+             plural(tallies->flushed));
+    if (tallies->left_out)
+        note("%" PRIu64 " point%s outside the range or NaN, and left out", tallies->left_out,
+             tallies->left_out == 1 ? " was" : "s were");
+}
+
 void print_json_string(FILE *stream, const char *text) {
     json_t *string = json_string(text);
     json_dumpf(string ? string : json_null(), stream, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);

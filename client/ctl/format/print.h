@@ -15,6 +15,9 @@ bool print_values(FILE *stream, const struct array *array, struct print_style st
 bool print_json(FILE *stream, const struct array *array, struct print_style style,
                 const gpujob_result *tallies, bool with_values);
 
+/* Notes the values that were clamped, flushed or left out. */
+void note_tallies(const gpujob_result *tallies);
+
 void print_json_string(FILE *stream, const char *text);
 
 /* A report, on standard output. */

@@ -5,14 +5,14 @@
 #include "client/ctl/format/text_layout.h"
 
 /* How often something was seen, and where first. */
-struct sighting {
+struct occurrences {
     uint64_t count, line;
     char text[64];
 };
 
 /* A point or a comma may group digits, until some cell proves that it starts fractions. */
-struct mark {
-    struct sighting seen;
+struct decimal_mark {
+    struct occurrences seen;
     bool is_proved, is_shown; /* by a wanted cell; by any */
 };
 
@@ -33,21 +33,21 @@ struct parser {
 
     uint64_t rows;
     size_t row_width;
-    struct sighting bare_rows; /* since the last value; they wait for the next */
-    struct sighting total;     /* the last row's label, if it looks like a row of totals */
-    struct sighting unfit, missing;
-    struct mark point, comma;
+    struct occurrences bare_rows; /* since the last value; they wait for the next */
+    struct occurrences total;     /* the last row's label, if it looks like a row of totals */
+    struct occurrences unfit, missing;
+    struct decimal_mark point, comma;
 };
 
 #define REFUSE_HERE(parser, ...)                                                                   \
     ((parser)->layout.reader.stop = true,                                                          \
      REFUSE_LINE((parser)->file, (parser)->layout.reader.line, __VA_ARGS__))
 
-static void sight(const struct parser *parser, struct sighting *sighting, const char *text) {
-    if (sighting->count++)
+static void count_in(const struct parser *parser, struct occurrences *seen, const char *text) {
+    if (seen->count++)
         return;
-    sighting->line = parser->layout.reader.line;
-    snprintf(sighting->text, sizeof sighting->text, "%s", text);
+    seen->line = parser->layout.reader.line;
+    snprintf(seen->text, sizeof seen->text, "%s", text);
 }
 
 static bool refuse_cell(struct parser *parser, const char *text) {
@@ -81,17 +81,17 @@ static void parse_value(struct parser *parser, const char *text, uint64_t *bits)
         !is_plain && cell_respell(text, parser->form->thousands, &spelling) ? spelling.text : text;
     gpujob_status status = gpujob_parse_number(number, &parser->job, bits, parser->tallies, &exact);
     if (status == GPUJOB_INVALID && cell_kind(text) & (CELL_EMPTY | CELL_MISSING)) {
-        sight(parser, &parser->missing, text);
+        count_in(parser, &parser->missing, text);
         *bits = parser->nan;
     } else if (status == GPUJOB_DOES_NOT_FIT) {
-        sight(parser, &parser->unfit, text);
+        count_in(parser, &parser->unfit, text);
     } else if (status != GPUJOB_OK) {
         refuse_cell(parser, text);
     } else if (cell_is_hexadecimal(number) && gpujob_type_is_float(parser->job.output.type)) {
         REFUSE_HERE(parser, "%.60s may be a bit pattern; an integer --type reads the number", text);
     } else if ((exact || check_exact(parser, number)) && spelling.decimal_mark) {
-        struct mark *mark = spelling.decimal_mark == '.' ? &parser->point : &parser->comma;
-        sight(parser, &mark->seen, text);
+        struct decimal_mark *mark = spelling.decimal_mark == '.' ? &parser->point : &parser->comma;
+        count_in(parser, &mark->seen, text);
         mark->is_proved = mark->is_proved || !cell_is_grouped(text, spelling.decimal_mark);
     }
 }
@@ -156,7 +156,7 @@ static void on_cell(struct row_reader *reader, const char *text) {
         parser->total.count = 0;
         if (parser->layout.columns.count && *text > '9' &&
             cell_is_one_of(text, "|total|total:|totals|grand total|sum|sum:|"))
-            sight(parser, &parser->total, text);
+            count_in(parser, &parser->total, text);
         for (; parser->bare_cells > 0; parser->bare_cells--)
             take_cell(parser, "");
     }
@@ -168,18 +168,19 @@ static void on_row(struct row_reader *reader) {
     if (parser->width > 0)
         end_row(parser);
     else
-        sight(parser, &parser->bare_rows, "");
+        count_in(parser, &parser->bare_rows, "");
     if (parser->rows == 0)
         parser->row_width = parser->bare_cells;
     parser->bare_cells = 0;
 }
 
-static bool refuse_at(const struct parser *parser, const struct sighting *seen, const char *cause) {
+static bool refuse_at(const struct parser *parser, const struct occurrences *seen,
+                      const char *cause) {
     return REFUSE_LINE(parser->file, seen->line, "\"%s\" %s", seen->text, cause);
 }
 
 static bool check_marks(const struct parser *parser) {
-    const struct mark *point = &parser->point, *comma = &parser->comma;
+    const struct decimal_mark *point = &parser->point, *comma = &parser->comma;
     char thousands = parser->form->thousands;
     bool says_comma = parser->form->decimal_comma || thousands == '.';
     bool shows_comma = comma->is_proved || (comma->is_shown && !point->is_shown);
@@ -234,7 +235,8 @@ static bool parse_rows(struct parser *parser) {
     return !reader->stop && check_marks(parser) && check_whole_file(parser);
 }
 
-static void note_from(const struct parser *parser, const struct sighting *seen, const char *what) {
+static void note_from(const struct parser *parser, const struct occurrences *seen,
+                      const char *what) {
     if (seen->count)
         note("%s: line %" PRIu64 ": %s (%" PRIu64 " in all)", parser->file->name, seen->line, what,
              seen->count);

@@ -6,12 +6,12 @@
 #include "client/ctl/base/array.h"
 
 /* One job on whole arrays. They must outlast it, and one that is NULL leaves the job's operand. */
-struct work {
+struct array_job {
     const char *name;
     gpujob_job job; /* with no kind, the input is written as it is */
     const struct array *input, *output, *aux;
 };
 
 /* Adds to the counts in `tallies`, which may be NULL. A failure on data is reported for the first
- * work that has one. */
-bool pipeline_run(const struct work *works, size_t count, gpujob_result *tallies);
+ * job that has one. */
+bool pipeline_run(const struct array_job *array_jobs, size_t count, gpujob_result *tallies);

@@ -10,14 +10,15 @@ uint64_t result_width(const gpujob_job *job) {
 
 bool reduce_arrays(gpujob_job job, const struct reduction *reductions, size_t count,
                    gpujob_result *tallies) {
-    struct work *works = scope_allocate(count, sizeof *works), *end = works;
+    struct array_job *array_jobs = scope_allocate(count, sizeof *array_jobs), *end = array_jobs;
     job.kind = GPUJOB_REDUCE;
     for (const struct reduction *each = reductions; each < reductions + count; each++) {
         job.outer = each->extents.outer;
         job.length = each->extents.length;
         job.inner = each->extents.inner;
         if (job.outer && job.inner)
-            *end++ = (struct work){each->input->name, job, each->input, .output = each->output};
+            *end++ =
+                (struct array_job){each->input->name, job, each->input, .output = each->output};
     }
-    return pipeline_run(works, (size_t)(end - works), tallies);
+    return pipeline_run(array_jobs, (size_t)(end - array_jobs), tallies);
 }

@@ -2,7 +2,7 @@
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
-#include "client/ctl/stream/works.h"
+#include "client/ctl/stream/array_job.h"
 
 enum { PLAIN_LIMIT = 1 << 20 };
 
@@ -26,8 +26,8 @@ static bool transfer(gpujob_array operand, const struct array *array, bool stori
         return storing ? array_write(array, 0, operand.count, operand.data)
                        : array_read(array, 0, operand.count, operand.data);
     struct array device = {array->name, array->type, array->shape, .buffer = operand.buffer};
-    struct work work = storing ? copy_work(array, &device) : copy_work(&device, array);
-    return pipeline_run(&work, 1, NULL);
+    struct array_job array_job = storing ? copy_job(array, &device) : copy_job(&device, array);
+    return pipeline_run(&array_job, 1, NULL);
 }
 
 bool resident_load(gpujob_array *operand, const struct array *array) {

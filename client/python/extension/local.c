@@ -14,13 +14,13 @@ enum { BRIEF_BYTES = 32 << 10 }; /* a job this small is over before another thre
 static int running, pauses; /* jobs without the GIL; forks under way */
 static _Thread_local int running_here;
 
-struct watch {
+struct job_watch {
     struct watcher watcher;
     double deadline, next_look;
 };
 
 static bool may_proceed(struct watcher *watcher) {
-    struct watch *watch = (struct watch *)watcher;
+    struct job_watch *watch = (struct job_watch *)watcher;
     double now = clock_seconds();
     if (now >= watch->deadline)
         return false;
@@ -80,7 +80,7 @@ static bool run_without_gil(const struct task *task, double deadline, struct out
     while (pauses && !running_here)
         if (!news_await(INFINITY))
             return false;
-    struct watch watch = {{may_proceed}, deadline, clock_seconds() + SIGNAL_PERIOD};
+    struct job_watch watch = {{may_proceed}, deadline, clock_seconds() + SIGNAL_PERIOD};
     running++, running_here++;
     gil_release();
     cpu()->run(NULL, task, &watch.watcher, outcome);

@@ -3,7 +3,7 @@
 #include "buffer.h"
 #include "options.h"
 
-struct shape {
+struct call_shape {
     int rank;
     npy_intp extents[GPUJOB_MAX_RANK];
 };
@@ -13,7 +13,7 @@ static bool take_array(struct planned_job *job, enum role role, PyObject *array)
            !job->indirect;
 }
 
-static bool get_shape(PyObject *array, struct shape *shape) {
+static bool get_shape(PyObject *array, struct call_shape *shape) {
     bool is_numpy = PyArray_CheckExact(array);
     PyObject *extents = is_numpy ? NULL : ((struct slice *)array)->shape;
     shape->rank = is_numpy ? PyArray_NDIM((PyArrayObject *)array) : (int)PyTuple_Size(extents);
@@ -23,8 +23,8 @@ static bool get_shape(PyObject *array, struct shape *shape) {
     return shape->rank <= GPUJOB_MAX_RANK;
 }
 
-static bool take_out(struct plan *plan, PyObject *out, const struct shape *wanted) {
-    struct shape shape;
+static bool take_out(struct plan *plan, PyObject *out, const struct call_shape *wanted) {
+    struct call_shape shape;
     plan->value.object = Py_NewRef(out);
     return take_array(plan->jobs, ROLE_OUTPUT, out) && get_shape(out, &shape) &&
            shape.rank == wanted->rank &&
@@ -32,7 +32,7 @@ static bool take_out(struct plan *plan, PyObject *out, const struct shape *wante
 }
 
 static bool plan_convert(struct plan *plan, PyObject *array, PyObject *to, PyObject *out) {
-    struct shape shape;
+    struct call_shape shape;
     if (!take_array(plan->jobs, ROLE_INPUT, array) || !get_shape(array, &shape) || !to == !out)
         return false;
     if (out)
@@ -57,7 +57,7 @@ static bool plan_reduce(struct plan *plan, PyObject *array, PyObject *op, PyObje
         job->op == GPUJOB_STATS)
         return false;
     if (out)
-        return take_out(plan, out, &(struct shape){0});
+        return take_out(plan, out, &(struct call_shape){0});
     gpujob_type type = gpujob_result_type(job->op, job->input.type);
     OWNED PyObject *code = PyLong_FromLong(type);
     PyObject *dtype = PyDict_GetItem(core.dtypes, code);

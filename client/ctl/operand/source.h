@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/ctl/checkpoint/checkpoint.h"
-#include "client/ctl/format/text.h"
+#include "client/ctl/options.h"
 
 struct reading {
     gpujob_type type;    /* of raw bytes and text, if the user gave one */
@@ -23,6 +23,8 @@ struct source {
     bool is_text;
     gpujob_result tallies; /* of rounding text */
 };
+
+struct reading source_reading(const struct options *options);
 
 bool source_open(struct source *source, const char *argument, const struct reading *reading);
 

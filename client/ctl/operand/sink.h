@@ -4,7 +4,7 @@
 
 #include "client/ctl/base/output.h"
 #include "client/ctl/format/print.h"
-#include "client/ctl/stream/source.h"
+#include "client/ctl/operand/source.h"
 
 struct sink {
     struct array array;
@@ -13,9 +13,6 @@ struct sink {
     bool is_text;
     struct array named;
 };
-
-static inline bool is_standard_output(const char *path) { return !path || strcmp(path, "-") == 0; }
-static inline bool is_named(const char *path) { return path && *path == '@'; }
 
 /* `origin`, which may be NULL, gives a safetensors file its tensor's name and its metadata. */
 bool sink_open(struct sink *sink, const char *path, gpujob_type type, struct shape shape,
@@ -27,6 +24,3 @@ bool sink_commit(struct sink *sink, const gpujob_result *tallies);
 /* For a result that is not printed: its type, shape and tallies as JSON, or else as notes. */
 bool report_tallies(const struct array *result, struct print_style style,
                     const gpujob_result *tallies);
-
-/* Notes the values that were clamped, flushed or left out. */
-void note_tallies(const gpujob_result *tallies);

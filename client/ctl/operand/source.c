@@ -1,4 +1,4 @@
-#include "client/ctl/stream/source.h"
+#include "client/ctl/operand/source.h"
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/format/foreign.h"
@@ -126,4 +126,9 @@ bool source_check_output(const struct source *source, const char *output_path) {
            refuse(
                "%s: writing a part of it over the whole would lose the rest; name another output",
                output_path);
+}
+
+struct reading source_reading(const struct options *options) {
+    return (struct reading){
+        .type = options->type, .form = options->form, .except = options->except};
 }

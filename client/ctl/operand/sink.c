@@ -1,12 +1,10 @@
-#include "client/ctl/stream/sink.h"
+#include "client/ctl/operand/sink.h"
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
 #include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/format/foreign.h"
 #include "client/ctl/format/npy.h"
-
-#include <inttypes.h>
 
 static bool open_named(struct sink *sink, const char *path) {
     const struct array *result = &sink->array, *named = &sink->named;
@@ -74,18 +72,6 @@ bool sink_open(struct sink *sink, const char *path, gpujob_type type, struct sha
     if (has_extension(path, ".bin"))
         return open_file(sink, path) && file_reserve(&sink->array.file, array_bytes(&sink->array));
     return open_text(sink, path);
-}
-
-void note_tallies(const gpujob_result *tallies) {
-    if (tallies->clamped)
-        note("%" PRIu64 " value%s out of range", tallies->clamped,
-             tallies->clamped == 1 ? " was" : "s were");
-    if (tallies->flushed)
-        note("%" PRIu64 " non-zero value%s became zero", tallies->flushed,
-             plural(tallies->flushed));
-    if (tallies->left_out)
-        note("%" PRIu64 " point%s outside the range or NaN, and left out", tallies->left_out,
-             tallies->left_out == 1 ? " was" : "s were");
 }
 
 bool report_tallies(const struct array *result, struct print_style style,
