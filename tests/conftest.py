@@ -70,6 +70,13 @@ def ctl(daemon):
     return daemon.ctl
 
 
+@pytest.fixture(params=["zeromq", "ring"])
+def transport(request, monkeypatch):
+    """Runs a test twice. Other tests' connections move to a ring when they get busy."""
+    monkeypatch.setenv("GPUJOB_RING", "always" if request.param == "ring" else "never")
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def vectors():
     """The folder of public test vectors."""

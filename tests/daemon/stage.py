@@ -1,6 +1,7 @@
 """Puts a test daemon's jobs into a known state, so that no test depends on how long things take."""
 
 import contextlib
+import os
 import uuid
 
 import gpujob
@@ -33,12 +34,16 @@ class Stage:
     def connect(self):
         return self._clients.enter_context(self.daemon.connect(timeout=30))
 
-    def wire(self, **options):
-        """A client that speaks the protocol by itself."""
+    def wire(self, ring=None, **options):
+        """A client that speaks the protocol by itself; by default on the library's transport."""
         pytest.importorskip("zmq")
+        from support.ring_client import RingClient
         from support.wire_client import WireClient
 
-        return self._clients.enter_context(WireClient(self.daemon.endpoint, **options))
+        if ring is None:
+            ring = os.environ.get("GPUJOB_RING") == "always"
+        kind = RingClient if ring else WireClient
+        return self._clients.enter_context(kind(self.daemon.endpoint, **options))
 
     def named(self, count, type="i32"):
         return self.observer.create_named(uuid.uuid4().hex, count, type)

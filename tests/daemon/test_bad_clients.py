@@ -57,6 +57,7 @@ def peer(stage):
     check_served(stage.wire())
 
 
+@pytest.mark.usefixtures("transport")
 def test_a_bad_job_fails_alone(peer):
     buffer, result = peer.allocate(16), blank("i64", 1)
     cases = [
@@ -97,6 +98,7 @@ def test_a_refusal_names_the_kind_of_job_in_good_english(peer):
     ]
 
 
+@pytest.mark.usefixtures("transport")
 def test_a_freed_buffer_is_gone_and_stray_notes_are_harmless(peer):
     buffer = peer.allocate(16)
     peer.send([FREE, buffer], [FREE, buffer], [FREE, 0], [FREE, 2**64 - 1])
@@ -119,8 +121,9 @@ def test_a_freed_buffer_is_gone_and_stray_notes_are_harmless(peer):
     ],
     ids=range(6),
 )
+@pytest.mark.usefixtures("transport")
 def test_garbage_ends_the_connection(peer, garbage):
-    peer.jobs.send(peer.message() + garbage)
+    peer.send_message(peer.message() + garbage)
     assert last_word(peer).status == "protocol_error"
 
 
@@ -129,11 +132,13 @@ def test_a_message_in_several_frames(peer):
     assert "several frames" in last_word(peer).message
 
 
+@pytest.mark.usefixtures("transport")
 def test_a_message_past_the_limit(peer):
-    peer.jobs.send(peer.message().ljust(peer.welcome["message_limit"] + 1))
+    peer.send_message(peer.message().ljust(peer.welcome["message_limit"] + 1))
     assert "--max-message-size" in last_word(peer).message
 
 
+@pytest.mark.usefixtures("transport")
 def test_only_the_token_on_its_own_socket_is_trusted(stage, peer):
     buffer, memory = peer.attach(1)
     check_served(peer)
@@ -152,6 +157,7 @@ def test_only_the_token_on_its_own_socket_is_trusted(stage, peer):
 
 
 @pytest.mark.parametrize("option, bytes_each", [("--credit-jobs", 4), ("--credit-bytes", 1 << 18)])
+@pytest.mark.usefixtures("transport")
 def test_a_client_that_ignores_its_credit(stage, peer, option, bytes_each):
     whole = part("i32", LARGE, peer.allocate(4 * LARGE))
     peer.send(peer.job("fill", None, scalar("i32", 1), whole, seed=UNTIL_CANCELLED))
@@ -169,11 +175,12 @@ def test_a_client_that_ignores_its_credit(stage, peer, option, bytes_each):
     assert stage.figure("jobs", "queued") == 0
 
 
+@pytest.mark.usefixtures("transport")
 def test_jobs_that_are_refused_take_credit_too(stage, peer):
     credit, received = peer.welcome["credit_jobs"], stage.figure("jobs", "received_total")
     peer.send(*([0, number] for number in range(credit)))
     assert all(peer.reply_to([0, number]).failure for number in range(credit))
-    peer.jobs.send(peer.message() + msgpack.packb([0, 0]) * 1_000_000)
+    peer.send_message(peer.message() + msgpack.packb([0, 0]) * 1_000_000)
     assert "--credit-jobs" in last_word(peer).message
     assert stage.figure("jobs", "received_total") <= received + 2 * credit + 1
 
@@ -284,6 +291,7 @@ def test_empty_buffers(peer):
     assert not peer.run("convert", None, part("f32", 0, device), part("f16", 0, host)).failure
 
 
+@pytest.mark.usefixtures("transport")
 def test_a_write_to_a_named_buffer_outlives_its_client_and_waiting_jobs_do_not(stage, peer):
     array = stage.named(LARGE)
     whole = part("i32", LARGE, peer.request("open", name=array.name)["buffer"])

@@ -7,6 +7,8 @@ import pytest
 from daemon.faults import REJECTED_LAUNCH
 from daemon.stage import LARGE, SMALL, error_of
 
+pytestmark = pytest.mark.usefixtures("transport")
+
 REJECTIONS = {
     "cpu": {(errno.EINVAL, "EINVAL")},
     "cuda": {(1, "cudaErrorInvalidValue"), (9, "cudaErrorInvalidConfiguration")},

@@ -11,6 +11,8 @@ pytest.importorskip("zmq")
 from daemon.stage import LARGE, UNTIL_CANCELLED
 from support.wire_client import CANCEL, FREE, KNOWN_FAILED, blank, inline, part, scalar
 
+pytestmark = pytest.mark.usefixtures("transport")
+
 
 class Jobs:
     """Jobs on slices of one buffer of i32."""

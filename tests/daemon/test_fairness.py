@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from daemon.stage import LARGE, ON_A_LANE, SMALL, UNTIL_CANCELLED, error_of
 
+pytestmark = pytest.mark.usefixtures("transport")
+
 HUGE = 9 << 20  # i32 elements in host memory
 
 

@@ -111,6 +111,7 @@ def test_jobs(start, scope):
 
 
 @either_scope
+@pytest.mark.usefixtures("transport")
 def test_inline_memory(start, scope):
     stage = start(f"{scope}inline-memory", 6000)
     client, values = stage.connect(), np.ones(1000, np.int32)
@@ -124,6 +125,7 @@ def test_inline_memory(start, scope):
     assert stage.observer.reduce(values, "sum") == values.size
 
 
+@pytest.mark.usefixtures("transport")
 def test_a_client_that_is_out_of_credit_waits(start):
     stage = start("--credit-jobs", 4, "--credit-bytes", "2M")
     with stage.observer.batch() as batch:

@@ -9,6 +9,8 @@ from daemon.stage import LARGE, SMALL, error_of
 
 from daemon import faults
 
+pytestmark = pytest.mark.usefixtures("transport")
+
 REORDERING = {"GPUJOB_TEST_DELAY_US": "300"}
 
 

@@ -89,6 +89,7 @@ def test_a_thousand_killed_clients_leave_nothing_behind(busy_before):
     assert np.count_nonzero(tally.read()) >= CLIENTS // 10
 
 
+@pytest.mark.usefixtures("transport")
 def test_an_idle_daemon_sleeps(start):
     stage = start(program=GPUJOBD)
     for count in (SMALL, LARGE):

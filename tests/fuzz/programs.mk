@@ -9,6 +9,7 @@ fuzz_objects = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(1))
 
 message_SOURCES := $(wildcard proto/*.c)
 message_LIBS = -lm
+ring_SOURCES := proto/ring.c
 control_SOURCES := $(filter-out %/main.c,$(DAEMON_SOURCES)) $(wildcard proto/*.c)
 control_OBJECTS := $(call objects,$(filter-out %/backend.c,$(wildcard kernels/*.c)) \
     $(wildcard kernels/cpu/*.c kernels/cpu/*/*.c))

@@ -12,6 +12,7 @@ from support.build import BUILD, ROOT
 PROGRAMS = sorted(
     path.stem.removesuffix("_test") for path in Path(__file__).parent.glob("*_test.c")
 )
+ON_BOTH_TRANSPORTS = ["buffers", "fork", "jobs", "process", "recovery"]
 
 
 def run(command, environment):
@@ -20,9 +21,18 @@ def run(command, environment):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_program(name):
+def run_program(name):
     run([BUILD / "tests" / f"library-{name}"], {**os.environ, "GPUJOB_BUILD": str(BUILD)})
+
+
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in ON_BOTH_TRANSPORTS])
+def test_program(name):
+    run_program(name)
+
+
+@pytest.mark.parametrize("name", ON_BOTH_TRANSPORTS)
+def test_program_on(name, transport):
+    run_program(name)
 
 
 def test_example(daemon):

@@ -6,6 +6,7 @@ import socket
 import msgpack
 import zmq
 from service.control import ALLOCATE, Control
+from support.ring_client import RingClient
 
 FILL, U8 = 2, 13
 
@@ -42,6 +43,14 @@ def send_garbage_jobs(daemon, random, held):
     _send_entries(daemon, held, [damaged, random.randbytes(100)])
 
 
+def scribble_on_a_ring(daemon, random, held):
+    peer = held.enter_context(RingClient(daemon.endpoint))
+    for number in range(20):
+        peer.send_message(peer.message() + _fill(number, 10000))
+        peer.memory.seek(random.randrange(4096))
+        peer.memory.write(random.randbytes(64))
+
+
 def send_garbage_requests(daemon, random, held):
     control, _ = _greet(daemon, held)
     socket.send_fds(control, [random.randbytes(random.randint(1, 5000))], [0, 1, 2])
@@ -68,6 +77,7 @@ ALL = [
     never_read,
     ignore_credit,
     send_garbage_jobs,
+    scribble_on_a_ring,
     send_garbage_requests,
     speak_no_zeromq,
     take_all_connections,

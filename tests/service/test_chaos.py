@@ -19,6 +19,7 @@ from daemon import faults
 
 pytest.importorskip("zmq")
 from service import rogues  # noqa: E402
+from support.wire_client import Closed, Failure  # noqa: E402
 
 PASSES, WORKERS = 2, 4
 FAULTS = [faults.REJECTED_LAUNCH, faults.STICKY_BEFORE, faults.STICKY_MIDWAY, faults.STICKY_AFTER]
@@ -73,7 +74,7 @@ class Chaos:
     def strike(self, disaster):
         """Lets a rogue loose, and then the disaster. Afterwards the workers must go on."""
         with contextlib.ExitStack() as held:
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(ConnectionError, Closed, Failure):
                 self.random.choice(rogues.ALL)(self.daemon, self.random, held)
             time.sleep(self.random.random() / 20)
             if self.random.random() < 0.5:
@@ -83,6 +84,7 @@ class Chaos:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", 1))))
+@pytest.mark.usefixtures("transport")
 def test_no_update_is_lost_or_applied_twice(seed, pytestconfig):
     random = Random(seed)
     daemon = ManagedDaemon(

@@ -31,24 +31,41 @@ MESSAGES = [
 HELLO = {"id": 1, "verb": 1, "version": 1}
 CREATE = {"verb": 5, "name": "a", "type": F32, "shape": [2, 3], "mode": 0o660, "has_group": 1}
 REQUESTS = [
-    [{"verb": 2, "token": bytes(16)}, {"verb": 10}],
+    [{"verb": 2, "token": bytes(16)}, {"verb": 10}, {"verb": 11}, {"verb": 11}],
     [{"verb": 3, "bytes": 4096}, {"verb": 4, "bytes": 100}, {"verb": 9, "buffer": 1}],
     [CREATE, {"verb": 6, "name": "root/a"}, {"verb": 9, "buffer": 1}, {"verb": 10}],
     [CREATE, {"verb": 7, "name": "a"}, {"verb": 8, "name": "a"}],
 ]
 CONVERSATIONS = [[HELLO, *({"id": 2, **request} for request in some)] for some in REQUESTS]
 
+# Steps, each with an amount: send, send a large one, send by the socket, receive, and so on.
+RING_STEPS = [
+    [(0, 40), (2, 9), (0, 60000), (3, 0), (4, 0), (3, 0), (5, 0), (1, 136), (4, 0)] * 4,
+    [(0, 100), (6, 0), (3, 0), (6, 1), (1, 200), (6, 2), (0, 1)],
+]
+
+
+def packed(examples):
+    return [b"".join(map(msgpack.packb, values)) for values in examples]
+
+
+FUZZERS = {
+    # The second of two jobs that are alike may take a shortcut.
+    "message": (packed(entries * 2 for entries in MESSAGES), 100_000),
+    "control": (packed(CONVERSATIONS), 3000),
+    "ring": ([b"".join(struct.pack("<BH", *step) for step in run) for run in RING_STEPS], 3000),
+}
+
 
 @pytest.mark.timeout(0)
-@pytest.mark.parametrize("name", ["message", "control"])
+@pytest.mark.parametrize("name", FUZZERS)
 def test_fuzz(name, tmp_path):
     fuzzer = BUILD / "tests" / f"{name}_fuzzer"
     if not fuzzer.exists():
         pytest.skip("the fuzzers need clang, and a build without SANITIZE")
-    messages = [entries * 2 for entries in MESSAGES]  # the second may take the shortcut
-    examples, runs = (messages, 100_000) if name == "message" else (CONVERSATIONS, 3000)
-    for number, values in enumerate(examples):
-        (tmp_path / str(number)).write_bytes(b"".join(map(msgpack.packb, values)))
+    examples, runs = FUZZERS[name]
+    for number, example in enumerate(examples):
+        (tmp_path / str(number)).write_bytes(example)
     seconds = os.environ.get("FUZZ_SECONDS")
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={runs}", "-seed=1"]
     command = [fuzzer, *length, "-timeout=30", f"-artifact_prefix={BUILD}/", tmp_path]

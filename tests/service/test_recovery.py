@@ -71,6 +71,7 @@ def test_twenty_faults_under_load_lose_nothing(faulty, backend):
     [(faults.STICKY_BEFORE, False), (faults.STICKY_MIDWAY, None), (faults.STICKY_AFTER, True)],
     ids=["before", "midway", "after"],
 )
+@pytest.mark.usefixtures("transport")
 def test_an_atomic_job_is_wholly_in_or_out_and_its_client_learns_which(faulty, count, fault, ran):
     with faulty.connect() as client:
         bins = client.create_named("bins", count + 3, "f64")
@@ -84,6 +85,7 @@ def test_an_atomic_job_is_wholly_in_or_out_and_its_client_learns_which(faulty, c
         assert ran in (None, not error)
 
 
+@pytest.mark.usefixtures("transport")
 def test_another_write_cut_short_marks_the_buffer_until_overwritten_or_accepted(faulty):
     def interrupt():
         cause_fault(client, array, faults.STICKY_MIDWAY)
@@ -111,6 +113,7 @@ def test_another_write_cut_short_marks_the_buffer_until_overwritten_or_accepted(
         assert set(array.read().tolist()) <= {1, 3}
 
 
+@pytest.mark.usefixtures("transport")
 def test_host_buffers_come_back_and_device_buffers_say_that_they_are_lost(faulty):
     with faulty.connect() as client:
         host, device = client.host_array(1000, "i32"), client.device_array(4, "i32")

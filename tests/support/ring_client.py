@@ -68,9 +68,13 @@ class RingClient(WireClient):
     def __init__(self, endpoint, at_once=True, **options):
         super().__init__(endpoint, **options)
         self.sent_by_socket = self.replies_by_ring = self.replies_by_socket = 0
-        if at_once:
-            self.send_by_socket(self.message())
-            self.move_to_ring()
+        try:
+            if at_once:
+                self.send_by_socket(self.message())
+                self.move_to_ring()
+        except BaseException:
+            self.close()
+            raise
 
     def move_to_ring(self):
         self.bell = socket.socket(fileno=self.request("ring")["descriptor"])
@@ -115,9 +119,10 @@ class RingClient(WireClient):
             if message := self.reply_ring.take():
                 self.replies_by_ring += 1
                 return message
-            ready = zmq.select([self.jobs, self.control, self.bell], [], [], self.timeout)[0]
+            watched = [self.jobs, self.control.fileno(), self.bell.fileno()]
+            ready = zmq.select(watched, [], [], self.timeout)[0]
             assert ready, "timed out waiting for a reply"
-            if self.bell not in ready or self.control in ready:
+            if ready != [self.bell.fileno()]:
                 break
         self.replies_by_socket += 1
         return super().receive_message()

@@ -21,7 +21,7 @@ static gpujob *connections;
 static void before_fork(void) {
     pthread_mutex_lock(&connections_mutex);
     for (gpujob *connection = connections; connection; connection = connection->next) {
-        pthread_mutex_lock(&connection->link.mutex);
+        link_lock(&connection->link);
         buffers_before_fork(&connection->buffers);
     }
 }

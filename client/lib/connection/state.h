@@ -38,7 +38,7 @@ struct link_request {
 
 struct link {
     pthread_mutex_t mutex;
-    atomic_uint contenders; /* threads that are waiting for the mutex */
+    atomic_uint contenders; /* threads that are waiting for the mutex, or for news */
     gpujob_options options;
     uint64_t forks; /* how many lie between this process and the one that connected */
     bool closed;

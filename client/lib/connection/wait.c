@@ -107,7 +107,9 @@ static void block(struct link *link, struct wait *wait, uint64_t until, conditio
     wake_others(link);
     if (link->waiters.watched) {
         struct timespec limit = timespec_of(until);
+        link->contenders++;
         pthread_cond_clockwait(&link->waiters.news, &link->mutex, CLOCK_MONOTONIC, &limit);
+        link->contenders--;
     } else if (!watch_sockets(link, clock_read(), until) && wait->next_ask) {
         wait->next_ask = 1;
     }
