@@ -33,6 +33,8 @@ static struct lane {
     struct lane_watcher watcher, firm_watcher;
 } lanes[LANES];
 
+static unsigned running; /* so that a turn of the loop need not look at each lane */
+
 static bool note_progress(struct watcher *watcher) {
     ((struct lane_watcher *)watcher)->lane->progress = clock_read();
     return true;
@@ -84,6 +86,7 @@ void lane_start(struct launch *launch, struct admitted_job *job) {
     lane->progress = launch->started = loop_now;
     lane->finished = lane->cancelled = false;
     metrics.alone++;
+    running++;
     sem_post(&lane->has_job);
 }
 
@@ -102,9 +105,11 @@ static bool has_ended(struct lane *lane) {
 }
 
 struct launch *lane_ended(void) {
-    for (struct lane *lane = lanes; lane < lanes + LANES; lane++)
-        if (lane->launch.count && has_ended(lane))
+    for (struct lane *lane = lanes; running && lane < lanes + LANES; lane++)
+        if (lane->launch.count && has_ended(lane)) {
+            running--;
             return &lane->launch;
+        }
     return NULL;
 }
 
@@ -116,7 +121,7 @@ void lane_cancel(unsigned lane) { lanes[lane].cancelled = true; }
 
 struct lane_times lanes_times(void) {
     struct lane_times times = {0, NEVER};
-    for (struct lane *lane = lanes; lane < lanes + LANES; lane++) {
+    for (struct lane *lane = lanes; running && lane < lanes + LANES; lane++) {
         if (!lane->launch.count)
             continue;
         uint64_t progress = lane->progress;
