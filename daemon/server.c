@@ -50,7 +50,8 @@ static bool take_messages(struct server *server) {
     return any;
 }
 
-/* Messages are taken after the replies are sent, since sending may swallow their wake-up. */
+/* Messages are taken after the replies are sent, since sending may swallow their wake-up. A
+ * turn that has worked is followed by another. */
 static bool turn(struct server *server) {
     bool worked = collect();
     if (device_loss())
@@ -58,11 +59,13 @@ static bool turn(struct server *server) {
     worked |= scheduler_fill_lanes();
     send_replies();
     worked |= take_messages(server);
-    worked |= scheduler_run_on_host();
+    bool ran_on_host = scheduler_run_on_host();
+    if (ran_on_host)
+        send_replies();
     worked |= scheduler_fill_batches();
     worked |= scheduler_fill_lanes();
     clients_sweep();
-    return worked;
+    return worked || ran_on_host;
 }
 
 static void trim_device(struct blocking_task *task) {
@@ -148,6 +151,7 @@ static void refuse_waiting_jobs(struct server *server) {
 /* Refuses what has arrived meanwhile, within reason, and sees the replies off. */
 static void flush_replies(struct server *server) {
     uint64_t end = clock_read() + 20 * MILLISECONDS;
+    transports_rouse();
     while (take_messages(server) && clock_read() < end)
         continue;
     send_replies();

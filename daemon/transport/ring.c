@@ -27,6 +27,7 @@ struct ring_channel {
     struct ring_pair *pair;
     int bell;
     struct watch watch;
+    struct ring_channel *older, *newer; /* among all that have been adopted */
     struct user *user;
 };
 
@@ -40,6 +41,7 @@ struct ring_release {
     struct ring_channel *ring;
 };
 
+static struct ring_channel *adopted;
 static struct ring_channel *active; /* a circle, from the one whose turn is next */
 
 static void activate(struct ring_channel *ring) {
@@ -79,6 +81,11 @@ static void rest(struct ring_channel *ring) {
 void rings_rest(void) {
     struct ring_channel *ring, *last, *next;
     CDL_FOREACH_SAFE(active, ring, last, next) { rest(ring); }
+}
+
+static void rouse(void) {
+    for (struct ring_channel *ring = adopted; ring; ring = ring->newer)
+        activate(ring);
 }
 
 /* An entry that cannot be there comes out empty, and so without the token that it needs. */
@@ -172,6 +179,7 @@ static void start_release(struct ring_channel *ring) {
 static void close_channel(struct channel *channel) {
     struct ring_channel *ring = (struct ring_channel *)channel;
     deactivate(ring);
+    DL_DELETE2(adopted, ring, older, newer);
     loop_unwatch(ring->bell);
     if (ring->socket)
         ring->socket->transport->close(ring->socket);
@@ -223,6 +231,7 @@ bool ring_adopt(struct ring_channel *ring, struct channel **channel, void *sende
         start_release(ring);
         return false;
     }
+    DL_APPEND2(adopted, ring, older, newer);
     ring->sender = sender;
     ring->socket = *channel;
     ring->pair->sent_by_socket = *channel ? (*channel)->sent : 0;
@@ -237,5 +246,6 @@ const struct server_transport RING_TRANSPORT = {
     .overtaken = overtaken,
     .send = send_replies,
     .close = close_channel,
+    .rouse = rouse,
     .stop = rings_rest,
 };

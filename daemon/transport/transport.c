@@ -10,6 +10,11 @@ bool transports_start(int job_listener, struct failure *failure) {
     return zeromq_start(job_listener, failure);
 }
 
+void transports_rouse(void) {
+    for (unsigned i = 0; i < TRANSPORT_COUNT; i++)
+        TRANSPORTS[i]->rouse();
+}
+
 void transports_stop(void) {
     for (unsigned i = 0; i < TRANSPORT_COUNT; i++)
         TRANSPORTS[i]->stop();

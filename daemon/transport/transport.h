@@ -43,11 +43,14 @@ struct server_transport {
     /* Drops what it still holds for the client. */
     void (*close)(struct channel *channel);
 
+    /* Makes `receive` find even the messages whose wake-up the loop has not polled for. */
+    void (*rouse)(void);
     /* Waits a moment for the last replies to leave. Channels may still be closed after it. */
     void (*stop)(void);
 };
 
 bool transports_start(int job_listener, struct failure *failure);
+void transports_rouse(void);
 void transports_stop(void);
 
 /* The transports take turns. Sending may swallow a wake-up, so the loop sleeps only if this has

@@ -45,9 +45,11 @@ static bool set_option(int option, int value) {
     return zmq_setsockopt(router, option, &value, sizeof value) == 0;
 }
 
+static void rouse(void) { drained = false; }
+
 static void on_signal(void *unused) {
     (void)unused;
-    drained = false;
+    rouse();
 }
 
 static bool watch_router(void) {
@@ -246,5 +248,6 @@ const struct server_transport ZEROMQ_TRANSPORT = {
     .came_by = came_by,
     .send = send_replies,
     .close = close_channel,
+    .rouse = rouse,
     .stop = stop,
 };

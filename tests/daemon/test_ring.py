@@ -191,6 +191,18 @@ def test_rings_count_against_a_limit(start, scope, monkeypatch):
     assert third.replies_by_ring == 1
 
 
+def test_a_daemon_that_stops_refuses_what_waits_in_a_resting_ring(start):
+    stage = start()
+    peer = stage.wire(ring=True)
+    check_served(peer)
+    time.sleep(0.01)
+    peer.ring_bell = lambda: None
+    job = peer.job("fill", None, scalar("u8", 1), blank("u8", 1))
+    peer.send(job)
+    assert stage.daemon.stop() == 0
+    assert peer.reply_to(job).failure.effect == "did not run"
+
+
 def test_quiet_rings_and_broken_ones_let_the_daemon_sleep(start):
     stage = start(program=GPUJOBD)
     peers = [stage.wire(ring=True) for _ in range(20)]
