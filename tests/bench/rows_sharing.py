@@ -42,24 +42,30 @@ def rates(bench):
 
     sums = thousands("small_jobs", "sum", PROCESSES, IN_FLIGHT)
     mix = thousands("small_jobs", "mix", PROCESSES, IN_FLIGHT)
+    singly = thousands("small_jobs", "sum", PROCESSES, 1)
     with mps() as settings:
-        peer = thousands("own_context", PROCESSES, IN_FLIGHT, environment=settings)
-    yield Row(1, "Sums of 4 KiB, 8 processes, 256 in flight each", sums, "MPS", peer, "k/s", 4)
+        peer, peer_singly = (
+            thousands("own_context", PROCESSES, depth, environment=settings)
+            for depth in (IN_FLIGHT, 1)
+        )
+    yield Row("C", "Sums of 4 KiB, 8 processes, 256 in flight each", sums, "MPS", peer, "k/s", 8)
     yield Row(1, "All kinds of job, up to 16 KiB", mix, "the sums above", sums, "k/s", 0.5)
-    ours = thousands("small_jobs", "sum", PROCESSES, 1)
-    peer = thousands("own_context", PROCESSES, 1)
-    yield Row(
-        2, "Sums of 4 KiB, 8 processes, one at a time", ours, "a context each", peer, "k/s", 10
-    )
+    work = "Sums of 4 KiB, 8 processes, one at a time"
+    yield Row("A", work, singly, "MPS", peer_singly, "k/s", 1.3)
+    yield Row(2, work, singly, "a context each", thousands("own_context", PROCESSES, 1), "k/s", 10)
 
 
 def latency(bench):
-    ours = 1e6 * bench.program("small_jobs", "sum", 1, 1, SECONDS)["p50"]
+    def microseconds(program, *arguments, **settings):
+        return 1e6 * bench.program(program, *arguments, SECONDS, **settings)["p50"]
+
+    ours, peer = microseconds("small_jobs", "sum", 1, 1), microseconds("own_context", 1, 1)
+    yield Row("B", "One sum of 4 KiB", ours, "own context", peer, "µs", 1.4)
+    ours = microseconds("small_jobs", "sum", 1, 1, environment={"GPUJOB_RING": "never"})
     for client in ("block", "spin"):
-        echo = f"ipc://{bench.daemon.folder}/echo"
-        bare = 1e6 * bench.program("bare_zeromq", echo, client, SECONDS)["p50"]
+        bare = microseconds("bare_zeromq", f"ipc://{bench.daemon.folder}/echo", client)
         peer, note = f"bare ZeroMQ, client {client}s", f"{ours - bare:+.1f} µs; the target is +15"
-        yield Row(3, "One sum of 4 KiB", ours, peer, bare, "µs", bare / (bare + 15), note)
+        yield Row(3, "The same without a ring", ours, peer, bare, "µs", bare / (bare + 15), note)
 
 
 def start_up(bench):

@@ -1,11 +1,12 @@
 """Every kind of job, type family, interface and memory, from one element to gigabytes, ranked by
-distance from the floor. All figures go to sweep.csv in the build folder, and a plot to sweep.svg.
+the ratio to its peer. All figures go to sweep.csv in the build folder, and a plot to sweep.svg.
 
 Types hardly bear on what an interface costs, so only the main works take every size and interface.
 """
 
 import csv
 import importlib.util
+import statistics
 from dataclasses import astuple, dataclass, fields
 
 from support.build import BUILD
@@ -13,7 +14,7 @@ from support.build import BUILD
 from .harness import Row
 from .sweep.case import Arenas, Case
 from .sweep.interfaces import INTERFACES
-from .sweep.limits import Floors, peer_on_cpu, peer_on_gpu
+from .sweep.peers import peer_on_cpu, peer_on_gpu
 from .sweep.works import MAIN_WORKS, OTHER_WORKS, Atomic
 
 # Bytes in all of a job's operands; each is ten times the last.
@@ -32,14 +33,16 @@ class Figure:
     memory: str
     bytes: int
     seconds: float
-    floor: float
     peer: float
     peer_name: str
 
+    @property
+    def ratio(self):
+        return self.peer / self.seconds
+
     def row(self):
         work = f"{self.work}, {self.bytes:,} bytes, {self.memory}, {self.interface}"
-        note = f"{self.peer_name}: {1e6 * self.peer:.4g} µs"
-        return Row("sweep", work, 1e6 * self.seconds, "floor", 1e6 * self.floor, "µs", 0.5, note)
+        return Row("sweep", work, 1e6 * self.seconds, self.peer_name, 1e6 * self.peer, "µs")
 
 
 def routes(work, size):
@@ -55,16 +58,15 @@ def routes(work, size):
     return found
 
 
-def measure(case, floors, routes):
+def measure(case, routes):
     """The peers come last, since their threads spin for a while afterwards."""
     times = [INTERFACES[interface](case, memory) for interface, memory in routes]
     on_gpu = peer_on_gpu(case)
     on_cpu = any(memory not in ON_DEVICE for _, memory in routes) and peer_on_cpu(case)
     for (interface, memory), seconds in zip(routes, times, strict=True):
-        floor = floors.seconds(case, interface, memory)
         peer = on_gpu if memory in ON_DEVICE else on_cpu
         place = "inline" if memory == "plain" and case.bytes <= INLINE_BYTES else memory
-        yield Figure(str(case.work), interface, place, case.bytes, seconds, floor, *peer)
+        yield Figure(str(case.work), interface, place, case.bytes, seconds, *peer)
 
 
 def record(figures):
@@ -77,11 +79,39 @@ def record(figures):
             yield figure
 
 
-def every_case(bench, arenas, floors):
-    for work in (*MAIN_WORKS, *OTHER_WORKS):
-        for size in SIZES:
-            if found := routes(work, size):
-                yield from measure(Case(bench, arenas, work, size), floors, found)
+def every_case(bench, wanted):
+    with Arenas(bench, SIZES[-1], LARGEST_ON_HOST) as arenas:
+        for work in (*MAIN_WORKS, *OTHER_WORKS):
+            for size in SIZES:
+                if found := [route for route in routes(work, size) if wanted(*route)]:
+                    yield from measure(Case(bench, arenas, work, size), found)
+
+
+def score(number, work, figures, target=None):
+    ratios = [figure.ratio for figure in figures]
+    ours, peer = (
+        1e6 * statistics.geometric_mean(getattr(figure, name) for figure in figures)
+        for name in ("seconds", "peer")
+    )
+    note = (
+        f"ahead in {sum(ratio > 1 for ratio in ratios)} of {len(ratios)}; worst {min(ratios):.2g}x"
+    )
+    return Row(number, f"{work}: the geometric mean", ours, "the peers", peer, "µs", target, note)
+
+
+def stays_on_device(interface, memory):
+    return interface != "gpujobctl" and memory in ON_DEVICE
+
+
+def scoreboard(figures):
+    groups = {}
+    for figure in figures:
+        groups.setdefault(f"{figure.interface}, {figure.memory}", []).append(figure)
+    yield from (score("sweep", name, groups[name]) for name in sorted(groups))
+    local = [figure for figure in figures if stays_on_device(figure.interface, figure.memory)]
+    yield score("N", "Device and named memory, from C and Python", local, 1.3)
+    yield growth(figures)
+    yield from (each.row() for each in sorted(figures, key=lambda each: each.ratio)[:RANKED])
 
 
 def growth(figures):
@@ -97,15 +127,13 @@ def growth(figures):
     return Row("sweep", work, 1e6 * after.seconds, "a tenth", 1e6 * before.seconds, "µs", 0.1)
 
 
+def on_device(bench):
+    """The quick part of `cases`."""
+    yield from scoreboard(list(record(every_case(bench, stays_on_device))))
+
+
 def cases(bench):
-    with Arenas(bench, SIZES[-1], LARGEST_ON_HOST) as arenas:
-        floors = Floors(bench, arenas)
-        figures = list(record(every_case(bench, arenas, floors)))
-    near = sum(figure.seconds <= 2 * figure.floor for figure in figures)
-    yield Row("sweep", "Within twice the floor", near, "all", len(figures), "cases", note=floors)
-    yield growth(figures)
-    figures.sort(key=lambda figure: figure.floor / figure.seconds)
-    yield from (figure.row() for figure in figures[:RANKED])
+    yield from scoreboard(list(record(every_case(bench, lambda *route: True))))
     if importlib.util.find_spec("matplotlib"):
         from .sweep.plot import draw
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
 WORKS = ("convert f32 to f16", "sum f32", "atomic add f32")
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
+BLUE, ORANGE = "#0072b2", "#d55e00"
 
 # Each line is a label, the memories that it is drawn from, the column and the style.
 PANELS = {
@@ -16,13 +16,11 @@ PANELS = {
         ("gpujob, device", {"device"}, "seconds", {"color": BLUE, "marker": "o"}),
         ("gpujob, named", {"named"}, "seconds", {"color": BLUE, "linestyle": "--"}),
         ("PyTorch on the GPU", {"device"}, "peer", {"color": ORANGE}),
-        ("floor, device", {"device"}, "floor", {"color": GREY, "linestyle": ":"}),
     ),
     "Data on the host": (
         ("gpujob, host", {"host"}, "seconds", {"color": BLUE, "marker": "o"}),
         ("gpujob, plain", {"inline", "plain"}, "seconds", {"color": BLUE, "linestyle": "--"}),
         ("PyTorch or NumPy, CPU", {"host"}, "peer", {"color": ORANGE}),
-        ("floor, host", {"host"}, "floor", {"color": GREY, "linestyle": ":"}),
     ),
 }
 

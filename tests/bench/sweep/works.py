@@ -36,6 +36,7 @@ class Work:
     type: str
     op = "-"
     exact_reference = True
+    order_matters = False  # to the peer's result, unless it is told to be deterministic
     with_numpy = None
 
     @property
@@ -146,6 +147,10 @@ class Atomic(Work):
     @property
     def exact_reference(self):
         return self.op != "add" or self.type.startswith("i")
+
+    @property
+    def order_matters(self):
+        return not self.exact_reference
 
     def shapes(self, size):
         count = size // (size_of(self.type) + size_of("i64")) | 1
