@@ -42,6 +42,7 @@ struct task {
     };
     struct journal *journal; /* in device memory, of journal_bytes or more; or NULL */
     uint64_t stamp;          /* never 0, and new for each use of a journal */
+    void *destination;       /* in a launch: where the output is copied on success; aligned alike */
     uint32_t after;          /* how many tasks of its launch must succeed before it begins */
 };
 

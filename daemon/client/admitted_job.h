@@ -9,6 +9,9 @@
 
 enum { INLINE_ALIGNMENT = 16, MOST_ARENA_BYTES = ROLE_END * (INLINE_LIMIT + INLINE_ALIGNMENT) };
 
+/* Of an output that a batch holds back until its job has succeeded. */
+enum { MOST_HELD_BYTES = 256 << 10 };
+
 /* Where a job runs: on the loop itself, in a batch for small or for medium jobs, or on a lane. */
 enum track { TRACK_HOST, TRACK_SMALL, TRACK_MEDIUM, TRACK_LANE, TRACK_HUGE, TRACK_END };
 

@@ -14,6 +14,7 @@ enum {
     MOST_COST = 512 << 20,
     LEAST_MEDIUM_COST = MOST_COST / 64,
     ARENA_BYTES = 2 * MOST_ARENA_BYTES,
+    SCRATCH_BYTES = 4 * MOST_HELD_BYTES,
 };
 
 /* A chain of long jobs may go on to some milliseconds, since the device idles between batches. */
@@ -33,6 +34,8 @@ static struct batch {
     uint64_t cost;
     unsigned waves;
     char *arena_next;
+    char *scratch; /* on the device, for outputs that are held back */
+    uint64_t scratch_used;
     struct admitted_job *jobs[MOST_TASKS];
 } batches[BATCHES];
 
@@ -49,13 +52,14 @@ struct launch *batch_vacant(enum track track) {
         return NULL;
     struct batch *batch = &batches[__builtin_ctz(vacant)];
     batch->launch.failure.status = STATUS_OK;
-    batch->cost = batch->waves = 0;
+    batch->cost = batch->scratch_used = batch->waves = 0;
     batch->arena_next = batch->table->arena;
     return &batch->launch;
 }
 
 static bool has_room(const struct batch *batch, uint64_t most_cost) {
     return batch->launch.count < MOST_TASKS && batch->cost < most_cost &&
+           batch->scratch_used + MOST_HELD_BYTES + INLINE_ALIGNMENT <= SCRATCH_BYTES &&
            batch->arena_next - batch->table->arena <= ARENA_BYTES - MOST_ARENA_BYTES;
 }
 
@@ -111,9 +115,24 @@ static void prefetch_task(const struct batch *batch) {
         PREFETCH_TO_WRITE(task + offset);
 }
 
+/* So that a failure leaves a named buffer unchanged. */
+static void hold_output(struct batch *batch, struct task *task) {
+    batch->scratch_used +=
+        ((uintptr_t)task->output.address - batch->scratch_used) % INLINE_ALIGNMENT;
+    task->destination = task->output.address;
+    task->output.address = batch->scratch + batch->scratch_used;
+    batch->scratch_used += span_bytes(&task->output);
+}
+
 void batch_add_again(struct launch *launch, struct admitted_job *job) {
+    struct batch *batch = (struct batch *)launch;
+    struct task *task = &batch->table->tasks[launch->count];
+    if (!launch->count)
+        batch->scratch_used = 0;
     job->task.after = launch->wave;
-    ((struct batch *)launch)->table->tasks[launch->count] = job->task;
+    *task = job->task;
+    if (job->scratch_roles)
+        hold_output(batch, task);
     launch_add(launch, job);
 }
 
@@ -207,6 +226,10 @@ bool batches_open(struct failure *failure) {
         batch->table = pinned_map(-1, sizeof *batch->table, failure);
         if (!batch->table)
             return false;
+        device_code code = device->allocate(SCRATCH_BYTES, (void **)&batch->scratch);
+        if (code)
+            return fail_on_device(failure, code, STAGE_ALLOCATE,
+                                  "cannot allocate a batch's memory");
         batch->launch = (struct launch){.jobs = batch->jobs, .outcomes = batch->table->outcomes};
     }
     return run_first_job(batches, failure);
@@ -215,6 +238,7 @@ bool batches_open(struct failure *failure) {
 void batches_close(void) {
     for (struct batch *batch = batches; batch < batches + BATCHES; batch++) {
         device->stream_close(batch->stream);
+        device->release(batch->scratch, SCRATCH_BYTES);
         pinned_unmap(batch->table, sizeof *batch->table);
     }
 }

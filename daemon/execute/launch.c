@@ -30,6 +30,8 @@ const struct tallies *launch_take_result(const struct admitted_job *job, struct 
         failure_of_task(failure, device, &job->task, outcome);
     else
         tallies = &outcome->tallies;
+    if (job->scratch_roles && !launch->failure.status && outcome->status)
+        failure->effect = EFFECT_DID_NOT_RUN; /* its output was held back */
 
     if (job->named_roles && job->track < TRACK_LANE) /* a lane's thread has done this itself */
         end_named(job, tallies ? EFFECT_RAN : effect_on_named(failure), tallies);

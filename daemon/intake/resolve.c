@@ -97,7 +97,9 @@ static bool is_all_on_host(const struct task *task) {
 }
 
 static enum track choose_track(const struct admitted_job *job) {
-    enum task_size size = job->scratch_roles ? TASK_LARGE : device->size_of(&job->task);
+    bool fits_a_batch = !job->scratch_roles || (job->written_roles == 1U << ROLE_OUTPUT &&
+                                                span_bytes(&job->task.output) <= MOST_HELD_BYTES);
+    enum task_size size = fits_a_batch ? device->size_of(&job->task) : TASK_LARGE;
     return size == TASK_SMALL                  ? TRACK_SMALL
            : size == TASK_MEDIUM               ? TRACK_MEDIUM
            : task_cost(&job->task) > HUGE_COST ? TRACK_HUGE
@@ -110,6 +112,7 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     task->recipe = asked->recipe;
     task->journal = NULL;
     task->stamp = 0;
+    task->destination = NULL;
     task->after = 0;
     job->id = asked->id;
     job->message = NULL;

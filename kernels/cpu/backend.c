@@ -117,6 +117,8 @@ static device_code launch(struct stream *stream, const struct task *tasks, struc
     for (uint32_t i = 0; i < count && !(failed && tasks[i].after == i); i++) {
         run(stream, &tasks[i], &(struct watcher){watcher_always}, &outcomes[i]);
         failed |= outcomes[i].status != STATUS_OK;
+        if (tasks[i].destination && !outcomes[i].status)
+            memcpy(tasks[i].destination, tasks[i].output.address, span_bytes(&tasks[i].output));
     }
     return 0;
 }

@@ -20,15 +20,21 @@ static __device__ __noinline__ void conclude_medium(const struct task *task, str
         ((uint4 *)scratch.address)[k] = {};
 }
 
+/* Of progress.ended: its blocks count from the low bits, and those that failed from here. */
+enum { FAILED_BLOCK = 1 << 16 };
+
 /* Waits for the earlier waves, whose blocks start first. Returns whether they all succeeded. */
 static __device__ __forceinline__ bool await_wave(const struct fused_launch &launch,
                                                   unsigned after) {
-    if (after > launch.settled) {
-        while (*(volatile unsigned *)&launch.progress->ended < after - launch.begin)
-            continue;
-        __threadfence();
-    }
-    return !gate_is_shut({&launch.progress->failed, launch.first_serial, after});
+    struct gate gate = {&launch.progress->failed, launch.first_serial, after};
+    bool shut = gate_is_shut(gate);
+    unsigned ended = 0;
+    while (after > launch.settled && ended % FAILED_BLOCK < after - launch.begin)
+        asm volatile("ld.acquire.gpu.u32 %0, [%1];"
+                     : "=r"(ended)
+                     : "l"(&launch.progress->ended)
+                     : "memory");
+    return !(ended < FAILED_BLOCK ? shut : gate_is_shut(gate));
 }
 
 /* Copies the block's task to shared memory. Returns whether it is to run. */
@@ -50,12 +56,18 @@ static __device__ __forceinline__ void end_task(const struct fused_launch &launc
     unsigned index = launch.begin + blockIdx.x;
     if (outcome)
         launch.outcomes[index] = *outcome;
-    if (outcome && outcome->status)
+    bool failed = outcome && outcome->status;
+    if (failed)
         launch.progress->failed = launch.first_serial + index;
     if (gridDim.x > 1) {
-        __threadfence();
-        if (atomicInc(&launch.progress->ended, gridDim.x - 1) != gridDim.x - 1)
+        unsigned before;
+        asm volatile("atom.release.gpu.add.u32 %0, [%1], %2;"
+                     : "=r"(before)
+                     : "l"(&launch.progress->ended), "r"(failed ? FAILED_BLOCK + 1 : 1)
+                     : "memory");
+        if (before % FAILED_BLOCK != gridDim.x - 1)
             return;
+        launch.progress->ended = 0;
     }
     if (launch.ended) {
         __threadfence_system();
@@ -74,8 +86,8 @@ static __global__ void __launch_bounds__(FUSED_THREADS, 4)
             conclude_medium(&task, scratch, &outcome);
         else
             run_small(&task, &outcome, launch.plans);
+        deliver_output(&task, &outcome);
     }
-    __syncthreads();
     if (threadIdx.x == 0)
         end_task(launch, outcome_tells(&outcome) ? &outcome : NULL);
 }

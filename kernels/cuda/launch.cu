@@ -17,6 +17,7 @@ extern "C" {
 static const uint64_t QUERY_PERIOD = 200 * MICROSECONDS;
 static const uint64_t MOST_MEDIUM_COST = 3ULL << 30;
 
+enum { POLLS_BETWEEN_CLOCKS = 16 };
 enum { MOST_MEDIUM_TASKS = 64 }; /* in a step */
 enum { PROMPT_LAUNCHES = 2 };    /* in a row, before the kernel stands */
 
@@ -142,6 +143,8 @@ static device_code poll_launch(struct stream *stream) {
     bool ended = stream->boxes ? standing_collect(stream->boxes, stream->tasks, stream->outcomes)
                                : __atomic_load_n(&stream->page->ended, __ATOMIC_ACQUIRE) ==
                                      stream->first_serial;
+    if (!ended && ++stream->polls % POLLS_BETWEEN_CLOCKS)
+        return DEVICE_BUSY;
     uint64_t now = clock_read();
     if (ended) {
         last_end = now;

@@ -40,6 +40,17 @@ static inline bool is_small(const struct task *task) {
     }
 }
 
+/* All threads call it, last. */
+static __device__ __forceinline__ void deliver_output(const struct task *task,
+                                                      const struct outcome *outcome) {
+    __syncthreads();
+    if (!task->destination || outcome->status)
+        return;
+    block_copy((char *)task->destination, (const char *)task->output.address,
+               (unsigned)span_bytes(&task->output));
+    __syncthreads();
+}
+
 /* The first threads call it. */
 static __device__ __forceinline__ void clear_outcome(struct outcome *outcome) {
     if (threadIdx.x < sizeof *outcome / sizeof(uint64_t))

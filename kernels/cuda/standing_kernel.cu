@@ -113,7 +113,7 @@ static __global__ void __launch_bounds__(FUSED_THREADS, 2)
         if (!__syncthreads_or(posted))
             return;
         run_small(&task, &outcome, launch.plans);
-        __syncthreads();
+        deliver_output(&task, &outcome);
         if (!threadIdx.x) {
             answer(&launch.page->boxes[blockIdx.x], vigil.tag, &task, &outcome, result);
             atomicAdd(&launch.state->taken, 1);

@@ -25,7 +25,7 @@ struct stream {
     unsigned boxes;                /* a bit for each that it has in the standing kernel */
     const struct task *tasks;
     struct outcome *outcomes;
-    uint64_t last_query;
+    uint64_t polls, last_query;
 
     /* For a task that runs alone: */
     char *scratch; /* STREAM_SCRATCH_BYTES on the device */

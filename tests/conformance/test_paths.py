@@ -1,6 +1,7 @@
 """A job's bits and failures depend neither on its way through the device nor on other jobs."""
 
 import random
+import uuid
 
 import gpujob
 import numpy as np
@@ -18,7 +19,13 @@ def counted(client, name):
 def make_arrays(client, sizes, memory):
     """The same values for any client, at offsets of every alignment."""
     rng, arrays = np.random.default_rng(sizes), []
-    make = client.host_array if memory == "host" else client.device_array
+
+    def named_array(count, type):
+        array = client.create_named(uuid.uuid4().hex, count, type)
+        client.remove_named(array.name)
+        return array
+
+    make = {"host": client.host_array, "device": client.device_array, "named": named_array}[memory]
     for size in sizes:
         for type in TYPES:
             offset = int(rng.choice([0, 0, 1, 2, 5]))
@@ -73,7 +80,7 @@ def run_singly(client, arrays, jobs):
     return endings, failed
 
 
-@pytest.mark.parametrize("memory", ["device", "host"])
+@pytest.mark.parametrize("memory", ["device", "host", "named"])
 @pytest.mark.parametrize(
     "sizes", [(1031, 2048, 2049), (4097, 16_384, 16_385), (1500, 32_769, 131_073), (9000, 590_001)]
 )

@@ -146,6 +146,11 @@ static device_code launch(struct stream *opaque, const struct task *tasks, struc
     return stream->held ? 0 : real->launch(stream->real, tasks, outcomes, count);
 }
 
+static void deliver(struct stream *stream, const struct task *task) {
+    struct span from = {{task->output.address}, span_bytes(&task->output), TYPE_U8, MEMORY_DEVICE};
+    copy(stream, (struct span){{task->destination}, from.count, TYPE_U8, MEMORY_DEVICE}, from);
+}
+
 static device_code poll_stream(struct stream *opaque) {
     struct held_stream *stream = (struct held_stream *)opaque;
     if (stream->held && clock_read() < stream->due && !faulty.lost())
@@ -159,6 +164,8 @@ static device_code poll_stream(struct stream *opaque) {
             run_now(stream->real, &stream->tasks[i], &(struct watcher){watcher_always}, outcome);
             stream->result = stream->result > 0 ? stream->result : outcome->device_code;
             failed |= outcome->status != STATUS_OK;
+            if (stream->tasks[i].destination && !outcome->status)
+                deliver(stream->real, &stream->tasks[i]);
         }
     }
     stream->held = 0;

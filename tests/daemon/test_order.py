@@ -161,7 +161,7 @@ def test_a_freed_buffer_lasts_until_its_jobs_are_done(stage):
     assert (copy.result() == 5).all()
 
 
-@pytest.mark.parametrize("count", [SMALL, LARGE])
+@pytest.mark.parametrize("count", [SMALL, LARGE // 4, LARGE])
 def test_a_write_that_fails_on_its_data_leaves_a_named_buffer_unchanged(stage, count):
     client, array = stage.connect(), stage.named(count, "i16")
     client.fill(array, 3)

@@ -7,7 +7,7 @@
 
 static inline bool convert_fusable(const struct task *task) {
     bool copies = conversion_is_copy(task->input.type, task->output.type);
-    return span_bytes(&task->input) <= 64 << 10 && (copies || task->input.count <= 8 << 10);
+    return span_bytes(&task->input) <= 64 << 10 && (copies || task->input.count <= 4 << 10);
 }
 
 /* `index` includes the job's base. */
