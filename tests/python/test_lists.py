@@ -63,7 +63,7 @@ def test_reduce_each(way):
 def test_a_list_of_any_shapes_is_reduced_as_a_whole(way, op):
     jobs, place = way
     whole = gpujob.reduce(np.concatenate([array.ravel() for array in ARRAYS]), op)
-    assert repr(jobs.reduce(list(map(place, ARRAYS)), op)) == repr(whole)
+    assert repr(jobs.reduce(map(place, ARRAYS), op)) == repr(whole)
 
 
 def test_empty_lists(way):

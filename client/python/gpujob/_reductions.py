@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -58,7 +58,7 @@ class Stats:
 
 
 def reduce(
-    array: Input | Sequence[Input],
+    array: Input | Iterable[Input],
     op: str,
     *,
     axis: Axis = None,
@@ -76,6 +76,8 @@ def reduce(
     _require_name(op)
     fields: Any = options
     if axis is None and type(array) is not ndarray and not depends_on_order(op):
+        if isinstance(array, Iterator | ValuesView):  # such as a model's parameters
+            array = list(array)
         if _is_list_of_arrays(array):
             sources = each_of(list(array), readable)  # type: ignore[arg-type]
             types = set(map(_dtype_of, sources))
