@@ -46,7 +46,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 # No contraction into fused multiply-adds: results must not depend on the processor.
 PROJECT_CPPFLAGS := -I. -Iclient -D_GNU_SOURCE -DPROGRAM_VERSION='"$(VERSION)"' \
     $(if $(NVCC),-DGPUJOB_HAVE_CUDA) \
-    $(shell pkg-config --cflags libzmq $(MSGPACK) libsystemd jansson)
+    $(shell pkg-config --cflags libzmq $(MSGPACK) libsystemd jansson zlib)
 PROJECT_CFLAGS := -std=c11 -ffp-contract=off -fPIC -fno-semantic-interposition -pthread \
     -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     $(if $(WERROR),-Werror) \
@@ -65,7 +65,7 @@ KERNEL_OBJECTS := $(call objects,$(wildcard kernels/*.c kernels/cpu/*.c kernels/
     $(if $(NVCC),$(wildcard kernels/cuda/*.cu kernels/cuda/*/*.cu)))
 DAEMON_SOURCES := $(wildcard daemon/*.c daemon/*/*.c)
 DAEMON_OBJECTS := $(call objects,$(DAEMON_SOURCES)) $(KERNEL_OBJECTS) $(PROTO_OBJECTS)
-DAEMON_LIBS = $(call libs,libzmq libsystemd jansson) $(CUDA_LIBS) -fopenmp -lm
+DAEMON_LIBS = $(call libs,libzmq libsystemd jansson zlib) $(CUDA_LIBS) -fopenmp -lm
 LIBRARY_OBJECTS := $(call objects,$(wildcard client/lib/*/*.c)) $(PROTO_OBJECTS)
 CTL_OBJECTS := $(call objects,$(wildcard client/ctl/*.c client/ctl/*/*.c))
 CTL_LIBS = $(call libs,jansson) -lcsv -lm

@@ -89,11 +89,12 @@ typedef enum gpujob_overflow {
 
 enum gpujob_flag {
     GPUJOB_BITS = 1 << 0,        /* fill: the value is a bit pattern, stored as it is */
-    GPUJOB_SKIP_NAN = 1 << 1,    /* reduce */
+    GPUJOB_SKIP_NAN = 1 << 1,    /* reduce and atomic */
     GPUJOB_TO_STATE = 1 << 2,    /* reduce: give exact states, as u8, instead of results */
     GPUJOB_FROM_STATES = 1 << 3, /* reduce: the input is exact states, to be merged */
     GPUJOB_RELAXED = 1 << 4,     /* atomic */
     GPUJOB_BIN = 1 << 5,         /* atomic: set by gpujob_prepare_bin */
+    GPUJOB_FLOW = 1 << 6,        /* binning: each axis has bins + 2 places, the ends for outliers */
 };
 
 typedef enum gpujob_status {
@@ -214,7 +215,9 @@ typedef struct gpujob_job {
     gpujob_array input, output, index;
     gpujob_array aux;   /* cas: the expected values; binning: the axes; scale: the scales */
     gpujob_array fetch; /* atomic: receives each update's old value */
-    uint64_t outer, length, inner; /* reduce: over `length`, for each of [outer, inner] */
+    /* A reduce goes over `length`, for each of [outer, inner]. For an atomic job, an `inner` above
+     * 0 makes each index or point pick a row of that many elements. */
+    uint64_t outer, length, inner;
     uint64_t base;   /* the index of the first element, where the job is a chunk of a larger one */
     uint64_t seed;   /* of stochastic rounding */
     uint64_t stride; /* fill: every stride-th element of the output, from its first */
@@ -257,7 +260,9 @@ static inline gpujob_array gpujob_stats_array(gpujob_stats *stats) {
     return gpujob_plain(stats, GPUJOB_U64, sizeof *stats / sizeof(uint64_t));
 }
 
-/* `bins` equal bins from low to high, with NumPy's edges. */
+/* `bins` equal bins from low to high, with NumPy's edges. For an uneven axis, low and high are NaN,
+ * and its bins + 1 edges follow all the axes in the job's `aux`; its `length` then counts the axes.
+ */
 typedef struct gpujob_bin_axis {
     double low, high, bins;
 } gpujob_bin_axis;
@@ -395,7 +400,8 @@ typedef struct gpujob_named {
     uint32_t owner, group;
     bool has_group; /* on creation: use `group`, not the caller's own */
     uint64_t identity;
-    uint64_t reserved[4];
+    uint64_t rounded; /* 1: a float buffer that rounds after each job, and keeps no exact totals */
+    uint64_t reserved[3];
 } gpujob_named;
 
 /* Memory that this process and the GPU both address. */

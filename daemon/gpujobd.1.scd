@@ -19,7 +19,8 @@ passes signals on to it, serves until it has ended, and exits with its status.
 
 After a fault that ends the GPU's context, it answers every pending job with
 CUDA's error and executes itself afresh. Named buffers survive that. Under
-systemd they also survive a crash and a restart, but not a stop or a reboot.
+systemd they also survive a crash and a restart, and with *--state-dir* a stop and a
+reboot.
 
 # OPTIONS
 
@@ -43,6 +44,10 @@ systemd they also survive a crash and a restart, but not a stop or a reboot.
 *--group* _group_
 	Lets the group's members connect. By default only the daemon's user can.
 
+*--state-dir* _dir_
+	Saves the named buffers in this folder at an orderly stop, and loads them at
+	a start. Each daemon needs a folder of its own.
+
 *--log-level* _level_
 	*error*, *warning*, *notice*, *info* or *debug*. The default is *info*, or
 	*notice* with a _command_.
@@ -62,8 +67,8 @@ wait.
 
 # EXIT STATUS
 
-0 after a stop, 1 if the endpoint or another resource cannot be had, 2 for a
-mistake in the options, 4 if the device cannot be used.
+0 after a stop, 1 if the endpoint or another resource cannot be had or a named
+buffer cannot be saved, 2 for a mistake in the options, 4 if the device cannot be used.
 
 With a _command_: its status, 128 plus the signal that ended it, 126 if it cannot
 be run, or 127 if it is not found.
@@ -72,6 +77,9 @@ be run, or 127 if it is not found.
 
 _/etc/default/gpujobd_, _~/.config/gpujobd.env_
 	*GPUJOBD_OPTIONS=*_options_ for the system's and the user's units.
+
+_/var/lib/gpujob/N_
+	The named buffers that the system's unit for GPU _N_ has saved.
 
 # EXAMPLES
 

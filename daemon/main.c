@@ -10,6 +10,7 @@
 #include "daemon/base/store.h"
 #include "daemon/named/applied_log.h"
 #include "daemon/named/named.h"
+#include "daemon/named/saved_copy.h"
 #include "daemon/named/table.h"
 #include "daemon/process/command.h"
 #include "daemon/process/endpoint.h"
@@ -46,10 +47,8 @@ static int serve_on_device(const struct daemon_options *options, struct server_s
     log_message(LOG_INFO, "serving on %s (%s) at %s", setup->backend->device_name,
                 setup->backend->name, folder);
     service_attend(&server);
-    if (server_run(&server, &failure) == SERVER_STOPPED) {
-        server_close();
-        return EXIT_SUCCESS;
-    }
+    if (server_run(&server, &failure) == SERVER_STOPPED)
+        return server_close() ? EXIT_SUCCESS : EXIT_FAILURE;
     if (!service_is_stopping())
         recovery_restart(options->arguments, &failure, server_health(&server).jobs_done);
     return report(&failure, EXIT_DEVICE);
@@ -58,7 +57,8 @@ static int serve_on_device(const struct daemon_options *options, struct server_s
 static int serve_at(const struct daemon_options *options, const struct limits *settled,
                     const struct endpoint *endpoint) {
     struct failure failure;
-    if (!table_open(&failure)) {
+    if (!table_open(&failure) ||
+        (options->state_folder && !saved_folder_open(options->state_folder, &failure))) {
         report(&failure, EXIT_FAILURE);
         if (table_is_inherited())
             recovery_refuse_all(endpoint->control_listener, failure.message);
@@ -69,10 +69,10 @@ static int serve_at(const struct daemon_options *options, const struct limits *s
                                  .limits = *settled,
                                  .control_listener = endpoint->control_listener,
                                  .job_listener = endpoint->job_listener};
-    int status = recovery_back_off(endpoint->control_listener)
-                     ? serve_on_device(options, &setup, endpoint->folder)
-                     : EXIT_SUCCESS;
-    named_log_at_exit(service_is_private() ? LOG_INFO : LOG_WARNING);
+    bool serves = recovery_back_off(endpoint->control_listener);
+    int status = serves ? serve_on_device(options, &setup, endpoint->folder) : EXIT_SUCCESS;
+    if (!options->state_folder || !serves || status == EXIT_DEVICE) /* so nothing was saved */
+        named_log_at_exit(service_is_private() ? LOG_INFO : LOG_WARNING);
     return status;
 }
 

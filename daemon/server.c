@@ -9,11 +9,13 @@
 #include "daemon/base/metrics.h"
 #include "daemon/client/outbox.h"
 #include "daemon/execute/batch.h"
+#include "daemon/execute/crowd.h"
 #include "daemon/execute/host.h"
 #include "daemon/execute/lane.h"
 #include "daemon/intake/connections.h"
 #include "daemon/intake/disconnect.h"
 #include "daemon/intake/messages.h"
+#include "daemon/named/saved_state.h"
 #include "daemon/schedule/scheduler.h"
 
 /* Being woken costs as much as a small job, so the loop stays awake when work is likely soon: just
@@ -223,18 +225,22 @@ bool server_open(struct server *server, const struct server_setup *setup, struct
     metrics.started = clock_read();
     host_open();
     return loop_open(failure) && batches_open(failure) && lanes_open(failure) &&
-           named_start(failure) && transports_start(setup->job_listener, failure) &&
+           crowds_open(failure) && named_start(failure) && saved_state_load(failure) &&
+           transports_start(setup->job_listener, failure) &&
            connections_listen(setup->control_listener, failure);
 }
 
-void server_close(void) {
+bool server_close(void) {
     blocking_tasks_stop();
     clients_sweep();
     blocking_tasks_stop(); /* those that release the last clients' rings */
+    crowds_close();
     lanes_close();
     batches_close();
+    bool saved = saved_state_save();
     named_stop();
     scheduler_trim();
     users_stop();
     loop_close();
+    return saved;
 }

@@ -45,5 +45,6 @@ struct server_health {
 
 struct server_health server_health(struct server *server);
 
-/* Not after SERVER_DEVICE_LOST, when threads may be stuck in the device: execute or exit. */
-void server_close(void);
+/* Not after SERVER_DEVICE_LOST, when threads may be stuck in the device: execute or exit.
+ * Saves the named buffers if there is a folder for them, and returns false if one is not saved. */
+bool server_close(void);

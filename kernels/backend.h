@@ -74,7 +74,8 @@ struct backend {
                 struct outcome *outcome);
 
     /* If task->journal bears task->stamp, copies its values to task->output again and sets
-     * outcome->tallies.left_out; if not, the status is STATUS_NOT_FOUND. Reads no other field. */
+     * outcome->tallies.left_out; if not, the status is STATUS_NOT_FOUND. Reads no other field but
+     * task->remainders. */
     void (*replay)(struct stream *stream, const struct task *task, struct outcome *outcome);
 
     /* After an error: whether it is sticky, so that only a new process can use the device. */

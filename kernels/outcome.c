@@ -37,7 +37,7 @@ void failure_of_task(struct failure *failure, const struct backend *backend,
         fail(failure, STATUS_CANCELLED, "the job was cancelled while it ran");
     } else {
         *failure = (struct failure){.status = outcome->status, .offenders = outcome->offenders};
-        failure_describe(failure, task->output.type, task->output.count);
+        failure_describe(failure, task->output.type, task->output.count, task->recipe.inner);
     }
     failure->stage = stage;
     failure->effect = effect_of(task, outcome);

@@ -28,7 +28,19 @@ struct journal {
     uint64_t stamp;
     uint64_t left_out;
     uint64_t entries;
-    uint64_t dense;
+    uint32_t dense, has_remainders;
+};
+
+/* What rounding hides in the named float buffer that holds an atomic task's target; see
+ * element/remainder.h. All zeros for any other task. A task that needs more room than it finds
+ * here changes nothing, and ends with STATUS_LIMIT and the elements that lack it as offenders. */
+struct remainders {
+    uint64_t *words;       /* in device memory; NULL until a sum needs them */
+    uint64_t elements;     /* of the buffer */
+    uint64_t target_start; /* in the buffer, in elements of the target's type */
+    uint32_t records;
+    uint8_t type; /* the buffer's */
+    bool kept;    /* by a journalled add; any other task starts afresh what it updates */
 };
 
 /* Spans do not overlap if one is written, but for a convert exactly in place. */
@@ -44,6 +56,11 @@ struct task {
     uint64_t stamp;          /* never 0, and new for each use of a journal */
     void *destination;       /* in a launch: where the output is copied on success; aligned alike */
     uint32_t after;          /* how many tasks of its launch must succeed before it begins */
+    struct remainders remainders;
+
+    /* Not 0 for an add that stands for several jobs. It fails if a new value's magnitude has higher
+     * bits than these, or if the jobs might have counted a total as flushed. */
+    uint64_t ceiling;
 };
 
 /* All zeros is success. */
@@ -77,15 +94,22 @@ PORTABLE uint64_t span_bytes(const struct span *span) {
     return span->memory >= MEMORY_HOST ? span->count * type_size(span->type) : 0;
 }
 
+/* Its indices or points. */
+PORTABLE uint64_t atomic_pick_count(const struct task *task) {
+    uint64_t rank = bin_rank(&task->recipe, task->aux.count);
+    return rank > 1 ? task->index.count / rank : task->index.count;
+}
+
 PORTABLE uint64_t atomic_update_count(const struct task *task) {
-    bool binned = task->recipe.flags & FLAG_BIN;
-    return binned ? task->index.count / (task->aux.count / 3) : task->index.count;
+    return atomic_pick_count(task) * row_width(&task->recipe);
 }
 
 /* About the time that a task takes, as bytes of device memory: a GPU does 3 GiB a millisecond. */
 PORTABLE uint64_t task_cost(const struct task *task) {
     enum { HOST_BYTE_COST = 64, UPDATE_COST = 64 };
-    uint64_t cost = task->recipe.kind == KIND_ATOMIC ? task->index.count * UPDATE_COST : 0;
+    uint64_t cost = task->recipe.kind == KIND_ATOMIC
+                        ? at_most(atomic_update_count(task), 1ULL << 48) * UPDATE_COST
+                        : 0;
     for (int role = 0; role < ROLE_END; role++) {
         const struct span *span = &task->spans[role];
         if (!role_is_atomic_target(&task->recipe, role))
@@ -99,7 +123,18 @@ PORTABLE bool atomic_is_default(const struct task *task) {
     return !(task->recipe.flags & FLAG_RELAXED) && task->fetch.memory == MEMORY_NONE;
 }
 
+PORTABLE bool atomic_stores_remainders(const struct task *task) {
+    return task->remainders.words && task->remainders.kept;
+}
+
+PORTABLE bool atomic_forgets_remainders(const struct task *task) {
+    return task->remainders.words && !task->remainders.kept;
+}
+
 PORTABLE uint64_t journal_bytes(const struct task *task) {
-    uint64_t entries = at_most(atomic_update_count(task), task->output.count);
-    return sizeof(struct journal) + entries * 2 * sizeof(uint64_t);
+    uint64_t entries = atomic_update_count(task);
+    if (!atomic_forgets_remainders(task))
+        entries = at_most(entries, task->output.count);
+    unsigned value_bytes = atomic_stores_remainders(task) ? type_size(task->output.type) : 0;
+    return sizeof(struct journal) + entries * 2 * (sizeof(uint64_t) + value_bytes);
 }

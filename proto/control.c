@@ -31,6 +31,7 @@ static const struct field {
     FIELD("group", NUMBER, named.group),
     FIELD("has_group", NUMBER, named.has_group),
     FIELD("identity", NUMBER, named.identity),
+    FIELD("rounded", NUMBER, named.rounded),
     FIELD("credit_jobs", NUMBER, welcome.credit_jobs),
     FIELD("credit_bytes", NUMBER, welcome.credit_bytes),
     FIELD("message_limit", NUMBER, welcome.message_limit),

@@ -37,6 +37,7 @@ struct named_description {
     uint64_t group; /* in a request, only where has_group is set; else the creator's own */
     uint64_t has_group;
     uint64_t identity; /* random: tells a buffer from a later one of the same name */
+    uint64_t rounded;  /* a float buffer that rounds after each job, and keeps no exact totals */
 };
 
 struct welcome {

@@ -10,6 +10,9 @@
  *                                                coordinates
  *   scale    [outer,length]    [outer,length]                      f32 scales, one a tile;
  *                                                                  OP_QUANTIZE writes them
+ *
+ * Where an atomic job has an `inner`, an index or a point picks a row of that many elements, and
+ * its other arrays are [n,inner].
  */
 #pragma once
 
@@ -25,14 +28,17 @@ enum role { ROLE_INPUT, ROLE_OUTPUT, ROLE_INDEX, ROLE_AUX, ROLE_FETCH, ROLE_END 
 
 enum job_flag {
     FLAG_BITS = 1 << 0,        /* fill: the scalar is a pattern of the output's type, kept as is */
-    FLAG_SKIP_NAN = 1 << 1,    /* reduce */
+    FLAG_SKIP_NAN = 1 << 1,    /* reduce and atomic */
     FLAG_TO_STATE = 1 << 2,    /* reduce: each output element is an exact state, in u8 */
     FLAG_FROM_STATES = 1 << 3, /* reduce: each input element is an exact state, in u8 */
     FLAG_RELAXED = 1 << 4,     /* atomic */
     FLAG_BIN = 1 << 5,         /* atomic */
+    FLAG_FLOW = 1 << 6, /* binning: each axis has a bin before its first and after its last */
 };
 
-/* One axis of a binning job's target. The aux operand holds d of them, inline, as f64. */
+/* One axis of a binning job's target. The aux operand holds d of them, inline, as f64. Where low
+ * and high are NaN the axis is uneven: its bins + 1 edges follow all the axes, and the recipe's
+ * `length` is d. */
 struct bin_axis {
     double low, high, bins;
 };
@@ -90,6 +96,14 @@ PORTABLE bool role_is_atomic_target(const struct recipe *recipe, int role) {
 PORTABLE bool role_is_read(const struct recipe *recipe, int role) {
     return !role_is_written(recipe, role) ||
            (role == ROLE_OUTPUT && (recipe->kind == KIND_ATOMIC || recipe->stride > 1));
+}
+
+/* The elements that one index or point of an atomic job updates. */
+PORTABLE uint64_t row_width(const struct recipe *recipe) { return recipe->inner + !recipe->inner; }
+
+/* The number of an atomic job's axes, or 0 if it has indices. */
+PORTABLE uint64_t bin_rank(const struct recipe *recipe, uint64_t aux_count) {
+    return !(recipe->flags & FLAG_BIN) ? 0 : recipe->length ? recipe->length : aux_count / 3;
 }
 
 PORTABLE uint64_t divide_up(uint64_t dividend, uint64_t divisor) {

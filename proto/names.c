@@ -17,8 +17,8 @@ static const char *const KIND_NAMES[] = {"none", KINDS(AS_NAME)};
 static const char *const OP_NAMES[] = {"none", OPS(AS_FIRST_NAME)};
 static const char *const ROUND_NAMES[] = {"default", ROUNDS(AS_NAME)};
 static const char *const OVERFLOW_NAMES[] = {OVERFLOWS(AS_NAME)};
-static const char *const FLAG_NAMES[] = {"bits",        "skip_nan", "to_state",
-                                         "from_states", "relaxed",  "bin"};
+static const char *const FLAG_NAMES[] = {"bits",    "skip_nan", "to_state", "from_states",
+                                         "relaxed", "bin",      "flow"};
 static const char *const STATUS_NAMES[] = {STATUSES(AS_NAME)};
 static const char *const STAGE_NAMES[] = {STAGES(AS_NAME)};
 static const char *const EFFECT_NAMES[] = {EFFECTS(AS_NAME)};

@@ -18,7 +18,8 @@ bool fail(struct failure *failure, enum status status, const char *format, ...) 
     return false;
 }
 
-void failure_describe(struct failure *failure, int output_type, uint64_t output_count) {
+void failure_describe(struct failure *failure, int output_type, uint64_t output_count,
+                      uint64_t row_width) {
     const struct offenders *offenders = &failure->offenders;
     uint64_t count = offenders->count;
     bool one = count == 1;
@@ -35,8 +36,10 @@ void failure_describe(struct failure *failure, int output_type, uint64_t output_
                  type_name(output_type), first);
         break;
     case STATUS_BAD_INDEX:
-        DESCRIBE("%" PRIu64 " %s out of range for a target of %" PRIu64 " elements %s", count,
-                 one ? "index is" : "indices are", output_count, first);
+        DESCRIBE("%" PRIu64 " %s out of range for a target of %" PRIu64 " %s %s", count,
+                 one ? "index is" : "indices are",
+                 row_width ? output_count / row_width : output_count,
+                 row_width ? "rows" : "elements", first);
         break;
     case STATUS_FRACTION:
         DESCRIBE("%" PRIu64 " %s and cannot be added to %s %s", count,

@@ -72,7 +72,8 @@ bool fail(struct failure *failure, enum status status, const char *format, ...)
     __attribute__((cold, format(printf, 3, 4)));
 
 /* Writes the message of a failure on data, from its status and offenders. */
-void failure_describe(struct failure *failure, int output_type, uint64_t output_count);
+void failure_describe(struct failure *failure, int output_type, uint64_t output_count,
+                      uint64_t row_width);
 
 enum { NUMBER_TEXT_SIZE = 32 };
 

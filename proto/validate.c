@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "proto/bin.h"
 #include "proto/names.h"
 #include "proto/number.h"
 #include "proto/state.h"
@@ -27,7 +28,7 @@ static const struct {
     [KIND_FILL] = {FLAG_BITS, {SCALAR, ARRAY, ABSENT, ABSENT, ABSENT}},
     [KIND_REDUCE] = {FLAG_SKIP_NAN | FLAG_TO_STATE | FLAG_FROM_STATES,
                      {ARRAY, ARRAY, ABSENT, ABSENT, ABSENT}},
-    [KIND_ATOMIC] = {FLAG_RELAXED | FLAG_BIN,
+    [KIND_ATOMIC] = {FLAG_RELAXED | FLAG_BIN | FLAG_FLOW | FLAG_SKIP_NAN,
                      {ARRAY | SCALAR, ARRAY, ARRAY, ABSENT | SCALAR | ARRAY, ABSENT | ARRAY}},
     [KIND_SCALE] = {0, {ARRAY, ARRAY, ABSENT, ARRAY, ABSENT}},
 };
@@ -157,8 +158,11 @@ static bool check_modes(struct job *job, struct failure *failure) {
         return INVALID("only var, std and stats take a ddof");
     if ((recipe->tile_rows || recipe->tile_columns) && recipe->kind != KIND_SCALE)
         return INVALID("only a scale job takes a tile");
-    if ((recipe->outer || recipe->length || recipe->inner) && !has_extents)
-        return INVALID("only reduce and scale jobs take extents");
+    if ((recipe->outer || (recipe->length && !(recipe->flags & FLAG_BIN)) ||
+         (recipe->inner && recipe->kind != KIND_ATOMIC)) &&
+        !has_extents)
+        return INVALID("only reduce and scale jobs take extents, but for an atomic job's inner and "
+                       "a binning job's length");
     if ((recipe->base | recipe->stride | recipe->outer | recipe->length | recipe->inner |
          recipe->tile_rows | recipe->tile_columns | recipe->ddof) >= MAX_ELEMENTS << 4)
         return INVALID("a base, stride, extent, tile or ddof is 2^62 or more");
@@ -205,33 +209,76 @@ static bool check_reduce(struct job *job, struct failure *failure) {
            check_count(job, ROLE_OUTPUT, times(results, output_width), failure);
 }
 
+/* Inline data may be unaligned. */
+static double aux_number(const struct job *job, uint64_t at) {
+    double number;
+    memcpy(&number, (const char *)job->operands[ROLE_AUX].data + at * sizeof number, sizeof number);
+    return number;
+}
+
+/* Moves `*next` past the edges of an uneven axis. */
+static bool check_edges(const struct job *job, uint64_t axis, uint64_t bins, uint64_t *next,
+                        struct failure *failure) {
+    uint64_t first = *next;
+    *next += bins + 1;
+    if (*next > job->operands[ROLE_AUX].count)
+        return INVALID("axis %" PRIu64 " needs a finite range, or %" PRIu64 " edges", axis,
+                       bins + 1);
+    for (uint64_t i = 1; i <= bins; i++)
+        if (!(aux_number(job, first + i - 1) <= aux_number(job, first + i)))
+            return INVALID("the edges of axis %" PRIu64 " must rise, and edge %" PRIu64
+                           " is %g after %g",
+                           axis, i, aux_number(job, first + i), aux_number(job, first + i - 1));
+    return aux_number(job, first) < aux_number(job, first + bins) ||
+           INVALID("the edges of axis %" PRIu64 " must rise, and all are equal", axis);
+}
+
 static bool check_bins(const struct job *job, uint64_t *points, struct failure *failure) {
     const struct operand *axes = &job->operands[ROLE_AUX];
     const struct operand *coordinates = &job->operands[ROLE_INDEX];
-    uint64_t rank = axes->count / 3;
+    uint64_t rank = bin_rank(&job->recipe, axes->count);
     if (job->recipe.op == OP_CAS || job->operands[ROLE_FETCH].place != PLACE_NONE)
         return INVALID("a binning job cannot fetch: a point that is left out has no old value");
-    if (axes->place != PLACE_INLINE || axes->type != TYPE_F64 || axes->count % 3 || !rank ||
-        rank > MAX_BIN_AXES)
+    if (axes->place != PLACE_INLINE || axes->type != TYPE_F64 || !rank || rank > MAX_BIN_AXES ||
+        axes->count < 3 * rank)
         return INVALID("binning takes 1 to %d axes, inline, each as three f64: low, high, bins",
                        MAX_BIN_AXES);
-    if (coordinates->type != TYPE_F64 && coordinates->type != TYPE_F32)
-        return INVALID("coordinates are f32 or f64, not %s", type_name(coordinates->type));
+    if (axes->count > INLINE_LIMIT / sizeof(double))
+        return fail(failure, STATUS_LIMIT,
+                    "the axes and their edges take %" PRIu64 " numbers, and %zu is the most; use "
+                    "fewer edges, or a range",
+                    axes->count, INLINE_LIMIT / sizeof(double));
     if (coordinates->count % rank)
         return INVALID("%" PRIu64 " coordinates do not make whole points of %" PRIu64 " axes",
                        coordinates->count, rank);
-    uint64_t bins = 1;
+    uint64_t elements = row_width(&job->recipe);
+    uint64_t numbers = 3 * rank;
     for (uint64_t i = 0; i < rank; i++) {
-        struct bin_axis axis;
-        memcpy(&axis, (const char *)axes->data + i * sizeof axis, sizeof axis);
-        if (!(axis.low < axis.high) || !isfinite(axis.high - axis.low))
+        struct bin_axis axis = {aux_number(job, 3 * i), aux_number(job, 3 * i + 1),
+                                aux_number(job, 3 * i + 2)};
+        if (!axis_is_uneven(axis) && (!(axis.low < axis.high) || !isfinite(axis.high - axis.low)))
             return INVALID("the range of axis %" PRIu64 " must be finite and rising", i);
         if (!(axis.bins >= 1 && axis.bins <= 0x1p52) || axis.bins != floor(axis.bins))
             return INVALID("axis %" PRIu64 " needs a whole number of bins, 1 or more", i);
-        bins = times(bins, (uint64_t)axis.bins);
+        if (axis_is_uneven(axis) && !check_edges(job, i, (uint64_t)axis.bins, &numbers, failure))
+            return false;
+        elements = times(elements, (uint64_t)axis.bins + (job->recipe.flags & FLAG_FLOW ? 2 : 0));
     }
     *points = coordinates->count / rank;
-    return check_count(job, ROLE_OUTPUT, bins, failure);
+    return check_count(job, ROLE_AUX, numbers, failure) &&
+           check_count(job, ROLE_OUTPUT, elements, failure);
+}
+
+static bool check_indices(const struct job *job, struct failure *failure) {
+    int type = job->operands[ROLE_INDEX].type;
+    uint64_t elements = job->operands[ROLE_OUTPUT].count;
+    if (type_is_float(type) || type == TYPE_BOOL)
+        return INVALID("indices are integers, not %s", type_name(type));
+    if (job->recipe.flags & FLAG_FLOW)
+        return INVALID("only a binning job takes the flag flow");
+    return !job->recipe.inner || elements % job->recipe.inner == 0 ||
+           INVALID("the target's %" PRIu64 " elements do not make whole rows of %" PRIu64, elements,
+                   job->recipe.inner);
 }
 
 /* cas compares bits, so a scalar of another type must have an exact twin in the target's. */
@@ -260,20 +307,21 @@ static bool check_expected(struct job *job, uint64_t updates, struct failure *fa
 static bool check_atomic(struct job *job, struct failure *failure) {
     int op = job->recipe.op;
     int target = job->operands[ROLE_OUTPUT].type;
-    int index = job->operands[ROLE_INDEX].type;
-    uint64_t updates = job->operands[ROLE_INDEX].count;
+    uint64_t picks = job->operands[ROLE_INDEX].count;
+    bool binned = job->recipe.flags & FLAG_BIN;
     bool bitwise = op == OP_AND || op == OP_OR || op == OP_XOR;
     if ((bitwise && type_is_float(target)) || (op == OP_ADD && target == TYPE_BOOL))
         return INVALID("atomic %s does not apply to %s", op_name(op), type_name(target));
-    if (job->recipe.flags & FLAG_BIN) {
-        if (!check_bins(job, &updates, failure))
-            return false;
-    } else if (type_is_float(index) || type_size(index) < 4) {
-        return INVALID("indices are i32, i64, u32 or u64, not %s", type_name(index));
-    } else if (!check_expected(job, updates, failure)) {
+    if (binned ? !check_bins(job, &picks, failure) : !check_indices(job, failure))
         return false;
-    }
-    return check_count(job, ROLE_INPUT, updates, failure) &&
+    if (job->recipe.flags & FLAG_SKIP_NAN && job->operands[ROLE_FETCH].place != PLACE_NONE)
+        return INVALID(
+            "a job that skips NaNs cannot fetch: a value that is left out has no old one");
+    uint64_t updates = times(picks, row_width(&job->recipe));
+    if (updates > MAX_ELEMENTS)
+        return INVALID("the job has more than 2^58 updates");
+    return (binned || check_expected(job, updates, failure)) &&
+           check_count(job, ROLE_INPUT, updates, failure) &&
            check_type(job, ROLE_FETCH, target, failure) &&
            check_count(job, ROLE_FETCH, updates, failure);
 }

@@ -148,8 +148,18 @@ it works in place.
 	Writes each update's old value; allows any order and grouping. With either,
 	results may differ from run to run.
 
-*--range* _lo_:_hi_
-	Bins points, which *--index* then holds. Give one for each axis of the target.
+*--rows*
+	An index or a point picks a row of the target, and the values are [n, width].
+
+*--skip-nan*
+	Leaves out the values that are NaN.
+
+*--range* _lo_:_hi_, *--edges* _file_
+	Bins points, which *--index* then holds, evenly or by the edges in a file. Give
+	one or the other for each axis of the target, in order.
+
+*--flow*
+	The first and last place of each axis take the points below and above it.
 
 ## buffer create
 
@@ -158,6 +168,9 @@ it works in place.
 
 *--mode* _mode_, *--group* _group_
 	Its permissions, in octal, and its group. The default mode is 600.
+
+*--rounded*
+	A float buffer rounds after each job, and takes no memory for exact totals.
 
 ## batch
 

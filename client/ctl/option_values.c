@@ -24,6 +24,21 @@ const char *parse_word_list(const char *text, void *field) {
     return NULL;
 }
 
+static const char *add_axis(struct axis_options *axes, struct axis_option axis) {
+    if (axes->count == MOST_AXIS_OPTIONS)
+        return scope_print("binning takes at most %d axes", MOST_AXIS_OPTIONS);
+    axes->items[axes->count++] = axis;
+    return NULL;
+}
+
+const char *parse_range_axis(const char *text, void *field) {
+    return add_axis(field, (struct axis_option){text, false});
+}
+
+const char *parse_edges_axis(const char *text, void *field) {
+    return add_axis(field, (struct axis_option){text, true});
+}
+
 /* 1e6 and 0x100 will do too. */
 const char *parse_whole_number(const char *text, void *field) {
     struct number_option *number = field;

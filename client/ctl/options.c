@@ -48,7 +48,7 @@ static const struct rule {
     RULE("stride", parse_whole_number, stride, COMMAND_FILL),
     RULE("op", parse_text, op, COMMAND_REDUCE | COMMAND_ATOMIC),
     RULE("axis", parse_text, axis, COMMAND_REDUCE),
-    RULE("skip-nan", parse_flag, skip_nan, COMMAND_REDUCE),
+    RULE("skip-nan", parse_flag, skip_nan, COMMAND_REDUCE | COMMAND_ATOMIC),
     RULE("ddof", parse_whole_number, ddof, COMMAND_REDUCE),
     RULE("require-finite", parse_flag, require_finite, COMMAND_REDUCE),
     RULE("state", parse_flag, state, COMMAND_REDUCE),
@@ -61,7 +61,11 @@ static const struct rule {
     RULE("expected-values", parse_text, expected_values, COMMAND_ATOMIC),
     RULE("fetch", parse_text, fetch, COMMAND_ATOMIC),
     RULE("relaxed", parse_flag, relaxed, COMMAND_ATOMIC),
-    RULE("range", parse_word_list, ranges, COMMAND_ATOMIC),
+    RULE("rows", parse_flag, rows, COMMAND_ATOMIC),
+    RULE("range", parse_range_axis, axes, COMMAND_ATOMIC),
+    RULE("edges", parse_edges_axis, axes, COMMAND_ATOMIC),
+    RULE("flow", parse_flag, flow, COMMAND_ATOMIC),
+    RULE("rounded", parse_flag, rounded, COMMAND_CREATE),
     RULE("mode", parse_text, mode, COMMAND_CREATE),
     RULE("group", parse_text, group, COMMAND_CREATE),
     RULE("prometheus", parse_flag, prometheus, COMMAND_STATUS),
@@ -94,7 +98,8 @@ static size_t rule_of(int code) {
 }
 
 static bool apply_rule(struct options *options, const struct rule *rule, bool repeated) {
-    if (repeated && rule->parse != parse_word_list && rule->parse != parse_flag)
+    if (repeated && rule->parse != parse_word_list && rule->parse != parse_flag &&
+        rule->field != offsetof(struct options, axes))
         return misuse("--%s is given twice", rule->name);
     const char *wrong = rule->parse(optarg, (char *)options + rule->field);
     return !wrong || misuse("--%s %s: %s", rule->name, optarg, wrong);

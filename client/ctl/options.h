@@ -20,8 +20,19 @@ enum command {
 
 enum scale_kind { SCALE_NOT_GIVEN, SCALE_TENSOR, SCALE_ROW, SCALE_BLOCK, SCALE_NONE };
 
+enum { MOST_AXIS_OPTIONS = 8 };
+
 struct words {
     const char **items;
+    size_t count;
+};
+
+/* What --range and --edges give, in the order given. */
+struct axis_options {
+    struct axis_option {
+        const char *text;
+        bool has_edges;
+    } items[MOST_AXIS_OPTIONS];
     size_t count;
 };
 
@@ -33,7 +44,8 @@ struct number_option {
 /* Text is NULL, and the rest zero, where the option was not given. */
 struct options {
     struct words arguments; /* after the command's own words */
-    struct words only, except, ranges;
+    struct words only, except;
+    struct axis_options axes;
     const char *endpoint, *output, *op, *axis, *mode, *group;
     const char *index, *value, *values, *expected, *expected_values, *fetch;
     double timeout;
@@ -47,6 +59,7 @@ struct options {
     enum scale_kind scale;
     struct print_style style;
     bool help, version, skip_nan, require_finite, state, merge, relaxed, prometheus, keep_going;
+    bool rows, flow, rounded;
 };
 
 /* arguments[0] is the program's name. The array may be reordered. */

@@ -26,6 +26,21 @@ bool stream_open(bool urgent, struct stream **stream, struct failure *failure) {
     return !code || fail_on_device(failure, code, STAGE_ALLOCATE, "cannot open a stream");
 }
 
+bool device_run(struct stream *stream, const struct task *task, struct failure *failure) {
+    struct outcome outcome;
+    device->run(stream, task, &(struct watcher){watcher_always}, &outcome);
+    if (outcome.status != STATUS_OK)
+        failure_of_task(failure, device, task, &outcome);
+    return outcome.status == STATUS_OK;
+}
+
+bool device_copy(struct stream *stream, struct span to, struct span from, struct failure *failure) {
+    struct task copy = {.recipe = {.kind = KIND_CONVERT, .round = ROUND_ZERO, .stride = 1},
+                        .input = from,
+                        .output = to};
+    return device_run(stream, &copy, failure);
+}
+
 void device_examine(const struct failure *failure) {
     if (failure->status == STATUS_DEVICE_ERROR && !loss.status && device->lost())
         loss = *failure;

@@ -20,6 +20,16 @@ static inline enum effect effect_on_named(const struct failure *failure) {
 
 bool stream_open(bool urgent, struct stream **stream, struct failure *failure);
 
+/* Runs a task of the daemon's own to its end. Blocks. */
+bool device_run(struct stream *stream, const struct task *task, struct failure *failure);
+
+/* The same, for a copy of bytes. */
+bool device_copy(struct stream *stream, struct span to, struct span from, struct failure *failure);
+
+static inline struct span device_bytes(void *address, uint64_t count) {
+    return (struct span){{address}, count, TYPE_U8, MEMORY_DEVICE};
+}
+
 /* For the loop to call after any failure that may be the device's. */
 void device_examine(const struct failure *failure);
 

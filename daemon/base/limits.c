@@ -10,7 +10,7 @@
 enum {
     OWN_DESCRIPTORS = 128,
     DESCRIPTORS_OF_CONNECTION = 3, /* two sockets, and one that is being passed */
-    DESCRIPTORS_OF_NAMED = 2,      /* the buffer and its journal */
+    DESCRIPTORS_OF_NAMED = 3,      /* the buffer, its journal and its remainders */
     LARGEST_JOB_BYTES = ROLE_END * INLINE_LIMIT + 4096,
 };
 

@@ -11,7 +11,7 @@ struct metrics {
     uint64_t connections_accepted, connections_dropped;
     uint64_t received, answered, failed, waiting, unanswered;
     uint64_t freed; /* buffers and clients */
-    uint64_t launches, fused, medium, chained, alone, on_host;
+    uint64_t launches, fused, medium, chained, alone, crowded, on_host;
     uint64_t errors[STATUS_END]; /* of jobs, requests and connections */
     uint64_t longest_latency, latencies[LATENCY_BUCKETS];
 };

@@ -65,9 +65,9 @@ void job_retire(struct admitted_job *job) {
     job_discard(job);
 }
 
-char *job_place_inline(struct admitted_job *job, char *arena) {
-    FOR_EACH_ROLE (role, job->inline_roles) {
-        struct span *span = &job->task.spans[role];
+char *task_place_inline(struct task *task, unsigned inline_roles, char *arena) {
+    FOR_EACH_ROLE (role, inline_roles) {
+        struct span *span = &task->spans[role];
         uint64_t bytes = span_bytes(span);
         /* Even an output is cleared: the arena still holds other users' data. */
         span->address =
@@ -78,7 +78,8 @@ char *job_place_inline(struct admitted_job *job, char *arena) {
 }
 
 struct named_job job_as_named(const struct admitted_job *job) {
-    struct named_job named = {.applied_log = job->client->applied_log, .id = job->id};
+    struct named_job named = {
+        .applied_log = job->client->applied_log, .id = job->id, .crowd = job->crowd};
     FOR_EACH_ROLE (role, job->named_roles) {
         named.buffers[role] = job->buffers[role]->named.buffer;
     }

@@ -16,18 +16,21 @@ enum { MOST_HELD_BYTES = 256 << 10 };
 enum track { TRACK_HOST, TRACK_SMALL, TRACK_MEDIUM, TRACK_LANE, TRACK_HUGE, TRACK_END };
 
 struct admitted_job {
-    /* An inline span points into the message, or is NULL for zeros, until job_place_inline. */
+    /* An inline span points into the message, or is NULL for zeros, until job_place_inline,
+     * and always for a journalled job in a batch, which may have to run again. */
     struct task task;
     struct open_buffer *buffers[ROLE_END]; /* NULL where the operand is not a slice */
     struct message *message;               /* NULL unless it holds operands */
     struct client *client;
-    struct launch *launch; /* NULL while it waits */
+    struct launch *launch;           /* NULL while it waits */
+    const struct named_crowd *crowd; /* NULL for a client's own job */
     uint64_t id, sequence, credit_bytes;
     uint64_t reply_bytes; /* of inline outputs that count as inline memory until the reply does */
     uint64_t arrival, deadline;
     uint32_t slot;    /* in the heap of deadlines while it waits, and then in its launch */
     enum track track; /* its way to the device, so never TRACK_HOST */
     bool tries_host;  /* first, which may be quicker */
+    bool runs_singly; /* since it was in a crowd that failed */
     /* A bit for each role: */
     uint8_t inline_roles, buffer_roles, named_roles, written_roles;
     uint8_t scratch_roles; /* named outputs of a job that could fail after it began to write */
@@ -51,7 +54,11 @@ bool job_admit(struct admitted_job *job, struct failure *failure);
 void job_retire(struct admitted_job *job);
 
 /* Copies the inline operands to pinned memory, and returns the end of what they took. */
-char *job_place_inline(struct admitted_job *job, char *arena);
+char *task_place_inline(struct task *task, unsigned inline_roles, char *arena);
+
+static inline char *job_place_inline(struct admitted_job *job, char *arena) {
+    return task_place_inline(&job->task, job->inline_roles, arena);
+}
 
 struct named_job job_as_named(const struct admitted_job *job);
 

@@ -83,7 +83,7 @@ bool batch_can_take(const struct admitted_job *job) {
     if (!job->named_roles)
         return true;
     struct named_job named = job_as_named(job);
-    return named_job_has_room(&named, &job->task);
+    return named_job_is_quick(&named, &job->task);
 }
 
 /* A deadline holds until a job begins, which only the device would know of a chained one. */
@@ -124,16 +124,23 @@ static void hold_output(struct batch *batch, struct task *task) {
     batch->scratch_used += span_bytes(&task->output);
 }
 
-void batch_add_again(struct launch *launch, struct admitted_job *job) {
+static struct task *add_task(struct launch *launch, struct admitted_job *job,
+                             const struct task *task) {
     struct batch *batch = (struct batch *)launch;
-    struct task *task = &batch->table->tasks[launch->count];
+    struct task *added = &batch->table->tasks[launch->count];
     if (!launch->count)
         batch->scratch_used = 0;
-    job->task.after = launch->wave;
-    *task = job->task;
+    *added = *task;
+    added->after = job->task.after = launch->wave;
     if (job->scratch_roles)
-        hold_output(batch, task);
+        hold_output(batch, added);
     launch_add(launch, job);
+    return added;
+}
+
+void batch_add_again(struct launch *launch, struct admitted_job *job) {
+    const struct task *placed = &((struct batch *)launch)->table->tasks[job->slot];
+    add_task(launch, job, job->task.journal ? placed : &job->task);
 }
 
 bool batch_add(struct launch *launch, struct admitted_job *job, struct failure *failure) {
@@ -144,13 +151,16 @@ bool batch_add(struct launch *launch, struct admitted_job *job, struct failure *
             return false;
     }
     prefetch_task(batch);
-    batch->arena_next = job_place_inline(job, batch->arena_next);
+    if (!job->task.journal)
+        batch->arena_next = job_place_inline(job, batch->arena_next);
     uint64_t cost = task_cost(&job->task);
     batch->cost += job->track == TRACK_MEDIUM ? MAX(cost, LEAST_MEDIUM_COST) : cost;
     metrics.fused++;
     metrics.medium += job->track == TRACK_MEDIUM;
     metrics.chained += launch->wave != 0;
-    batch_add_again(launch, job);
+    struct task *added = add_task(launch, job, &job->task);
+    if (job->task.journal) /* it may have to run again, once this arena has other jobs */
+        batch->arena_next = task_place_inline(added, job->inline_roles, batch->arena_next);
     return true;
 }
 

@@ -22,7 +22,8 @@ bool batch_can_stretch(const struct launch *launch, const struct admitted_job *j
 /* The batches for medium jobs that begin with one of the client's. */
 unsigned batches_held(const struct client *client);
 
-/* False for a job whose journal must grow first. That blocks, which only a lane can afford. */
+/* False for a job whose journal must grow first, or that has exact totals to start afresh. Those
+ * block, which only a lane can afford. */
 bool batch_can_take(const struct admitted_job *job);
 bool batch_can_chain(const struct launch *launch, const struct admitted_job *job);
 

@@ -1,6 +1,7 @@
 #include "daemon/execute/lane_run.h"
 
 #include "daemon/base/device.h"
+#include "daemon/named/remainders.h"
 
 static bool run_task(struct lane_run *run, const struct task *task, struct watcher *watcher,
                      struct tallies *tallies) {
@@ -32,17 +33,32 @@ static bool settle_from_journal(struct lane_run *run, const struct task *task) {
     return outcome.status == STATUS_OK;
 }
 
-static bool run_recorded(struct lane_run *run, const struct named_job *named, struct task *task) {
-    if (!named_job_make_room(named, task, &run->failure) ||
-        !named_job_begin(named, task, &run->failure))
+static bool run_once(struct lane_run *run, const struct named_job *named, struct task *task) {
+    if (!named_job_begin(named, task, &run->failure))
         return false;
     /* An atomic task asks its watcher only before it writes. */
     bool firm = writes_named(named, task) && task->recipe.kind != KIND_ATOMIC;
     bool done = run_task(run, task, firm ? run->firm_watcher : run->watcher, &run->tallies);
     if (!done && task->journal && run->failure.effect == EFFECT_MAY_HAVE_RUN && !device->lost())
         done = settle_from_journal(run, task);
+    done = done && named_job_forget_totals(named, task, run->stream, &run->failure);
     named_job_end(named, task, done ? EFFECT_RAN : effect_on_named(&run->failure), &run->tallies);
     return done;
+}
+
+/* Only running an add shows how much room its exact totals need. */
+static bool run_recorded(struct lane_run *run, const struct named_job *named, struct task *task) {
+    struct failure *failure = &run->failure;
+    while (named_job_make_room(named, task, failure)) {
+        if (run_once(run, named, task))
+            return true;
+        if (failure->status != STATUS_LIMIT ||
+            !remainders_grow(named->buffers[ROLE_OUTPUT], failure->offenders.count, run->stream,
+                             failure))
+            break;
+        failure->status = STATUS_OK;
+    }
+    return false;
 }
 
 /* Private memory that takes a job's named outputs until the job is known to have succeeded. */
@@ -89,6 +105,7 @@ static void commit(struct lane_run *run, const struct named_job *outputs,
     FOR_EACH_ROLE (role, run->scratch_roles) {
         done = done && copy(run, &run->task.spans[role], &written->spans[role]);
     }
+    done = done && named_job_forget_totals(outputs, &run->task, run->stream, &run->failure);
     named_job_end(outputs, &run->task, done ? EFFECT_RAN : EFFECT_MAY_HAVE_RUN, &run->tallies);
 }
 

@@ -76,7 +76,7 @@ static json_t *describe_launches(const struct metrics *counts) {
         FIGURES({"fused_total", counts->launches}, {"fused_jobs_total", counts->fused},
                 {"medium_jobs_total", counts->medium}, {"chained_jobs_total", counts->chained},
                 {"standing_jobs_total", device->standing_tasks()}, {"alone_total", counts->alone},
-                {"on_host_total", counts->on_host});
+                {"crowded_jobs_total", counts->crowded}, {"on_host_total", counts->on_host});
     double each = counts->launches ? (double)counts->fused / (double)counts->launches : 0;
     json_object_set_new(launches, "jobs_per_launch", json_real(each));
     return launches;

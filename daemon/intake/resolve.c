@@ -111,9 +111,12 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     struct task *task = &job->task;
     task->recipe = asked->recipe;
     task->journal = NULL;
-    task->stamp = 0;
     task->destination = NULL;
     task->after = 0;
+    task->stamp = task->ceiling = 0;
+    task->remainders = (struct remainders){0};
+    job->crowd = NULL;
+    job->runs_singly = false;
     job->id = asked->id;
     job->message = NULL;
     job->launch = NULL;

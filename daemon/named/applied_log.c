@@ -6,6 +6,7 @@
 
 #include <assert.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -142,6 +143,10 @@ void applied_log_leave_unsettled(struct applied_log *log) { log->unsettled = tru
 
 const uint8_t *applied_log_token(const struct applied_log *log) { return log->record->token; }
 
+uint32_t applied_log_number(const struct applied_log *log) {
+    return (uint32_t)index_of(log->record);
+}
+
 void applied_log_append(struct applied_log *log, struct applied_job job) {
     struct applied_log_record *record = log->record;
     pthread_mutex_lock(&lock);
@@ -212,4 +217,58 @@ int applied_log_recall(const uint8_t token[TOKEN_SIZE], uid_t user, uint64_t *by
              "the daemon has no record of that connection, so it cannot say which of its jobs ran");
     pthread_mutex_unlock(&lock);
     return copy;
+}
+
+/* Its jobs follow, the oldest first. */
+struct packed_log {
+    uint8_t token[TOKEN_SIZE];
+    uint32_t user, state;
+    uint64_t age, jobs;
+};
+
+char *applied_logs_pack(size_t *size) {
+    char *bytes;
+    FILE *to = must_have(open_memstream(&bytes, size));
+    for (struct applied_log_record *record = table->logs; record < table->logs + table->log_count;
+         record++) {
+        __attribute__((cleanup(unmap_slots))) struct applied_log log = {0};
+        if (record->state < APPLIED_LOG_LOST || !map_slots(&log, record, &(struct failure){0}))
+            continue;
+        struct packed_log packed = {.user = record->user,
+                                    .state = record->state,
+                                    .age = seconds_since_boot() - record->changed_at,
+                                    .jobs = job_count(record)};
+        memcpy(packed.token, record->token, TOKEN_SIZE);
+        fwrite(&packed, sizeof packed, 1, to);
+        for (uint64_t i = 0; i < packed.jobs; i++) {
+            struct applied_job job = job_at(&log, i);
+            fwrite(&job, sizeof job, 1, to);
+        }
+    }
+    bool whole = !ferror(to);
+    return must_have(fclose(to) == 0 && whole ? bytes : NULL);
+}
+
+/* A log counts only once it is whole, since a job that it lacks is taken not to have run. */
+static void unpack_log(const struct packed_log *packed, const char *jobs) {
+    struct applied_log_record *record = find_room();
+    *record = (struct applied_log_record){.user = packed->user,
+                                          .changed_at = seconds_since_boot() - packed->age,
+                                          .slot_count = packed->jobs + 1,
+                                          .appended = packed->jobs};
+    memcpy(record->token, packed->token, TOKEN_SIZE);
+    __attribute__((cleanup(unmap_slots))) struct applied_log log;
+    if (!map_slots(&log, record, &(struct failure){0}))
+        return;
+    memcpy(log.slots, jobs, packed->jobs * sizeof *log.slots);
+    record->state = packed->state == APPLIED_LOG_RECALLED ? packed->state : APPLIED_LOG_LOST;
+}
+
+void applied_logs_unpack(const char *bytes, size_t size) {
+    struct packed_log packed;
+    for (size_t at = 0; at < size; at += sizeof packed + packed.jobs * sizeof(struct applied_job)) {
+        memcpy(&packed, bytes + at, sizeof packed);
+        if (!find_lost(packed.token))
+            unpack_log(&packed, bytes + at + sizeof packed);
+    }
 }

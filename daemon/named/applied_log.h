@@ -22,6 +22,9 @@ void applied_log_close(struct applied_log *log, bool keep);
 
 const uint8_t *applied_log_token(const struct applied_log *log);
 
+/* Its place in the table. */
+uint32_t applied_log_number(const struct applied_log *log);
+
 void applied_log_append(struct applied_log *log, struct applied_job job);
 
 /* For a job that only the next process can settle. Until then the log cannot be recalled. */
@@ -34,3 +37,8 @@ bool applied_log_append_recovered(const uint8_t token[TOKEN_SIZE], struct applie
 /* Answers VERB_RECALL: a memfd of applied_job, which the caller closes, and its size; or -1. */
 int applied_log_recall(const uint8_t token[TOKEN_SIZE], uid_t user, uint64_t *bytes,
                        struct failure *failure);
+
+/* The logs of lost connections as bytes, which the caller frees, and back again: for a stop, which
+ * ends the table. Both are for a daemon that has no connection. */
+char *applied_logs_pack(size_t *size);
+void applied_logs_unpack(const char *bytes, size_t size);

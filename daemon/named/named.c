@@ -10,24 +10,23 @@
 #include "daemon/base/store.h"
 #include "daemon/named/named_job.h"
 #include "daemon/named/named_record.h"
+#include "daemon/named/remainders.h"
+#include "daemon/named/saved_copy.h"
 
 static struct named_buffer buffers[TABLE_BUFFERS];
 
 /* `lock` is never held for long, since the loop takes it too. `creating` makes processes that race
- * to create one name allocate it once. */
+ * to create one name allocate it once. `marking` guards copy_is_current. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t creating = PTHREAD_MUTEX_INITIALIZER;
+
+static pthread_mutex_t marking = PTHREAD_MUTEX_INITIALIZER;
 
 static void unlock(pthread_mutex_t **mutex) { pthread_mutex_unlock(*mutex); }
 
 #define HOLD(mutex)                                                                                \
     __attribute__((cleanup(unlock), unused)) pthread_mutex_t *held_##mutex = &(mutex);             \
     pthread_mutex_lock(&(mutex))
-
-static struct named_buffer *install(uint64_t index, const struct mapping *contents) {
-    buffers[index] = (struct named_buffer){.contents = *contents, .record = &table->buffers[index]};
-    return &buffers[index];
-}
 
 /* ---- Starting and stopping ---- */
 
@@ -59,7 +58,17 @@ static bool restore(uint64_t index, struct failure *failure) {
         record->exists = false;
         return true;
     }
-    struct named_buffer *buffer = install(index, &contents);
+    struct named_buffer *buffer = &buffers[index];
+    *buffer = (struct named_buffer){.contents = contents, .record = record};
+    if (!remainders_import(buffer, failure)) {
+        if (failure->status != STATUS_NOT_FOUND)
+            return false;
+        log_message(LOG_ERR, "the exact totals of %s/%s are lost: %s; check FileDescriptorStoreMax",
+                    record->owner_name, record->name, failure->message);
+        record->interrupted = true;
+        record->journal.serial = 0;
+        totals_of(record)->remainders = 0;
+    }
     if (record->pending.stamp &&
         !mapping_import(&record->journal, record_charge(record, 0, 0), &buffer->journal, failure) &&
         failure->status != STATUS_NOT_FOUND)
@@ -86,6 +95,8 @@ void named_stop(void) {
     for (struct named_buffer *buffer = buffers; buffer < buffers + table->buffer_count; buffer++)
         if (buffer->record) {
             device->release_shared(&buffer->contents.memory);
+            if (buffer->remainders.serial)
+                device->release_shared(&buffer->remainders.memory);
             *buffer = (struct named_buffer){0};
         }
 }
@@ -138,18 +149,46 @@ static void open_handle(struct named_buffer *buffer, const struct peer *peer,
 
 /* ---- Requests ---- */
 
-static bool find_place(const struct peer *peer, const char *name, uint64_t *index,
-                       struct failure *failure) {
+static bool find_place(uint64_t *index, struct failure *failure) {
     HOLD(lock);
-    if (find(peer, name, failure))
-        return fail(failure, STATUS_EXISTS, "the buffer '%s' exists; open it, or remove it first",
-                    name);
-    *failure = (struct failure){0};
     for (*index = 0; *index < TABLE_BUFFERS; ++*index)
         if (!buffers[*index].record)
             return true;
     return fail(failure, STATUS_LIMIT, "the daemon has %d named buffers, the most that it can hold",
                 TABLE_BUFFERS);
+}
+
+/* With the lock held. */
+static struct named_buffer *enter(uint64_t index, const struct buffer_record *record,
+                                  const struct totals_record *totals,
+                                  const struct named_buffer *buffer) {
+    if (index >= table->buffer_count)
+        table->buffer_count = index + 1;
+    table->buffers[index] = *record;
+    table->totals[index] = *totals;
+    mapping_record(&buffer->contents, &table->buffers[index].contents);
+    table->buffers[index].exists = true;
+    buffers[index] = *buffer;
+    buffers[index].record = &table->buffers[index];
+    return &buffers[index];
+}
+
+bool named_add(const struct buffer_record *record, const struct totals_record *totals,
+               const struct named_buffer *buffer, struct failure *failure) {
+    uint64_t index;
+    if (!find_place(&index, failure))
+        return false;
+    HOLD(lock);
+    return enter(index, record, totals, buffer);
+}
+
+const struct named_buffer *named_at(uint64_t index) { return &buffers[index]; }
+
+static bool check_name_is_free(const struct peer *peer, const char *name, struct failure *failure) {
+    HOLD(lock);
+    return !find(peer, name, &(struct failure){0}) ||
+           fail(failure, STATUS_EXISTS, "the buffer '%s' exists; open it, or remove it first",
+                name);
 }
 
 bool named_create(const struct peer *peer, struct named_description *description,
@@ -159,28 +198,42 @@ bool named_create(const struct peer *peer, struct named_description *description
         return false;
     HOLD(creating);
     uint64_t index = 0, bytes = record_bytes(&record);
-    struct mapping contents;
-    if (!find_place(peer, record.name, &index, failure) ||
-        !mapping_create(bytes, record_charge(&record, 1, bytes), &contents, failure))
+    struct named_buffer buffer = {0};
+    struct totals_record totals = {.exact =
+                                       type_is_float((int)record.type) && !description->rounded};
+    if (!check_name_is_free(peer, record.name, failure) || !find_place(&index, failure) ||
+        !mapping_create(bytes, record_charge(&record, 1, bytes), &buffer.contents, failure))
         return false;
-    mapping_record(&contents, &record.contents);
-
     HOLD(lock);
-    if (index >= table->buffer_count)
-        table->buffer_count = index + 1;
-    table->buffers[index] = record;
-    table->buffers[index].exists = true;
-    open_handle(install(index, &contents), peer, description, handle);
+    open_handle(enter(index, &record, &totals, &buffer), peer, description, handle);
     return true;
 }
 
-bool named_open(const struct peer *peer, struct named_description *description,
-                struct named_handle *handle, struct failure *failure) {
+static bool open_by_name(const struct peer *peer, struct named_description *description,
+                         struct named_handle *handle, struct failure *failure) {
     HOLD(lock);
     struct named_buffer *buffer = find(peer, description->name, failure);
     if (buffer)
         open_handle(buffer, peer, description, handle);
     return buffer;
+}
+
+static bool outdate_copy(struct named_buffer *buffer, struct failure *failure) {
+    HOLD(marking);
+    if (buffer->copy_is_current && !saved_copy_mark_stale(buffer->record, failure))
+        return false;
+    buffer->copy_is_current = false;
+    return true;
+}
+
+bool named_open(const struct peer *peer, struct named_description *description,
+                struct named_handle *handle, struct failure *failure) {
+    if (!open_by_name(peer, description, handle, failure))
+        return false;
+    if (!handle->writable || outdate_copy(handle->buffer, failure))
+        return true;
+    named_close(handle);
+    return false;
 }
 
 bool named_check_writable(const struct named_handle *handle, struct failure *failure) {
@@ -190,45 +243,47 @@ bool named_check_writable(const struct named_handle *handle, struct failure *fai
                 record->owner_name, record->name, record->mode);
 }
 
+static struct named_description description_of(const char *name) {
+    struct named_description description = {0};
+    snprintf(description.name, sizeof description.name, "%s", name);
+    return description;
+}
+
 bool named_accept(const struct peer *peer, const char *name, struct failure *failure) {
-    HOLD(lock);
-    struct named_buffer *buffer = find(peer, name, failure);
-    if (!buffer)
+    struct named_description description = description_of(name);
+    struct named_handle handle;
+    if (!named_open(peer, &description, &handle, failure))
         return false;
-    struct named_handle handle = {buffer, record_permits(buffer->record, peer, MAY_WRITE)};
-    if (!named_check_writable(&handle, failure))
-        return false;
-    buffer->record->interrupted = false;
-    return true;
+    bool accepted = named_check_writable(&handle, failure);
+    if (accepted)
+        handle.buffer->record->interrupted = false;
+    named_close(&handle);
+    return accepted;
 }
 
-/* Returns the buffer with one more handle, whose closing frees it if it is the last. */
-static struct named_buffer *take_name_away(const struct peer *peer, const char *name,
-                                           struct failure *failure) {
-    HOLD(lock);
-    struct named_buffer *buffer = find(peer, name, failure);
-    if (!buffer)
-        return NULL;
-    if (peer->credentials.uid != buffer->record->owner && peer->credentials.uid != 0) {
-        fail(failure, STATUS_DENIED, "only its owner can remove '%s'", name);
-        return NULL;
-    }
-    buffer->record->exists = false;
-    buffer->handles++;
-    return buffer;
-}
-
+/* The copy goes first, or a crash could bring the buffer back. Closing the handle frees the buffer
+ * if it is the last. */
 bool named_remove(const struct peer *peer, const char *name, struct failure *failure) {
-    struct named_buffer *buffer = take_name_away(peer, name, failure);
-    if (buffer)
-        named_close(&(struct named_handle){.buffer = buffer});
-    return buffer;
+    struct named_description description = description_of(name);
+    struct named_handle handle;
+    if (!open_by_name(peer, &description, &handle, failure))
+        return false;
+    struct buffer_record *record = handle.buffer->record;
+    bool removed = (peer->credentials.uid == record->owner || peer->credentials.uid == 0 ||
+                    fail(failure, STATUS_DENIED, "only its owner can remove '%s'", name)) &&
+                   saved_copy_delete(record, failure);
+    if (removed) {
+        HOLD(lock);
+        record->exists = false;
+    }
+    named_close(&handle);
+    return removed;
 }
 
 void named_close(struct named_handle *handle) {
     struct named_buffer *buffer = handle->buffer;
     struct buffer_record *record = buffer->record;
-    struct mapping journal = {0}, contents = {0};
+    struct mapping journal = {0}, contents = {0}, remainders = {0};
     handle->buffer = NULL;
 
     pthread_mutex_lock(&lock);
@@ -239,12 +294,14 @@ void named_close(struct named_handle *handle) {
         buffer->journal = (struct mapping){0};
         if (!record->exists) {
             contents = buffer->contents;
+            remainders = buffer->remainders;
             *buffer = (struct named_buffer){0};
         }
     }
     pthread_mutex_unlock(&lock);
 
     mapping_destroy(&journal);
+    mapping_destroy(&remainders);
     mapping_destroy(&contents);
 }
 

@@ -14,8 +14,10 @@ struct named_buffer {
     struct mapping contents;
     struct hazards *hazards; /* the loop's own, which all handles share */
     struct buffer_record *record;
-    struct mapping journal; /* made by the first job that needs it, freed with the last handle */
+    struct mapping journal;    /* made by the first job that needs it, freed with the last handle */
+    struct mapping remainders; /* made by the first sum that needs them */
     uint64_t handles;
+    bool copy_is_current; /* it was loaded from its saved copy, and none has opened it to write */
 };
 
 /* A reference to a buffer, and what its holder may do. Every holder may read. */
@@ -29,6 +31,12 @@ bool named_start(struct failure *failure);
 
 /* For server_close, once every handle is closed. What systemd stores stays there. */
 void named_stop(void);
+
+/* These two are for a daemon that has no request in hand. The first takes over the buffer's memory
+ * if it succeeds; the second is for a record that exists. */
+bool named_add(const struct buffer_record *record, const struct totals_record *totals,
+               const struct named_buffer *buffer, struct failure *failure);
+const struct named_buffer *named_at(uint64_t index);
 
 /* Blocking. These take the request's description and make it the response's. */
 bool named_create(const struct peer *peer, struct named_description *description,
@@ -47,7 +55,7 @@ void named_close(struct named_handle *handle);
 bool named_check_writable(const struct named_handle *handle, struct failure *failure);
 
 /* A new array of the buffers that `peer` may read, each an object: name (as that peer opens it),
- * type, shape, bytes, owner, group, mode and interrupted. */
+ * type, shape, bytes, owner, group, mode, interrupted, rounded and totals_bytes. */
 json_t *named_report(const struct peer *peer);
 
 /* Says which buffers are left, and what becomes of them. Needs only the table. */

@@ -16,14 +16,64 @@
 #include "daemon/base/device.h"
 #include "daemon/base/log.h"
 #include "daemon/named/named_record.h"
+#include "daemon/named/remainders.h"
 
 /* What CUDA would round a smaller journal up to. Only the bytes past it count against the buffer's
  * owner, so small jobs go on at a limit; the limit on named buffers bounds the rest. */
 enum { LEAST_JOURNAL_BYTES = 2 << 20 };
 
-bool named_job_has_room(const struct named_job *job, const struct task *task) {
-    return !named_job_is_journalled(job, task) ||
-           job->buffers[ROLE_OUTPUT]->journal.bytes >= journal_bytes(task);
+void named_crowd_add(struct named_crowd *crowd, struct applied_log *log, uint64_t id,
+                     uint64_t left_out) {
+    crowd->record->jobs[crowd->count] =
+        (struct crowded_job){id, applied_log_number(log), (uint32_t)left_out};
+    crowd->logs[crowd->count++] = log;
+    crowd->record->count = crowd->count;
+}
+
+bool named_adds_exactly(const struct named_buffer *target, const struct task *task) {
+    return !type_is_float(task->output.type) || remainders_are_kept(target->record, task);
+}
+
+static uint64_t target_offset(const struct named_buffer *buffer, const struct task *task) {
+    return (uint64_t)((char *)task->output.address - (char *)buffer->contents.memory.address);
+}
+
+/* 0 for a job that has no journal. */
+static uint64_t journal_bytes_needed(const struct named_job *job, const struct task *given) {
+    if (!named_job_is_journalled(job, given))
+        return 0;
+    struct task task = *given;
+    task.remainders = remainders_for(job->buffers[ROLE_OUTPUT], given, 0);
+    return journal_bytes(&task);
+}
+
+static bool has_room(const struct named_job *job, const struct task *task) {
+    uint64_t needed = journal_bytes_needed(job, task);
+    return !needed || job->buffers[ROLE_OUTPUT]->journal.bytes >= needed;
+}
+
+static bool has_totals_to_forget(const struct named_job *job, const struct task *task, int role) {
+    return job->buffers[role] && role_is_written(&task->recipe, role) &&
+           !role_is_atomic_target(&task->recipe, role) && job->buffers[role]->remainders.serial;
+}
+
+bool named_job_is_quick(const struct named_job *job, const struct task *task) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (has_totals_to_forget(job, task, role))
+            return false;
+    return has_room(job, task);
+}
+
+bool named_job_forget_totals(const struct named_job *job, const struct task *task,
+                             struct stream *stream, struct failure *failure) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (has_totals_to_forget(job, task, role) &&
+            !remainders_forget_span(job->buffers[role], &task->spans[role], task->recipe.stride,
+                                    stream, failure)) {
+            failure->effect = EFFECT_MAY_HAVE_RUN;
+            return false;
+        }
+    return true;
 }
 
 static bool check_settled(const struct buffer_record *record, struct failure *failure) {
@@ -43,13 +93,13 @@ static bool blame_journal(struct failure *failure) {
 
 bool named_job_make_room(const struct named_job *job, const struct task *task,
                          struct failure *failure) {
-    if (named_job_has_room(job, task))
+    if (has_room(job, task))
         return true;
     struct named_buffer *buffer = job->buffers[ROLE_OUTPUT];
     if (!check_settled(buffer->record, failure))
         return false;
     /* With a quarter to spare, so that jobs which grow slowly seldom come here. */
-    uint64_t bytes = journal_bytes(task) + journal_bytes(task) / 4;
+    uint64_t bytes = journal_bytes_needed(job, task) / 4 * 5 + 4;
     bytes = divide_up(bytes, LEAST_JOURNAL_BYTES) * LEAST_JOURNAL_BYTES;
     buffer->record->journal.serial = 0;
     mapping_destroy(&buffer->journal);
@@ -80,10 +130,11 @@ static void begin_journalled(const struct named_job *job, struct task *task) {
     struct journalled_job *pending = &buffer->record->pending;
     pending->id = job->id;
     memcpy(pending->token, applied_log_token(job->applied_log), TOKEN_SIZE);
-    pending->byte_offset =
-        (uint64_t)((char *)task->output.address - (char *)buffer->contents.memory.address);
+    pending->byte_offset = target_offset(buffer, task);
     pending->count = task->output.count;
     pending->type = task->output.type;
+    totals_of(buffer->record)->crowd =
+        job->crowd ? (uint32_t)(job->crowd->record - table->crowds) + 1 : 0;
     task->journal = buffer->journal.memory.address;
     task->stamp = ++buffer->record->last_stamp;
     pending->stamp = task->stamp;
@@ -102,6 +153,9 @@ bool named_job_begin(const struct named_job *job, struct task *task, struct fail
         if (job->buffers[role] &&
             !check_usable(job->buffers[role]->record, &task->recipe, role, failure))
             return false;
+    const struct named_buffer *target = job->buffers[ROLE_OUTPUT];
+    if (target && task->recipe.kind == KIND_ATOMIC)
+        task->remainders = remainders_for(target, task, target_offset(target, task));
     if (named_job_is_journalled(job, task))
         begin_journalled(job, task);
     for (int role = 0; role < ROLE_END; role++)
@@ -116,15 +170,25 @@ static void mark_interrupted(struct buffer_record *record) {
                     record->owner_name, record->name);
 }
 
+static struct applied_job as_applied(struct crowded_job job) {
+    return (struct applied_job){job.id, job.left_out};
+}
+
 static void end_journalled(const struct named_job *job, enum effect effect, uint64_t left_out) {
     struct named_buffer *buffer = job->buffers[ROLE_OUTPUT];
-    if (effect == EFFECT_MAY_HAVE_RUN && device->lost()) {
-        applied_log_leave_unsettled(job->applied_log);
-        return;
+    const struct named_crowd *crowd = job->crowd;
+    bool unsettled = effect == EFFECT_MAY_HAVE_RUN && device->lost();
+    for (uint32_t i = 0; i < (crowd ? crowd->count : 1); i++) {
+        struct applied_log *log = crowd ? crowd->logs[i] : job->applied_log;
+        if (unsettled)
+            applied_log_leave_unsettled(log);
+        else if (effect == EFFECT_RAN)
+            applied_log_append(log, crowd ? as_applied(crowd->record->jobs[i])
+                                          : (struct applied_job){job->id, left_out});
     }
-    if (effect == EFFECT_RAN)
-        applied_log_append(job->applied_log, (struct applied_job){job->id, left_out});
-    else if (effect == EFFECT_MAY_HAVE_RUN)
+    if (unsettled)
+        return;
+    if (effect == EFFECT_MAY_HAVE_RUN)
         mark_interrupted(buffer->record);
     buffer->record->pending.stamp = 0;
 }
@@ -146,6 +210,19 @@ void named_job_end(const struct named_job *job, const struct task *task, enum ef
     }
 }
 
+static bool list_recovered(const struct buffer_record *record, uint64_t left_out,
+                           struct failure *failure) {
+    uint32_t number = totals_of(record)->crowd;
+    if (!number)
+        return applied_log_append_recovered(
+            record->pending.token, (struct applied_job){record->pending.id, left_out}, failure);
+    const struct crowd_record *crowd = &table->crowds[number - 1];
+    for (const struct crowded_job *job = crowd->jobs; job < crowd->jobs + crowd->count; job++)
+        if (!applied_log_append_recovered(table->logs[job->log].token, as_applied(*job), failure))
+            return false;
+    return true;
+}
+
 static bool replay(struct named_buffer *buffer, struct failure *failure) {
     const struct journalled_job *pending = &buffer->record->pending;
     struct task task = {
@@ -156,6 +233,7 @@ static bool replay(struct named_buffer *buffer, struct failure *failure) {
         .journal = buffer->journal.memory.address,
         .stamp = pending->stamp,
     };
+    task.remainders = remainders_for(buffer, &task, pending->byte_offset);
     struct stream *stream;
     struct outcome outcome;
     if (!stream_open(false, &stream, failure))
@@ -165,9 +243,8 @@ static bool replay(struct named_buffer *buffer, struct failure *failure) {
     if (outcome.device_code)
         return fail_on_device(failure, outcome.device_code, STAGE_EXECUTE,
                               "cannot finish an atomic job on a named buffer");
-    struct applied_job applied = {pending->id, outcome.tallies.left_out};
     return outcome.status == STATUS_NOT_FOUND ||
-           applied_log_append_recovered(pending->token, applied, failure);
+           list_recovered(buffer->record, outcome.tallies.left_out, failure);
 }
 
 bool named_job_recover(struct named_buffer *buffer, struct failure *failure) {

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "kernels/element/remainder.h"
 #include "proto/names.h"
 
 #define DIGITS "0123456789"
@@ -27,6 +28,9 @@ static bool check_contents(const struct named_description *request, struct failu
     if (request->type == TYPE_NONE || request->type >= TYPE_END)
         return fail(failure, STATUS_INVALID, "a named buffer needs a known type, not %" PRIu64,
                     request->type);
+    if (request->rounded && !type_is_float((int)request->type))
+        return fail(failure, STATUS_INVALID, "only a float buffer can be rounded, and %s is exact",
+                    type_name((int)request->type));
     uint64_t bytes = type_size((int)request->type);
     for (uint64_t axis = 0; axis < request->shape.rank; axis++) {
         uint64_t size = request->shape.sizes[axis];
@@ -96,6 +100,11 @@ uint64_t record_bytes(const struct buffer_record *record) {
     return bytes;
 }
 
+uint64_t record_remainders_bytes(const struct buffer_record *record, unsigned record_bits) {
+    int type = (int)record->type;
+    return remainders_bytes(record_bytes(record) / type_size(type), type, 1ULL << record_bits);
+}
+
 struct charge record_charge(const struct buffer_record *record, uint64_t count, uint64_t bytes) {
     return (struct charge){user_of(record->owner), LIMIT_NAMED, LIMIT_DEVICE, count, bytes};
 }
@@ -136,6 +145,7 @@ void record_describe(const struct buffer_record *record, const struct peer *peer
         .group = record->group,
         .has_group = true,
         .identity = record->identity,
+        .rounded = type_is_float((int)record->type) && !totals_of(record)->exact,
     };
     memcpy(description->shape.sizes, record->sizes, sizeof record->sizes);
     if (record->owner == peer->credentials.uid)
@@ -147,12 +157,17 @@ void record_describe(const struct buffer_record *record, const struct peer *peer
 json_t *record_report(const struct buffer_record *record, const struct peer *peer) {
     struct named_description description;
     record_describe(record, peer, &description);
+    const struct totals_record *totals = totals_of(record);
     json_t *shape = json_array();
     for (uint64_t axis = 0; axis < record->rank; axis++)
         json_array_append_new(shape, json_integer((json_int_t)record->sizes[axis]));
-    return json_pack("{ss ss so sI sI sI so sb}", "name", description.name, "type",
+    return json_pack("{ss ss so sI sI sI so sb sb sI}", "name", description.name, "type",
                      type_name((int)record->type), "shape", shape, "bytes",
                      (json_int_t)record_bytes(record), "owner", (json_int_t)record->owner, "group",
                      (json_int_t)record->group, "mode", json_sprintf("%04o", record->mode),
-                     "interrupted", record->interrupted != 0);
+                     "interrupted", record->interrupted != 0, "rounded", description.rounded != 0,
+                     "totals_bytes",
+                     (json_int_t)(totals_serial(totals)
+                                      ? record_remainders_bytes(record, totals_record_bits(totals))
+                                      : 0));
 }

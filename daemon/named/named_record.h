@@ -15,6 +15,7 @@ bool record_from_request(const struct peer *peer, const struct named_description
                          struct buffer_record *record, struct failure *failure);
 
 uint64_t record_bytes(const struct buffer_record *record);
+uint64_t record_remainders_bytes(const struct buffer_record *record, unsigned record_bits);
 
 /* So many named buffers and bytes of device memory, counted against this one's owner. */
 struct charge record_charge(const struct buffer_record *record, uint64_t count, uint64_t bytes);
@@ -26,7 +27,7 @@ bool record_permits(const struct buffer_record *record, const struct peer *peer,
 bool record_is_called(const struct buffer_record *record, const struct peer *peer,
                       const char *name);
 
-/* As `peer` sees it. */
+/* A record in the table, as `peer` sees it. */
 void record_describe(const struct buffer_record *record, const struct peer *peer,
                      struct named_description *description);
 json_t *record_report(const struct buffer_record *record, const struct peer *peer);

@@ -16,8 +16,11 @@
 #define TABLE_MAGIC "gpujobT"
 
 static_assert(sizeof(struct buffer_record) == 648 && sizeof(struct applied_log_record) == 48 &&
-                  offsetof(struct table, buffers) == 400,
+                  offsetof(struct table, buffers) == 400 && sizeof(struct table) == 5931440,
               "a change to the table's layout needs a new TABLE_VERSION");
+static_assert(sizeof(struct table) / TABLE_LOG_BYTES ==
+                  offsetof(struct table, totals) / TABLE_LOG_BYTES,
+              "the logs' jobs lie where version 1 has them");
 static_assert((int)MOST_NAMED_BUFFERS <= (int)TABLE_BUFFERS, "every named buffer has a record");
 
 struct table *table;
@@ -65,17 +68,21 @@ static bool adopt(struct failure *failure) {
     bool readable = pread(descriptor, &head, sizeof head, 0) == sizeof head &&
                     memcmp(head.magic, TABLE_MAGIC, sizeof head.magic) == 0 &&
                     fstat(descriptor, &status) == 0;
-    if (readable && head.version != TABLE_VERSION)
-        return fail(failure, STATUS_INVALID,
-                    "the stored table of named buffers has format %" PRIu64
-                    ", and this gpujobd reads format %d; restart with the gpujobd that wrote it "
-                    "and save the buffers, or stop the service to drop them",
-                    head.version, TABLE_VERSION);
+    if (readable && (head.version < 1 || head.version > TABLE_VERSION))
+        return fail(
+            failure, STATUS_INVALID,
+            "the stored table of named buffers has format %" PRIu64
+            ", and this gpujobd reads formats up to %d; restart with the gpujobd that wrote it "
+            "and save the buffers, or stop the service to drop them",
+            head.version, TABLE_VERSION);
     file_size = status.st_size;
-    if (file_size < (off_t)sizeof *table)
+    if (file_size < (off_t)offsetof(struct table, totals))
         return fail(failure, STATUS_INVALID,
                     "the stored table of named buffers is damaged; stop the service to drop them");
-    return map_table(failure);
+    if (!map_table(failure))
+        return false;
+    table->version = TABLE_VERSION;
+    return true;
 }
 
 bool table_open(struct failure *failure) {

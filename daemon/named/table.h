@@ -3,7 +3,8 @@
  *
  * The process may die at any instruction, so plain fields are written first and one atomic store
  * then makes them count. These layouts are the format: a change to one needs a new TABLE_VERSION,
- * since an upgraded daemon inherits its predecessor's table. */
+ * since an upgraded daemon inherits its predecessor's table. Version 1 ends at `totals`, and zeros
+ * from there on make it version 2. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,10 +12,12 @@
 #include "proto/control.h"
 
 enum {
-    TABLE_VERSION = 1,
+    TABLE_VERSION = 2,
     TABLE_BUFFERS = 4096,
     TABLE_LOGS = 65536,
     TABLE_LOG_BYTES = 256 << 10, /* the room for each log's jobs; they follow the table */
+    TABLE_CROWDS = 4,
+    CROWD_JOBS = 1024,
     OWNER_NAME_SIZE = 40,
     BUFFER_NAME_SIZE = 208,
 };
@@ -47,6 +50,37 @@ struct buffer_record {
     char owner_name[OWNER_NAME_SIZE], name[BUFFER_NAME_SIZE];
 };
 
+/* The rest of a buffer's record. */
+struct totals_record {
+    _Atomic uint64_t remainders; /* their serial and their records' bits, which change together */
+    uint32_t exact;
+    uint32_t crowd; /* the number, from 1, of the crowd that the pending job stands for; or 0 */
+};
+
+enum { RECORD_BITS_END = 64 };
+
+static inline uint64_t totals_serial(const struct totals_record *totals) {
+    return totals->remainders / RECORD_BITS_END;
+}
+
+static inline unsigned totals_record_bits(const struct totals_record *totals) {
+    return totals->remainders % RECORD_BITS_END;
+}
+
+static inline void totals_name_remainders(struct totals_record *totals, uint64_t serial,
+                                          unsigned record_bits) {
+    totals->remainders = serial * RECORD_BITS_END + record_bits;
+}
+
+/* Jobs that run as one journalled job. */
+struct crowd_record {
+    uint64_t count;
+    struct crowded_job {
+        uint64_t id;
+        uint32_t log, left_out;
+    } jobs[CROWD_JOBS];
+};
+
 /* From the most needed to the least. */
 enum applied_log_state {
     APPLIED_LOG_FREE,
@@ -77,10 +111,17 @@ struct table {
     uint64_t log_count;
     struct buffer_record buffers[TABLE_BUFFERS];
     struct applied_log_record logs[TABLE_LOGS];
+    struct totals_record totals[TABLE_BUFFERS];
+    struct crowd_record crowds[TABLE_CROWDS];
 };
 
 /* Valid after table_open. */
 extern struct table *table;
+
+/* For a record in the table. */
+static inline struct totals_record *totals_of(const struct buffer_record *record) {
+    return &table->totals[record - table->buffers];
+}
 
 /* Maps the table that was passed, or makes one. One that it cannot read is left untouched. */
 bool table_open(struct failure *failure);

@@ -27,6 +27,7 @@ enum {
     OPTION_ENDPOINT,
     OPTION_GROUP,
     OPTION_LOG_LEVEL,
+    OPTION_STATE_DIR,
     OPTION_VERSION,
     OPTION_FIRST_LIMIT,
 };
@@ -40,6 +41,7 @@ static const struct option LONG_OPTIONS[] = {
     {"endpoint", required_argument, NULL, OPTION_ENDPOINT},
     {"group", required_argument, NULL, OPTION_GROUP},
     {"log-level", required_argument, NULL, OPTION_LOG_LEVEL},
+    {"state-dir", required_argument, NULL, OPTION_STATE_DIR},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, OPTION_VERSION},
     LIMITS(AS_LONG_OPTION){0},
@@ -57,6 +59,7 @@ static const char USAGE[] =
     "  --endpoint DIR     the folder for the sockets ($GPUJOB_ENDPOINT, else\n"
     "                     $XDG_RUNTIME_DIR/gpujob/N; with a COMMAND, a temporary one)\n"
     "  --group GROUP      let this group's members connect too\n"
+    "  --state-dir DIR    save the named buffers there at a stop, and load them at a start\n"
     "  --log-level LEVEL  error, warning, notice, info or debug (info; with a COMMAND, notice)\n"
     "  -h, --help\n"
     "  --version\n"
@@ -175,6 +178,11 @@ static void apply_option(int option, const char *text, struct daemon_options *op
         if (!*text)
             refuse_value("endpoint", text, "a folder");
         options->endpoint = text;
+        break;
+    case OPTION_STATE_DIR:
+        if (!*text)
+            refuse_value("state-dir", text, "a folder");
+        options->state_folder = text;
         break;
     case OPTION_GROUP:
         options->group = parse_group(text);

@@ -9,7 +9,8 @@ struct daemon_options {
     const char *backend;
     int device;
     bool always_device;
-    const char *endpoint; /* NULL for the default */
+    const char *endpoint;     /* NULL for the default */
+    const char *state_folder; /* NULL for none */
     bool has_group;
     gid_t group;          /* whose members may connect too */
     int log_priority;     /* 0 for the default */

@@ -9,23 +9,52 @@
 #include "daemon/schedule/hazards.h"
 #include "daemon/schedule/turns.h"
 
-void queue_add(struct admitted_job *job) {
-    struct client *client = job->client;
-    DL_APPEND(client->queue, job);
-    client->waiting++;
+static void count_in(struct admitted_job *job) {
+    job->client->waiting++;
     metrics.waiting++;
     if (job->deadline != NEVER)
         deadline_add(job);
-    if (client->queue == job)
-        turns_add(client);
+    if (job->client->queue == job)
+        turns_add(job->client);
+}
+
+void queue_add(struct admitted_job *job) {
+    DL_APPEND(job->client->queue, job);
+    count_in(job);
+}
+
+static void leave_lines(struct client *client) {
+    if (client->in_line) {
+        hazards_leave_lines(client);
+        turns_wake(&client->followers);
+    }
+}
+
+static int by_sequence(const struct admitted_job *a, const struct admitted_job *b) {
+    return a->sequence < b->sequence ? -1 : 1;
+}
+
+void queue_put_back(struct admitted_job *job) {
+    struct client *client = job->client;
+    if (!client_is_open(client)) {
+        struct failure gone;
+        fail(&gone, STATUS_DISCONNECTED, "the connection has closed");
+        answer_failure(job, &gone);
+        return;
+    }
+    if (!client->queue || job->sequence < client->queue->sequence) {
+        leave_lines(client);
+        turns_remove(client);
+    }
+    job->launch = NULL;
+    DL_INSERT_INORDER(client->queue, job, by_sequence);
+    count_in(job);
 }
 
 static void unlink_job(struct admitted_job *job) {
     struct client *client = job->client;
-    if (client->in_line && client->queue == job) {
-        hazards_leave_lines(client);
-        turns_wake(&client->followers);
-    }
+    if (client->queue == job)
+        leave_lines(client);
     if (job->deadline != NEVER)
         deadline_remove(job);
     DL_DELETE(client->queue, job);

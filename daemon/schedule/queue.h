@@ -9,6 +9,10 @@ void queue_add(struct admitted_job *job);
 /* Takes the first job of a client that is on no list. */
 struct admitted_job *queue_take(struct client *client);
 
+/* For a job that has changed nothing and is to run again. No job that conflicts with it can have
+ * started since. */
+void queue_put_back(struct admitted_job *job);
+
 /* Takes any waiting job out, and answers it. */
 void queue_withdraw(struct admitted_job *job, const struct failure *failure);
 

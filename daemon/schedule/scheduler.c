@@ -9,12 +9,14 @@
 #include "daemon/schedule/answer.h"
 #include "daemon/schedule/deadlines.h"
 #include "daemon/schedule/failed_inputs.h"
+#include "daemon/schedule/gather.h"
 #include "daemon/schedule/hazards.h"
 #include "daemon/schedule/queue.h"
 #include "daemon/schedule/turns.h"
 
 enum {
-    JOBS_IN_A_TURN = 256, /* of one client, before the next has its turn */
+    JOBS_IN_A_TURN = 256,         /* of one client, before the next has its turn */
+    BATCHED_CROWD_UPDATES = 1024, /* a larger crowd is quicker on a lane than in one block */
     HUGE_LANES = 4,
     LANES_OF_A_CLIENT = 2,
     MEDIUM_BATCHES_OF_A_CLIENT = 2,
@@ -70,6 +72,29 @@ static void add_to_batch(struct launch *launch, struct admitted_job *job) {
         answer_failure(job, &failure);
 }
 
+/* Returns whether the client's turn is over. A job that suits a crowd first joins its target's line
+ * and lets the clients that are due have their turns, so that theirs line up behind it. */
+static bool take_crowd_turn(struct launch *batch, struct client *client) {
+    if (!client->in_line) {
+        hazards_join_lines(client);
+        return true;
+    }
+    struct launch *lane = lane_vacant();
+    struct admitted_job *job = gather_crowd(client, lane ? CROWD_UPDATES : BATCHED_CROWD_UPDATES);
+    struct failure failure;
+    if (!job)
+        return false;
+    if (job->task.index.count > BATCHED_CROWD_UPDATES) {
+        job->track = TRACK_LANE;
+        lane_start(lane, job);
+    } else if (!batch_add(batch, job, &failure)) {
+        gather_disperse(job, NULL, &failure);
+        return true;
+    }
+    hazards_record(job);
+    return true;
+}
+
 static bool stretches_a_chain(const struct launch *launch, const struct admitted_job *job) {
     bool follows = false;
     return batch_can_stretch(launch, job) && !hazards_job_in_the_way(job, launch, &follows) &&
@@ -86,12 +111,14 @@ static void take_batch_turn(struct launch *launch, enum track track, struct clie
         if (!job || job->track > track ||
             (batch_is_full(launch) && !stretches_a_chain(launch, job)))
             break;
+        if (!way_is_clear(client, batch_can_chain(launch, job) ? launch : NULL))
+            break;
         if (!batch_can_take(job))
             job->track = TRACK_LANE;
-        else if (way_is_clear(client, batch_can_chain(launch, job) ? launch : NULL))
-            add_to_batch(launch, queue_take(client));
-        else
+        else if (job->named_roles && crowd_suits(job) && take_crowd_turn(launch, client))
             break;
+        else
+            add_to_batch(launch, queue_take(client));
     }
     turns_add(client);
 }
@@ -151,6 +178,21 @@ bool scheduler_fill_lanes(void) {
     return any;
 }
 
+/* For a job that has been in a launch. `tallies` is NULL for a failure. */
+static void conclude(struct admitted_job *job, const struct tallies *tallies,
+                     const struct failure *failure) {
+    if (job->crowd) {
+        gather_disperse(job, tallies, failure);
+    } else if (tallies) {
+        answer_success(job, tallies);
+    } else if (failure->status == STATUS_LIMIT && job->task.journal && job->track < TRACK_LANE) {
+        job->track = TRACK_LANE; /* which can give its exact totals more room */
+        queue_put_back(job);
+    } else {
+        answer_failure(job, failure);
+    }
+}
+
 /* Starts the waves that a failure kept from running, without the jobs that now fail for it. So the
  * device need not know what depends on what. */
 static void start_again(struct launch *launch, uint32_t first, uint32_t end) {
@@ -164,7 +206,7 @@ static void start_again(struct launch *launch, uint32_t first, uint32_t end) {
             hazards_record(job);
         } else {
             launch_drop(job);
-            answer_failure(job, &failure);
+            conclude(job, NULL, &failure);
         }
     }
     if (launch->count)
@@ -180,10 +222,7 @@ static void answer_launch(struct launch *launch) {
     for (uint32_t i = 0; i < results; i++) {
         struct failure failure;
         const struct tallies *tallies = launch_take_result(launch->jobs[i], &failure);
-        if (tallies)
-            answer_success(launch->jobs[i], tallies);
-        else
-            answer_failure(launch->jobs[i], &failure);
+        conclude(launch->jobs[i], tallies, &failure);
     }
     launch->count = launch->wave = 0;
     start_again(launch, results, count);

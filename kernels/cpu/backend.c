@@ -95,7 +95,9 @@ static enum task_size size_of(const struct task *task) {
         if (!sparsely_used && span_bytes(&task->spans[role]) > SMALL_BYTES)
             return TASK_LARGE;
     }
-    return TASK_SMALL;
+    bool many = task->recipe.kind == KIND_ATOMIC &&
+                atomic_update_count(task) > SMALL_BYTES / sizeof(uint32_t);
+    return many ? TASK_LARGE : TASK_SMALL;
 }
 
 static void run(struct stream *stream, const struct task *task, struct watcher *watcher,

@@ -13,7 +13,7 @@ uint64_t cpu_cost(const struct task *task) {
     case KIND_REDUCE:
         return 400 + inputs + 100 * task->recipe.outer * task->recipe.inner;
     case KIND_ATOMIC:
-        return 3000 + 8 * (inputs + task->index.count) + outputs / 16;
+        return 3000 + 8 * (inputs + task->index.count * row_width(&task->recipe)) + outputs / 16;
     default:
         return 400 + inputs + 20 * task->aux.count;
     }

@@ -5,20 +5,22 @@
  * in a hash table, so that time and memory follow the updates. A journal's body is the changes. */
 #pragma once
 
-#include "kernels/task.h"
+#include "kernels/element/remainder.h"
 #include "proto/bin.h"
-#include "proto/number.h"
 
 struct changes {
     uint64_t count;
-    uint64_t *elements; /* each slot's, or NO_ELEMENT; NULL if dense */
-    void *values;       /* each slot's, in the target's type */
+    uint64_t *elements;   /* each slot's, or NO_ELEMENT; NULL if dense */
+    void *values;         /* each slot's, in the target's type */
+    uint64_t *remainders; /* each slot's word; NULL unless the task stores them */
 };
 
-/* No denser than this, so that the changes fit journal_bytes. */
+/* No denser than this, so that the changes fit journal_bytes. Dense changes do not tell which
+ * elements were updated, so they cannot start those afresh. */
 PORTABLE bool atomic_is_dense(const struct task *task) {
-    unsigned elements_per_update = type_size(task->output.type) > 4 ? 2 : 4;
-    return task->output.count <= elements_per_update * atomic_update_count(task);
+    bool wide = type_size(task->output.type) > 4 || atomic_stores_remainders(task);
+    return !atomic_forgets_remainders(task) &&
+           task->output.count <= (wide ? 2 : 4) * atomic_update_count(task);
 }
 
 PORTABLE uint64_t atomic_slot_count(const struct task *task) {
@@ -26,36 +28,67 @@ PORTABLE uint64_t atomic_slot_count(const struct task *task) {
 }
 
 PORTABLE uint64_t changes_bytes(const struct task *task, uint64_t count, bool dense) {
-    return count * (type_size(task->output.type) + (dense ? 0 : sizeof(uint64_t)));
+    unsigned words = !dense + atomic_stores_remainders(task);
+    return count * (type_size(task->output.type) + words * sizeof(uint64_t));
 }
 
-PORTABLE struct changes changes_at(void *memory, uint64_t count, bool dense) {
+PORTABLE struct changes changes_at(void *memory, uint64_t count, bool dense, bool has_remainders) {
+    uint64_t *remainders = (uint64_t *)memory + (dense ? 0 : count);
     struct changes changes = {count, dense ? NULL : (uint64_t *)memory,
-                              dense ? memory : (uint64_t *)memory + count};
+                              has_remainders ? remainders + count : remainders,
+                              has_remainders ? remainders : NULL};
     return changes;
+}
+
+PORTABLE struct changes journal_changes(struct journal *journal, const struct journal *header) {
+    return changes_at(journal + 1, header->entries, header->dense, header->has_remainders);
+}
+
+/* The header for changes that lie in a journal, without its stamp. */
+PORTABLE struct journal journal_header(const struct changes *changes, uint64_t left_out) {
+    struct journal header = {0, left_out, changes->count, !changes->elements,
+                             !!changes->remainders};
+    return header;
+}
+
+PORTABLE void changes_store(const struct changes *changes, unsigned size, uint64_t slot,
+                            uint64_t bits, uint64_t remainder) {
+    element_store(changes->values, size, slot, bits);
+    if (changes->remainders)
+        changes->remainders[slot] = remainder;
 }
 
 PORTABLE uint64_t changes_element(const struct changes *changes, uint64_t slot) {
     return changes->elements ? changes->elements[slot] : slot;
 }
 
+/* A list of each update's slot is of i32, u32 or 64-bit words. This is index_row for those. */
+PORTABLE uint64_t listed_slot(int type, uint64_t bits) {
+    return type == TYPE_I32 ? (uint64_t)(int64_t)(int32_t)bits : bits;
+}
+
+/* Gives an element of the target its new bits, and the remainder in its slot of the changes. */
+PORTABLE void element_commit(const struct task *task, const struct changes *changes, unsigned size,
+                             uint64_t slot, uint64_t element, uint64_t bits) {
+    element_store(task->output.address, size, element, bits);
+    if (changes->remainders)
+        remainder_store(&task->remainders, size, element, bits, changes->remainders[slot]);
+    else if (task->remainders.words)
+        remainders_forget(&task->remainders, size, element);
+}
+
 /* Safe to repeat. The check also covers a journal that is damaged. */
-PORTABLE void changes_commit(const struct changes *changes, const struct span *target,
-                             unsigned size, uint64_t slot) {
+PORTABLE void changes_commit(const struct changes *changes, const struct task *task, unsigned size,
+                             uint64_t slot) {
     uint64_t element = changes_element(changes, slot);
-    if (element < target->count)
-        element_store(target->address, size, element, element_load(changes->values, size, slot));
+    if (element < task->output.count)
+        element_commit(task, changes, size, slot, element,
+                       element_load(changes->values, size, slot));
 }
 
 /* Whether a journal with this header is the task's, and can be copied to its target. */
 PORTABLE bool journal_is_replayable(const struct journal *header, const struct task *task) {
-    return header->stamp == task->stamp && header->entries <= task->output.count;
-}
-
-/* Where the search for an element starts in a table of `size` places. All 64 bits are mixed, since
- * indices often come in strides. */
-PORTABLE uint64_t claim_start(uint64_t element, uint64_t size) {
-    uint64_t hash = element * 0x9e3779b97f4a7c15ULL;
-    hash = (hash ^ hash >> 32) * 0xbf58476d1ce4e5b9ULL;
-    return (uint64_t)((unsigned __int128)hash * size >> 64);
+    bool forgets = task->remainders.words && !header->has_remainders;
+    return header->stamp == task->stamp && (forgets || header->entries <= task->output.count) &&
+           (task->remainders.words || !header->has_remainders);
 }

@@ -6,6 +6,7 @@
 
 #include "kernels/element/digits.h"
 #include "kernels/element/quick_total.h"
+#include "kernels/element/remainder.h"
 #include "kernels/element/update.h"
 
 enum fold {
@@ -123,20 +124,47 @@ PORTABLE uint32_t *slots_marks(const struct slots *slots) {
 struct finished {
     uint64_t bits, sum;
     enum event event;
+    uint64_t remainder; /* its word, or NO_ROOM; 0 unless the task keeps them */
 };
 
-PORTABLE void finished_note(struct finished result, uint64_t element, struct tallies *tallies,
-                            struct fault_record *overflows) {
+/* What one thread has found in the elements that it has finished. */
+struct finisher {
+    struct tallies tallies;
+    struct fault_record overflows;
+    unsigned lacking_room;
+};
+
+PORTABLE void finisher_note(struct finisher *finisher, struct finished result, uint64_t element) {
     struct fault_record overflow = {1, element, result.sum};
-    tally_event(tallies, result.event);
+    tally_event(&finisher->tallies, result.event);
     if (result.event == EVENT_OVERFLOW)
-        fault_merge(overflows, overflow);
+        fault_merge(&finisher->overflows, overflow);
+    finisher->lacking_room += result.remainder == NO_ROOM;
+}
+
+PORTABLE struct finished finished_under_ceiling(const struct task *task, int type,
+                                                struct finished result) {
+    if (task->ceiling && value_is_finite(type, result.bits) &&
+        value_magnitude(type, result.bits) > task->ceiling)
+        result.event = EVENT_OVERFLOW;
+    return result;
+}
+
+/* Rounds an element's exact total. */
+PORTABLE struct finished finish_number(const struct task *task, int type, struct number total,
+                                       uint64_t element) {
+    struct rounded rounded = number_encode(type, total, rounding_of_output(&task->recipe, element));
+    struct finished result = {rounded.bits, 0, atomic_is_default(task) ? rounded.event : EVENT_NONE,
+                              0};
+    if (result.event == EVENT_OVERFLOW)
+        result.sum = nearest_bits(TYPE_F64, total);
+    return result;
 }
 
 PORTABLE struct finished finish_word(const struct task *task, const struct slots *slots,
                                      uint64_t slot, uint64_t old) {
     uint64_t word = element_load(slots->words, slots->form.word_size, slot);
-    struct finished result = {old, 0, EVENT_NONE};
+    struct finished result = {old, 0, EVENT_NONE, 0};
     if (word && task->recipe.op == OP_EXCHANGE)
         result.bits = update_value(task, word - 1, span_element(&task->input, word - 1)).bits;
     else if (word)
@@ -148,25 +176,13 @@ PORTABLE struct finished finish_digits(const struct task *task, int type, const 
                                        uint64_t slot, uint64_t element, uint64_t old) {
     const int64_t *digits = (const int64_t *)slots->words + slot;
     unsigned marks = slots_marks(slots)[slot];
-    struct finished result = {old, 0, EVENT_NONE};
+    struct finished result = {old, 0, EVENT_NONE, 0};
     if (task->recipe.round == ROUND_NEAREST &&
         quick_total(type, digits, slots->count, slots->form.window, marks, &result.bits))
         return result;
     struct digit_sum sum = digit_sum_of(digits, slots->count, slots->form.window, marks);
     if (digit_sum_is_empty(&sum))
         return result;
-    struct number total = digit_sum_total(&sum, number_decode(type, old));
-    struct rounded rounded = number_encode(type, total, rounding_of_output(&task->recipe, element));
-    result.bits = rounded.bits;
-    result.event = atomic_is_default(task) ? rounded.event : EVENT_NONE;
-    if (result.event == EVENT_OVERFLOW)
-        result.sum = nearest_bits(TYPE_F64, total);
-    return result;
-}
-
-/* The new value of `element`, which holds `old` and has `slot`. `type` is the target's. */
-PORTABLE struct finished slot_finish(const struct task *task, int type, const struct slots *slots,
-                                     uint64_t slot, uint64_t element, uint64_t old) {
-    return slots->form.fold == FOLD_DIGITS ? finish_digits(task, type, slots, slot, element, old)
-                                           : finish_word(task, slots, slot, old);
+    result = finish_number(task, type, digit_sum_total(&sum, number_decode(type, old)), element);
+    return type_is_float(type) ? result : finished_under_ceiling(task, type, result);
 }

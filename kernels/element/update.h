@@ -3,12 +3,13 @@
 #pragma once
 
 #include "kernels/element/conversion.h"
+#include "kernels/element/value.h"
 #include "proto/bin.h"
 
 /* In order of rank: a task reports the first kind that it has. */
-enum fault { FAULT_INDEX, FAULT_VALUE, FAULT_SUM, FAULT_END };
+enum fault { FAULT_INDEX, FAULT_VALUE, FAULT_SUM, FAULT_ROOM, FAULT_END };
 
-/* `position` is the lowest update's number, or for FAULT_SUM the lowest element's. */
+/* `position` is the lowest number of an index, an update or an element, as the fault is. */
 struct fault_record {
     uint64_t count, position, bits;
 };
@@ -67,11 +68,6 @@ PORTABLE void atomic_resolve(struct task *task) {
     }
 }
 
-/* A negative index comes out larger than any target. */
-PORTABLE uint64_t index_element(int type, uint64_t bits) {
-    return type == TYPE_I32 ? (uint64_t)(int64_t)(int32_t)bits : bits;
-}
-
 PORTABLE bool number_is_whole(struct number number) {
     return number.category == NUMBER_FINITE && !number_truncate(number, -number.exponent).rest;
 }
@@ -97,52 +93,88 @@ PORTABLE void tally_event(struct tallies *tallies, enum event event) {
     tallies->flushed += event == EVENT_FLUSHED;
 }
 
-struct update {
-    uint64_t element; /* NO_ELEMENT if the update is faulty or left out */
-    uint64_t value;   /* in value_type; for a faulty update, the bits at fault */
-    enum fault fault; /* FAULT_END for none */
+PORTABLE unsigned binning_rank(const struct task *task) {
+    return (unsigned)bin_rank(&task->recipe, task->aux.count);
+}
+
+PORTABLE void binning_prepare(struct binning *binning, const struct task *task) {
+    binning_read(binning, &task->recipe, (const double *)task->aux.address, task->aux.count);
+}
+
+PORTABLE bool values_may_be_skipped(const struct task *task) {
+    return task->recipe.flags & FLAG_SKIP_NAN && type_is_float(task->input.type);
+}
+
+/* Whether the index operand, as it is, lists each update's element in words of 32 or 64 bits, and
+ * only those can be at fault. */
+PORTABLE bool updates_are_plain(const struct task *task) {
+    return !binning_rank(task) && row_width(&task->recipe) == 1 &&
+           type_size(task->index.type) >= sizeof(uint32_t) && values_are_ready(task) &&
+           !values_may_be_skipped(task);
+}
+
+/* What one thread has found in the updates that it has read. */
+struct checker {
+    struct tallies tallies;
+    struct fault_record bad_indices, bad_values;
 };
 
-/* Reads each operand once, so what it returns is what was checked. */
-PORTABLE struct update update_read(const struct task *task, const struct binning *binning,
-                                   uint64_t number, struct tallies *tallies) {
-    struct update update = {NO_ELEMENT, 0, FAULT_END};
-    uint64_t given = span_element(&task->input, number);
-    uint64_t element;
+/* The first element of the row that index or point `pick` picks, or NO_ELEMENT. Several threads may
+ * read it, and for one of them it `counts`. */
+PORTABLE uint64_t pick_read(const struct task *task, const struct binning *binning, uint64_t pick,
+                            bool counts, struct checker *checker) {
+    uint64_t width = row_width(&task->recipe);
     if (binning->rank) {
-        element = binning_element(binning, task->index.address, task->index.type, number);
-        tallies->left_out += element == NO_ELEMENT;
-        if (element == NO_ELEMENT)
-            return update;
-    } else {
-        uint64_t index = span_element(&task->index, number);
-        element = index_element(task->index.type, index);
-        if (element >= task->output.count) {
-            update.value = index;
-            update.fault = FAULT_INDEX;
-            return update;
-        }
+        uint64_t row = binning_row(binning, task->index.address, task->index.type, pick);
+        checker->tallies.left_out += row == NO_ELEMENT && counts;
+        return row == NO_ELEMENT ? NO_ELEMENT : row * width;
+    }
+    uint64_t index = element_load(task->index.address, type_size(task->index.type), pick);
+    uint64_t row = index_row(task->index.type, index);
+    if ((unsigned __int128)row * width < task->output.count)
+        return row * width;
+    struct fault_record bad = {1, pick, index};
+    if (counts)
+        fault_merge(&checker->bad_indices, bad);
+    return NO_ELEMENT;
+}
+
+struct update {
+    uint64_t element; /* NO_ELEMENT if the update is faulty or left out */
+    uint64_t value;   /* in value_type */
+};
+
+/* The update of one column of a row that pick_read gave. `given` is its value's bits. */
+PORTABLE struct update update_in_row(const struct task *task, uint64_t row_start, uint64_t column,
+                                     uint64_t number, uint64_t given, struct checker *checker) {
+    struct update update = {NO_ELEMENT, 0};
+    if (row_start == NO_ELEMENT)
+        return update;
+    if (task->recipe.flags & FLAG_SKIP_NAN && value_is_nan(task->input.type, given)) {
+        checker->tallies.left_out++;
+        return update;
     }
     struct rounded value = update_value(task, number, given);
-    tally_event(tallies, value.event);
+    struct fault_record bad = {1, number, given};
+    tally_event(&checker->tallies, value.event);
     if (value.event == EVENT_OVERFLOW) {
-        update.value = given;
-        update.fault = FAULT_VALUE;
+        fault_merge(&checker->bad_values, bad);
     } else {
-        update.element = element;
+        update.element = row_start + column;
         update.value = value.bits;
     }
     return update;
 }
 
-PORTABLE unsigned binning_rank(const struct task *task) {
-    return task->recipe.flags & FLAG_BIN ? (unsigned)(task->aux.count / 3) : 0;
-}
-
-PORTABLE void binning_prepare(struct binning *binning, const struct task *task) {
-    binning->rank = binning_rank(task);
-    for (unsigned axis = 0; axis < binning->rank; axis++)
-        binning->rulers[axis] = ruler_of(((const struct bin_axis *)task->aux.address)[axis]);
+/* Reads each operand once, so what it returns is what was checked. */
+PORTABLE struct update update_read(const struct task *task, const struct binning *binning,
+                                   uint64_t number, struct checker *checker) {
+    uint64_t width = row_width(&task->recipe);
+    uint64_t pick = width > 1 ? number / width : number;
+    uint64_t column = number - pick * width;
+    uint64_t given = span_element(&task->input, number);
+    return update_in_row(task, pick_read(task, binning, pick, !column, checker), column, number,
+                         given, checker);
 }
 
 /* A task that failed changed nothing, so it has no tallies. */
@@ -152,12 +184,15 @@ PORTABLE void atomic_conclude(const struct task *task, const struct fault_record
         if (!faults[fault].count)
             continue;
         bool is_fraction = fault == FAULT_VALUE && task->recipe.op == OP_ADD;
-        outcome->status = fault == FAULT_INDEX ? STATUS_BAD_INDEX
-                          : is_fraction        ? STATUS_FRACTION
-                                               : STATUS_DOES_NOT_FIT;
+        outcome->status = fault == FAULT_INDEX  ? STATUS_BAD_INDEX
+                          : fault == FAULT_ROOM ? STATUS_LIMIT
+                          : is_fraction         ? STATUS_FRACTION
+                                                : STATUS_DOES_NOT_FIT;
         outcome->offenders.count = faults[fault].count;
-        outcome->offenders.first_index =
-            faults[fault].position + (fault == FAULT_SUM ? 0 : task->recipe.base);
+        uint64_t base = fault == FAULT_INDEX   ? task->recipe.base / row_width(&task->recipe)
+                        : fault == FAULT_VALUE ? task->recipe.base
+                                               : 0;
+        outcome->offenders.first_index = base + faults[fault].position;
         outcome->offenders.first_bits = faults[fault].bits;
         outcome->offenders.first_type = fault == FAULT_INDEX   ? task->index.type
                                         : fault == FAULT_VALUE ? task->input.type

@@ -2,7 +2,7 @@
 
 .PHONY: bench bench-programs
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,small_jobs single_jobs bare_zeromq \
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,small_jobs crowded_jobs single_jobs bare_zeromq \
     $(if $(NVCC),own_context peers.so))
 BENCH_WORKERS := $(BUILD)/obj/tests/bench/workers.o
 

@@ -1,6 +1,7 @@
 """Many processes on one GPU: small jobs, start-up, memory, fairness and a shared histogram."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import subprocess
@@ -137,7 +138,7 @@ RANGES = [(0.0, 1.0), (0.0, 1.0)]
 
 def weighted_points(seed):
     generator = np.random.default_rng(seed)
-    return generator.random((POINTS, 2)), generator.integers(1, 100, POINTS).astype(float)
+    return generator.random((POINTS, 2)), generator.lognormal(size=POINTS)
 
 
 def bin_with_gpujob(endpoint, seed, jobs, start):
@@ -170,6 +171,15 @@ def run_binners(binner, endpoint, jobs):
     return min(began), max(ended), totals
 
 
+def first_bins_by_fsum(jobs):
+    terms = [[] for _ in range(SIDE)]
+    for points, weights in map(weighted_points, range(BINNERS)):
+        inside = points[:, 0] < 1 / SIDE
+        for y, weight in zip(points[inside, 1], weights[inside], strict=True):
+            terms[int(y * SIDE)].append(weight)
+    return [math.fsum(each * jobs) for each in terms]
+
+
 def histogram(bench):
     torch, endpoint, jobs, numpy_jobs = bench.torch, bench.daemon.endpoint, 40, 2
     pinned = torch.empty(1 << 28, dtype=torch.uint8, pin_memory=True)
@@ -184,9 +194,11 @@ def histogram(bench):
         unmerged = BINNERS * numpy_jobs * POINTS / (ended - began)
         total = sum(parts)
         merged = BINNERS * numpy_jobs * POINTS / (time.monotonic() - began)
-        assert np.array_equal(target.read(), total * (jobs // numpy_jobs))
+        result = target.read()
+        assert np.allclose(result, total * (jobs // numpy_jobs), rtol=1e-14, atol=0)
+        assert result[0].tolist() == first_bins_by_fsum(jobs)
 
     work = "16 processes bin weighted f64 points into one 4096 x 4096 histogram"
-    yield Row("-", work, 24 * ours / 1e9, "PCIe copy", pcie / 1e9, "GB/s", 0.5)
+    yield Row("R", work, 24 * ours / 1e9, "PCIe copy", pcie / 1e9, "GB/s", 0.5)
     note = f"{merged / 1e6:.3g} M/s with the merge, after {numpy_jobs} jobs each"
     yield Row("-", "The same", ours / 1e6, "NumPy in each", unmerged / 1e6, "M/s", note=note)

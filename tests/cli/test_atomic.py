@@ -65,7 +65,12 @@ def test_addends_are_not_rounded(words):
         ("0", "--op add --values -", 2, "standard input"),
         ("0", "--op cas --value 1", 2, "--expected"),
         ("0", "--op add --value 1 --fetch out.npy", 2, "clash"),
-        ("0", "--op add --value 1 --range 0:1 --range 0:1", 2, "one --range for each axis"),
+        (
+            "0",
+            "--op add --value 1 --range 0:1 --range 0:1",
+            2,
+            "one --range or --edges for each axis",
+        ),
         ("0", "--op add --value 1 --range 0-1", 2, "LO:HI"),
     ],
 )
@@ -156,3 +161,38 @@ def test_a_hexadecimal_value_for_floats_must_say_what_it_is(refusal, words):
     assert "bits:0x3f800000" in refusal(f"{add} 0x3f800000", 2)
     assert "bits:0x3f800000" in refusal("submit fill --type f32 --value 0x3f800000", 2)
     assert words(f"{add} bits:0x3f800000") == words(f"{add} 0x1p0") == ["1", "2"]
+
+
+def test_rows_sum_by_group(words, run):
+    np.save("sums.npy", np.zeros((3, 2)))
+    Path("table.csv").write_text("group,a,b\n2,1,10\n0,nan,20\n2,3,30\n")
+    add = "submit atomic --op add --rows --index table.csv:group --index-type u8"
+    sums = words(f"{add} --values table.csv:a,b --skip-nan sums.npy")
+    assert sums == ["0", "20", "0", "0", "4", "40"]
+    run(f"{add} --value 1 --fetch old.npy sums.npy")
+    assert np.sort(np.load("old.npy"), axis=0).tolist() == [[0, 0], [0, 0], [1, 1]]
+    np.save("transposed.npy", np.ones((2, 3)))
+    assert "need [n, 2]" in run(f"{add} --values transposed.npy sums.npy", status=1).stderr
+
+
+def test_edges_ranges_and_flow_go_by_their_order(run):
+    np.save("bins.npy", np.zeros((3, 4, 2)))
+    np.save("points.npy", np.array([[5, 0], [5, 3], [-1, 99], [20, 7]], np.int16))
+    np.save("rows.npy", np.array([[1, 1], [2, 4], [3, 9], [4, 16]], float))
+    Path("edges.txt").write_text("1 2 8\n")
+    job = "submit atomic --op add --index points.npy --values rows.npy --rows --flow bins.npy"
+    run(f"{job} --range 0:10 --edges edges.txt -o out.npy")
+    expected = np.zeros((3, 4, 2))
+    expected[[1, 1, 0, 2], [0, 2, 3, 2]] = np.load("rows.npy")
+    assert np.array_equal(np.load("out.npy"), expected)
+    refusal = run(f"{job} --edges edges.txt --range 0:10", status=1).stderr
+    assert "it has 3 edges, and axis 0 of bins.npy needs 2" in refusal
+
+
+@pytest.mark.parametrize("option, total", [("", "2050"), ("--rounded", "2048")])
+def test_a_float_buffer_keeps_exact_totals_unless_it_is_rounded(run, words, option, total):
+    run(f"buffer create halves --type f16 --count 1 {option}")
+    for value in 2048, 1, 1:
+        run(f"submit atomic --op add --index - --value {value} @halves", input="0")
+    assert words("submit convert @halves") == [total]
+    run("buffer remove halves")

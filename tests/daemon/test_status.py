@@ -25,7 +25,7 @@ def test_jobs_errors_and_latencies(start, backend):
     launches = {"fused_total": 7, "fused_jobs_total": 7, "alone_total": 1, "jobs_per_launch": 1}
     paths = {"on_host_total": 92, "medium_jobs_total": 0, "chained_jobs_total": 0}
     assert status["launches"].pop("standing_jobs_total") <= (7 if backend == "cuda" else 0)
-    assert status["launches"] == launches | paths
+    assert status["launches"] == launches | paths | {"crowded_jobs_total": 0}
     assert status["errors"] == {"does_not_fit": 1, "bad_index": 1, "not_found": 1}
     latency = status["latency_us"]
     assert 0 < latency["p50"] <= latency["p90"] <= latency["p99"] <= latency["p999"]

@@ -93,6 +93,10 @@ class ManagedDaemon(Daemon):
         self.catch_up()
         return status
 
+    def empty_store(self):
+        while self.store:
+            os.close(self.store.popitem()[1])
+
     def _clean_up(self):
         super()._clean_up()
         self._notify.shutdown(socket.SHUT_RD)

@@ -1,6 +1,6 @@
 TEST_PROGRAMS += $(BUILD)/tests/worker
 $(BUILD)/tests/worker: $(BUILD)/obj/tests/service/worker.o $(LIBRARY)
-	$(LINK) $< $(CLIENT_LIBS)
+	$(LINK) $< $(CLIENT_LIBS) -lm
 
 # The tests of threads and wake-ups under ThreadSanitizer, which sees neither OpenMP's barriers nor fences.
 .PHONY: test-threads

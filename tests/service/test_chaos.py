@@ -1,4 +1,4 @@
-"""Everything goes wrong, in a seeded order, while workers count into a named buffer.
+"""Everything goes wrong, in a seeded order, while workers add floats into a named buffer.
 
 CHAOS_SEEDS=N runs N seeds. Every client is a C program or a bare socket, so that the test also
 runs on a build with ThreadSanitizer.
@@ -48,6 +48,12 @@ class Chaos:
         assert self.daemon.stop() in (0, 4)  # a worker may fault the device as it drains
         self.daemon.start()
 
+    def stop_the_service(self):
+        """That empties the descriptor store, and leaves only the saved state."""
+        if self.daemon.stop() == 0:
+            self.daemon.empty_store()
+        self.daemon.start()
+
     def kill_the_daemon_behind_a_stopped_worker(self):
         sleeper = self.random.choice(self.workers.living).process
         sleeper.send_signal(signal.SIGSTOP)
@@ -67,6 +73,7 @@ class Chaos:
             self.kill_the_daemon,
             self.kill_the_daemon_twice,
             self.restart_the_daemon,
+            self.stop_the_service,
             self.kill_the_daemon_behind_a_stopped_worker,
             self.fault_the_device,
         ]
@@ -85,10 +92,11 @@ class Chaos:
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", 1))))
 @pytest.mark.usefixtures("transport")
-def test_no_update_is_lost_or_applied_twice(seed, pytestconfig):
+def test_no_update_is_lost_or_applied_twice(seed, pytestconfig, tmp_path):
     random = Random(seed)
     daemon = ManagedDaemon(
         "--max-device-memory=64M",
+        f"--state-dir={tmp_path}",
         program=faults.TEST_DAEMON,
         backend=pytestconfig.getoption("backend"),
         prefix=["prlimit", "--nofile=256"],

@@ -188,3 +188,15 @@ def test_a_reader_cannot_write(users):
 def test_a_buffer_cannot_be_given_to_a_foreign_group(users):
     _, _, eve = users
     assert failure_of(eve.create_named, "gift", 1, "u8", group=TEAM).status == "denied"
+
+
+def test_a_job_that_cannot_have_room_for_exact_totals_changes_nothing():
+    with Daemon("--max-user-device-memory=1M") as daemon, daemon.connect() as client:
+        totals = client.create_named("totals", 1 << 16, "f64")
+        client.atomic(totals, "add", [0], 1)
+        with pytest.raises(gpujob.Error, match="--rounded.*--max-user-device-memory") as refusal:
+            client.atomic(totals, "add", [0, 1], 1e-30)
+        assert (refusal.value.status, refusal.value.effect) == ("limit", "did not run")
+        assert totals[:2].read().tolist() == [1, 0]
+        client.atomic(totals, "add", [0], 1)
+        assert totals[:2].read().tolist() == [2, 0]

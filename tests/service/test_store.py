@@ -65,6 +65,9 @@ def test_a_version_1_store_is_taken_up(store):
         assert values_of(daemon, "unbegun") == [1, 0, 0, 0]
         with pytest.raises(gpujob.Error, match="cut short"):
             values_of(daemon, "cut")
+        with daemon.connect() as client:
+            floats = [each for each in client.status()["buffers"] if each["type"][0] == "f"]
+        assert floats and all(each["rounded"] for each in floats)
         daemon.catch_up()
         assert len(daemon.store) == 6  # the table and the buffers: the journals have gone
 
@@ -83,7 +86,7 @@ def test_an_applied_log_is_recalled_by_its_user_alone_even_after_more_crashes(st
 @pytest.mark.parametrize(
     "offset, foreign, reason",
     [
-        (VERSION_OFFSET, b"\2", "has format 2"),
+        (VERSION_OFFSET, b"\3", "has format 3"),
         (0, b"x", "damaged"),
         (BACKEND_OFFSET, b"cuda\0", "another device"),
     ],

@@ -48,7 +48,7 @@ def cause(systemd, fault):
     return ctl(systemd, line, status=None)
 
 
-def test_a_named_buffer_survives_everything_but_a_stop(systemd):
+def test_a_named_buffer_survives_everything(systemd):
     def add_and_check():
         nonlocal total
         total += 1
@@ -86,8 +86,10 @@ def test_a_named_buffer_survives_everything_but_a_stop(systemd):
 
     systemd.run("systemctl", "stop", SERVICE)
     assert systemd.show(SERVICE, "Result") == "success"
-    assert "61001/counts is dropped" in systemd.journal("--priority=warning")
-    assert "no buffer" in ctl(systemd, "submit convert --to i64 @counts", status=1).stderr
+    assert "saved the named buffer 61001/counts" in systemd.journal()
+    assert systemd.path("/var/lib/gpujob/0").stat().st_mode & 0o777 == 0o700
+    add_and_check()
+    assert "loaded the named buffer 61001/counts" in systemd.journal()
 
 
 def test_only_the_group_connects_and_removal_empties_the_store(systemd):

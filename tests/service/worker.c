@@ -1,17 +1,20 @@
 /* worker NUMBER [SEED...]: adds to the named buffer "totals" until SIGTERM, as a careful client
  * would: it retries what did not run, and gives up on anything else. workers.py audits the buffer.
  *
- * Each job adds 1 to a mark of its own and to the first few shared cells, or to all of them. After
- * each round the worker prints how many of its jobs have been acknowledged. In each of the
- * first rounds, one job's first attempt carries a SEED, which orders a fault of gpujobd-test. */
+ * Each job adds its term to a mark of its own and to the first few shared cells, or to all of them.
+ * Odd workers send their small jobs inline, so that those can go together. After each round the
+ * worker prints how many of its jobs have been acknowledged. In each of the first rounds, one job's
+ * first attempt carries a SEED, which orders a fault of gpujobd-test. */
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "gpujob.h"
 
-enum { SHARED = 20000, FEW = 8, MARKS = 1 << 18, ROUND = 8, LARGE_EVERY = 32 };
+enum { SHARED = 20000, FEW = 8, MARKS = 1 << 17, ROUND = 8, LARGE_EVERY = 32 };
 enum { TERMS = 100, PATIENCE_MS = 60000, PAUSE_US = 2000 };
 
 static volatile sig_atomic_t stopping;
@@ -50,19 +53,28 @@ static void set_up(void) {
         ;
     while (must_retry("attach", gpujob_host_buffer(connection, ROUND * sizeof *indices, &host)))
         ;
-    totals = gpujob_slice(named, GPUJOB_F32, 0, gpujob_buffer_bytes(named) / sizeof(float));
+    totals = gpujob_slice(named, GPUJOB_F64, 0, gpujob_buffer_bytes(named) / sizeof(double));
     indices = gpujob_buffer_data(host);
     for (int row = 0; row < ROUND; row++)
         for (int cell = 0; cell < SHARED; cell++)
             indices[row][1 + cell] = cell;
 }
 
+/* No sum of these is exact in f64, and those of the small jobs span more bits than two hold. */
+static double term(int worker, int number) {
+    int exponent = number % LARGE_EVERY ? (7 * number + worker) % 41 * 4 - 80 : 0;
+    return ldexp((number % 2 ? -1 : 1) * (1 + number % 96) / 97.0, exponent);
+}
+
 static gpujob_job prepare_update(int worker, int number) {
     int32_t *row = indices[number % ROUND];
     row[0] = SHARED + worker * MARKS + number;
     uint64_t count = 1 + (number % LARGE_EVERY ? FEW : SHARED);
+    static int32_t plain_rows[ROUND][1 + FEW];
+    if (worker % 2 && count == 1 + FEW)
+        row = memcpy(plain_rows[number % ROUND], row, sizeof *plain_rows);
     return gpujob_prepare_atomic(GPUJOB_ADD, totals, gpujob_plain(row, GPUJOB_I32, count),
-                                 gpujob_real(1));
+                                 gpujob_real(term(worker, number)));
 }
 
 /* Returns how many of the jobs did not run, and leaves those at the front. */

@@ -1,5 +1,6 @@
 """Runs copies of worker.c, and audits the named buffer that they add to."""
 
+import math
 import signal
 import subprocess
 
@@ -7,7 +8,13 @@ import numpy as np
 from support.build import BUILD
 from support.daemon import PATIENCE, wait_until
 
-SHARED, FEW, MARKS, ROUND, LARGE_EVERY = 20000, 8, 1 << 18, 8, 32  # as in worker.c
+SHARED, FEW, MARKS, ROUND, LARGE_EVERY = 20000, 8, 1 << 17, 8, 32  # as in worker.c
+
+
+def terms_of(worker):
+    number = np.arange(MARKS)
+    exponent = np.where(number % LARGE_EVERY, (7 * number + worker) % 41 * 4 - 80, 0)
+    return np.ldexp(np.where(number % 2, -1, 1) * (1 + number % 96) / 97, exponent)
 
 
 class Worker:
@@ -37,7 +44,7 @@ class Workers:
         self._daemon = daemon
         self.most = most or count
         cells = SHARED + self.most * MARKS
-        daemon.ctl("buffer", "create", "totals", "--type", "f32", "--count", cells)
+        daemon.ctl("buffer", "create", "totals", "--type", "f64", "--count", cells)
         self.all = []
         for _ in range(count):
             self.add()
@@ -67,17 +74,16 @@ class Workers:
         assert [worker.process.wait(PATIENCE) for worker in self.living] == [0] * len(self.living)
 
         saved = self._daemon.folder / "totals.npy"
-        self._daemon.ctl("submit", "convert", "--to", "f32", "@totals", "-o", saved)
+        self._daemon.ctl("submit", "convert", "--to", "f64", "@totals", "-o", saved)
         shared, marks = np.split(np.load(saved), [SHARED])
-        marks = marks.reshape(self.most, MARKS).astype(np.int64)
+        marks = marks.reshape(self.most, MARKS)
         for worker in self.all:
-            certain = worker.acknowledged
+            own, certain = marks[worker.number], worker.acknowledged
             possible = certain + (ROUND if worker.killed else 0)
-            assert (marks[worker.number, :certain] == 1).all()
-            assert (marks[worker.number, certain:possible] <= 1).all()
-            assert not marks[worker.number, possible:].any()
-        assert (shared[:FEW] == marks.sum()).all()
-        assert (shared[FEW:] == marks[:, ::LARGE_EVERY].sum()).all()
+            assert own[:certain].all() and not own[possible:].any()
+            assert ((own == 0) | (own == terms_of(worker.number))).all()
+        assert (shared[:FEW] == math.fsum(marks.flat)).all()
+        assert (shared[FEW:] == math.fsum(marks[:, ::LARGE_EVERY].flat)).all()
 
     def __enter__(self):
         return self

@@ -6,6 +6,7 @@
 #include "client/ctl/stream/resident.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 struct update {
@@ -27,7 +28,9 @@ static bool check_options(const struct options *options, gpujob_op *op) {
     if (!!options->expected + !!options->expected_values != (*op == GPUJOB_CAS))
         return misuse("cas, and no other operation, needs either --expected V or "
                       "--expected-values VALUES");
-    if (options->ranges.count && (options->fetch || *op == GPUJOB_CAS))
+    if (options->flow && !options->axes.count)
+        return misuse("--flow applies to binning, with --range or --edges");
+    if (options->axes.count && (options->fetch || *op == GPUJOB_CAS))
         return misuse("binning cannot fetch: a point that is left out has no old value");
     if (options->form.columns && !options->values)
         return misuse("--column applies to --values; choose other columns with FILE:COLUMNS");
@@ -80,12 +83,25 @@ static bool parse_addend(struct update *update, const char *text) {
                                                  text, gpujob_type_name(type)));
 }
 
+/* A transposed table would have as many values as the job needs. */
+static bool check_rows(const struct update *update, const struct array *values) {
+    uint64_t width = update->job.inner, trailing = 1;
+    for (size_t axis = values->shape.rank; axis && trailing < width;)
+        trailing *= values->shape.sizes[--axis];
+    return values->shape.rank < 2 || !width || trailing == width ||
+           refuse("%s: its shape is %s, and rows for %s need [n, %" PRIu64 "]", values->name,
+                  shape_text(values->shape), update->target.array.name, width);
+}
+
 static bool load_values(struct update *update) {
     const struct options *options = update->options;
     if (options->values) {
         struct reading reading = reading_of(options);
         reading.form.columns = options->form.columns;
-        return load_array(&update->job.input, options->values, reading, options);
+        struct source values;
+        return open_array(&values, options->values, reading, options) &&
+               check_rows(update, &values.array) &&
+               resident_load(&update->job.input, &values.array);
     }
     bool stays_unrounded =
         update->job.op == GPUJOB_ADD || options->round == GPUJOB_ROUND_STOCHASTIC;
@@ -123,37 +139,82 @@ static bool parse_range(const char *text, gpujob_bin_axis *axis) {
     return (end && end > colon + 1 && !*end) || misuse("--range %s: it must be LO:HI", text);
 }
 
+/* Appends the edges of an axis to the job's aux. */
+static bool load_edges(struct update *update, const char *argument, size_t axis, uint64_t bins) {
+    struct reading reading = {.type = GPUJOB_F64, .type_is_shared = true};
+    struct source source;
+    gpujob_array edges, *aux = &update->job.aux;
+    if (!open_array(&source, argument, reading, update->options))
+        return false;
+    if (source.array.shape.count != bins + 1)
+        return refuse("%s: it has %" PRIu64 " edges, and axis %zu of %s needs %" PRIu64 "%s",
+                      source.array.name, source.array.shape.count, axis, update->target.array.name,
+                      bins + 1, update->options->flow ? ", with its two flow bins" : "");
+    double *longer = scope_allocate(aux->count + bins + 1, sizeof *longer);
+    gpujob_array added = gpujob_plain(longer + aux->count, GPUJOB_F64, bins + 1);
+    memcpy(longer, aux->data, aux->count * sizeof *longer);
+    *aux = gpujob_plain(longer, GPUJOB_F64, aux->count + bins + 1);
+    update->job.length = update->options->axes.count;
+    return resident_load(&edges, &source.array) &&
+           session_run(gpujob_prepare_convert(added, edges), &(gpujob_result){0},
+                       source.array.name);
+}
+
+static bool describe_axes(struct update *update) {
+    const struct axis_options *given = &update->options->axes;
+    const struct array *target = &update->target.array;
+    uint64_t flow_bins = update->options->flow ? 2 : 0;
+    gpujob_bin_axis *axes = scope_allocate(given->count, sizeof *axes);
+    for (size_t i = 0; i < given->count; i++) {
+        if (flow_bins && target->shape.sizes[i] <= flow_bins)
+            return refuse("%s: its shape is %s, and with --flow each axis needs 3 places or more",
+                          target->name, shape_text(target->shape));
+        axes[i] = (gpujob_bin_axis){NAN, NAN, (double)(target->shape.sizes[i] - flow_bins)};
+        if (!given->items[i].has_edges && !parse_range(given->items[i].text, &axes[i]))
+            return false;
+    }
+    gpujob_job *job = &update->job;
+    gpujob_job binning =
+        gpujob_prepare_bin(job->op, job->output, job->index, axes, given->count, job->input);
+    job->aux = binning.aux;
+    job->flags |= binning.flags | (flow_bins ? GPUJOB_FLOW : 0);
+    for (size_t i = 0; i < given->count; i++)
+        if (given->items[i].has_edges &&
+            !load_edges(update, given->items[i].text, i, (uint64_t)axes[i].bins))
+            return false;
+    return true;
+}
+
 static bool prepare_bins(struct update *update) {
-    struct words ranges = update->options->ranges;
     const struct array *target = &update->target.array, *points = &update->index.array;
-    size_t rank = target->shape.rank;
-    gpujob_bin_axis *axes = scope_allocate(ranges.count, sizeof *axes);
-    if (ranges.count != rank)
-        return misuse("%s has the shape %s, and needs one --range for each axis", target->name,
-                      shape_text(target->shape));
+    size_t rank = update->options->axes.count;
+    if (update->options->rows ? rank > target->shape.rank : rank != target->shape.rank)
+        return misuse("%s has the shape %s, and needs one --range or --edges for each axis",
+                      target->name, shape_text(target->shape));
     if (points->shape.rank > 1 && points->shape.sizes[points->shape.rank - 1] != rank)
         return refuse("%s: its shape is %s, and points for %s need [n, %zu]", points->name,
                       shape_text(points->shape), target->name, rank);
     bool has_shape = !has_extension(update->index.path, ".bin");
     if (has_shape && points->shape.rank == 1 && rank > 1 && points->shape.count > rank)
         return refuse("%s: points for %s need %zu columns", points->name, target->name, rank);
-    for (size_t i = 0; i < rank; i++) {
-        axes[i].bins = (double)target->shape.sizes[i];
-        if (!parse_range(ranges.items[i], &axes[i]))
-            return false;
-    }
-    gpujob_job *job = &update->job;
-    gpujob_job binning =
-        gpujob_prepare_bin(job->op, job->output, job->index, axes, rank, job->input);
-    job->aux = binning.aux;
-    job->flags |= binning.flags;
-    return true;
+    return describe_axes(update);
+}
+
+/* A row is all that lies along the axes that an index or a point does not give. */
+static bool prepare_rows(struct update *update) {
+    const struct array *target = &update->target.array;
+    size_t given = update->options->axes.count ? update->options->axes.count : 1;
+    update->job.inner = 1;
+    for (size_t axis = given; axis < target->shape.rank; axis++)
+        update->job.inner *= target->shape.sizes[axis];
+    return update->job.inner || refuse("%s: its shape is %s, so its rows are empty", target->name,
+                                       shape_text(target->shape));
 }
 
 /* Rows of coordinates, as numpy.argwhere gives, would all be in range as flat indices. */
 static bool check_indices_are_flat(const struct update *update) {
     const struct array *target = &update->target.array, *index = &update->index.array;
-    return target->shape.rank < 2 || index->shape.rank != 2 ||
+    return update->options->rows || target->shape.rank < 2 || index->shape.rank != 2 ||
            index->shape.sizes[1] != target->shape.rank ||
            refuse("%s: its shape %s suggests a column for each axis of %s, but indices are flat "
                   "and row-major; give them as a vector, or bin with --range",
@@ -163,16 +224,16 @@ static bool check_indices_are_flat(const struct update *update) {
 static bool open_inputs(struct update *update) {
     const struct options *options = update->options;
     struct reading indices = reading_of(options);
-    indices.type = options->index_type     ? options->index_type
-                   : options->ranges.count ? GPUJOB_F64
-                                           : GPUJOB_I64;
+    indices.type = options->index_type   ? options->index_type
+                   : options->axes.count ? GPUJOB_F64
+                                         : GPUJOB_I64;
     if (has_extension(options->index, ".bin") && !options->index_type)
         return misuse("%s: raw indices need --index-type", options->index);
     return open_array(&update->target, options->arguments.items[0], reading_of(options), options) &&
            open_array(&update->index, options->index, indices, options) &&
-           (options->ranges.count ? prepare_bins(update) : check_indices_are_flat(update)) &&
-           load_values(update) && load_expected(update) &&
-           resident_load(&update->job.index, &update->index.array) &&
+           (options->axes.count ? prepare_bins(update) : check_indices_are_flat(update)) &&
+           (!options->rows || prepare_rows(update)) && load_values(update) &&
+           load_expected(update) && resident_load(&update->job.index, &update->index.array) &&
            resident_load(&update->job.output, &update->target.array);
 }
 
@@ -182,6 +243,11 @@ static bool open_outputs(struct update *update) {
     const struct array *target = &update->target.array;
     bool is_cas = update->job.op == GPUJOB_CAS;
     struct array old = {"the old values", target->type, .shape = update->index.array.shape};
+    if (options->rows) {
+        uint64_t sizes[] = {old.shape.count, update->job.inner};
+        if (!shape_make(&old.shape, COUNT_OF(sizes), sizes))
+            return refuse("%s: its rows make too many updates", update->index.array.name);
+    }
     update->has_output = !target->buffer || options->output;
     if (target->buffer && is_named(options->output))
         return misuse("%s is updated in place; copy it afterwards with convert", target->name);
@@ -221,7 +287,8 @@ static bool commit_outputs(struct update *update, const gpujob_result *tallies) 
 bool run_atomic(const struct options *options) {
     struct update update = {.options = options, .job = options_job(options)};
     update.job.kind = GPUJOB_ATOMIC;
-    update.job.flags = options->relaxed ? GPUJOB_RELAXED : 0;
+    update.job.flags =
+        (options->relaxed ? GPUJOB_RELAXED : 0) | (options->skip_nan ? GPUJOB_SKIP_NAN : 0);
     gpujob_result tallies;
     if (!check_options(options, &update.job.op) || !session_connect(options->endpoint) ||
         !open_inputs(&update) || !open_outputs(&update) ||

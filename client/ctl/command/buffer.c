@@ -38,6 +38,7 @@ static bool describe(const struct options *options, gpujob_named *named) {
         (int)sizeof named->name)
         return misuse("a buffer's name has at most %zu characters", sizeof named->name - 1);
     named->type = options->type;
+    named->rounded = options->rounded;
     named->rank = (uint32_t)shape.rank;
     memcpy(named->shape, shape.sizes, shape.rank * sizeof *shape.sizes);
     return (!options->mode || parse_mode(options->mode, named)) &&

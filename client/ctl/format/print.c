@@ -126,7 +126,7 @@ void note_tallies(const gpujob_result *tallies) {
         note("%" PRIu64 " non-zero value%s became zero", tallies->flushed,
              plural(tallies->flushed));
     if (tallies->left_out)
-        note("%" PRIu64 " point%s outside the range or NaN, and left out", tallies->left_out,
+        note("%" PRIu64 " update%s outside the range or NaN, and left out", tallies->left_out,
              tallies->left_out == 1 ? " was" : "s were");
 }
 

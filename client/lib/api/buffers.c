@@ -71,6 +71,7 @@ gpujob_status gpujob_named_create(gpujob *connection, const gpujob_named *descri
     named->shape.rank = description->rank;
     memcpy(named->shape.sizes, description->shape, description->rank * sizeof *description->shape);
     named->mode = description->mode;
+    named->rounded = description->rounded != 0;
     named->has_group = description->has_group;
     named->group = description->has_group ? description->group : 0;
     return obtain(connection, description->name, &request, buffer);

@@ -34,13 +34,13 @@ bool result_blames_data(const gpujob_result *result) {
     return result->status >= GPUJOB_DOES_NOT_FIT && result->status <= GPUJOB_BAD_STATE;
 }
 
-void result_describe(gpujob_result *result, gpujob_array output) {
+void result_describe(gpujob_result *result, gpujob_array output, uint64_t row_width) {
     struct failure failure = {
         .status = (uint8_t)result->status,
         .offenders = {result->bad_count, result->first_bad_index, result->first_bad_bits,
                       (uint8_t)result->first_bad_type},
     };
-    failure_describe(&failure, (int)output.type, output.count);
+    failure_describe(&failure, (int)output.type, output.count, row_width);
     memcpy(result->message, failure.message, sizeof result->message);
 }
 
@@ -54,7 +54,8 @@ static bool takes_precedence(const gpujob_result *part, const gpujob_result *tot
                                          : part->status > total->status;
 }
 
-void result_merge(gpujob_result *total, const gpujob_result *part, gpujob_array output) {
+void result_merge(gpujob_result *total, const gpujob_result *part, gpujob_array output,
+                  uint64_t row_width) {
     if (part->status == GPUJOB_OK) {
         if (total->status == GPUJOB_OK) {
             total->clamped += part->clamped;
@@ -73,9 +74,9 @@ void result_merge(gpujob_result *total, const gpujob_result *part, gpujob_array 
     if (alike)
         total->bad_count = both_counts;
     if (result_blames_data(total))
-        result_describe(total, output);
+        result_describe(total, output, row_width);
 }
 
 void gpujob_result_merge(gpujob_result *total, const gpujob_result *part, const gpujob_job *job) {
-    result_merge(total, part, job->output);
+    result_merge(total, part, job->output, job->inner);
 }

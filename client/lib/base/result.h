@@ -10,10 +10,11 @@ void result_keep(const gpujob_result **kept, const gpujob_result *failure);
 bool result_blames_data(const gpujob_result *result);
 
 /* Words a failure on data afresh, for a job with this output. */
-void result_describe(gpujob_result *result, gpujob_array output);
+void result_describe(gpujob_result *result, gpujob_array output, uint64_t row_width);
 
 /* gpujob_result_merge, for a job with this output. */
-void result_merge(gpujob_result *total, const gpujob_result *part, gpujob_array output);
+void result_merge(gpujob_result *total, const gpujob_result *part, gpujob_array output,
+                  uint64_t row_width);
 
 /* Each makes a failure this thread's gpujob_error, and returns its status. */
 gpujob_status report_result(const gpujob_result *result);

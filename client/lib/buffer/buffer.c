@@ -144,6 +144,7 @@ static bool describe(gpujob_buffer *buffer, const struct control *response,
         .owner = (uint32_t)description->owner,
         .group = (uint32_t)description->group,
         .identity = description->identity,
+        .rounded = description->rounded,
     };
     memcpy(named->name, description->name, sizeof named->name);
     memcpy(named->shape, description->shape.sizes, sizeof named->shape);

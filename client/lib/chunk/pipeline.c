@@ -23,7 +23,8 @@ uint64_t chunk_budget(uint64_t plain_bytes) {
 }
 
 static void run_add(struct chunked_run *run, const gpujob_result *result) {
-    result_merge(&run->total, result, job_array(run->whole, ROLE_OUTPUT));
+    result_merge(&run->total, result, job_array(run->whole, ROLE_OUTPUT),
+                 run->whole->wire.recipe.inner);
     run->stopped |= result->status && !result_blames_data(result);
 }
 

@@ -50,11 +50,11 @@ bool scatter_conclude(struct scatter *scatter) {
     return scatter->outcome->status == STATUS_OK;
 }
 
-static void commit(const struct changes *changes, const struct span *target) {
-    unsigned size = type_size(target->type);
+static void commit(const struct changes *changes, const struct task *task) {
+    unsigned size = type_size(task->output.type);
 #pragma omp parallel for if (changes->count > ATOMIC_CHUNK)
     for (uint64_t slot = 0; slot < changes->count; slot++)
-        changes_commit(changes, target, size, slot);
+        changes_commit(changes, task, size, slot);
 }
 
 /* The fences keep every write of the body and of the target on its own side of the stamp. */
@@ -79,7 +79,7 @@ static void fold_and_commit(struct scatter *scatter) {
     const struct task *task = &scatter->task;
     struct journal *journal = task->journal;
     bool dense = atomic_is_dense(task);
-    bool lists_slots = !dense || binning_rank(task);
+    bool lists_slots = !dense || !updates_are_plain(task);
     uint64_t count = atomic_slot_count(task);
     void *body = journal ? NULL : scatter_allocate(scatter, changes_bytes(task, count, dense));
     uint64_t *listed =
@@ -88,16 +88,17 @@ static void fold_and_commit(struct scatter *scatter) {
         return;
     if (journal)
         journal_stamp(journal, 0);
-    scatter->changes = changes_at(journal ? journal + 1 : body, count, dense);
+    scatter->changes =
+        changes_at(journal ? journal + 1 : body, count, dense, atomic_stores_remainders(task));
     if (find_slots(scatter, listed))
         scatter_fold(scatter);
     if (!scatter_conclude(scatter))
         return;
     if (journal) {
-        *journal = (struct journal){0, scatter->findings.tallies.left_out, count, dense};
+        *journal = journal_header(&scatter->changes, scatter->findings.tallies.left_out);
         journal_stamp(journal, task->stamp);
     }
-    commit(&scatter->changes, &task->output);
+    commit(&scatter->changes, task);
 }
 
 static void fetch_in_order(struct scatter *scatter) {
@@ -112,8 +113,8 @@ static void fetch_in_order(struct scatter *scatter) {
         uint64_t value = update_value(&task, update, span_element(&task.input, update)).bits;
         uint64_t expected = task.recipe.op == OP_CAS ? span_element(&task.aux, update) : 0;
         uint64_t old = element_load(task.output.address, size, elements[update]);
-        element_store(task.output.address, size, elements[update],
-                      fetch_step(&task, update, old, value, expected));
+        element_commit(&task, &(struct changes){0}, size, 0, elements[update],
+                       fetch_step(&task, update, old, value, expected));
         element_store(task.fetch.address, size, update, old);
     }
 }
@@ -140,7 +141,7 @@ void cpu_atomic_replay(const struct task *task, struct outcome *outcome) {
         outcome->status = STATUS_NOT_FOUND;
         return;
     }
-    struct changes changes = changes_at(task->journal + 1, header.entries, header.dense);
-    commit(&changes, &task->output);
+    struct changes changes = journal_changes(task->journal, &header);
+    commit(&changes, task);
     outcome->tallies.left_out = header.left_out;
 }

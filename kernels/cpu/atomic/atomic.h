@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/pieces.h"
 #include "kernels/element/changes.h"
-#include "kernels/element/fold.h"
+#include "kernels/element/exact_add.h"
 
 enum {
     ATOMIC_CHUNK = 1 << 16,        /* updates or slots for each thread, between two watcher calls */

@@ -9,7 +9,7 @@ enum { RUN = 4096 };
 PORTABLE uint64_t greatest_element(int type, const void *indices, uint64_t begin, uint64_t end) {
     uint64_t greatest = 0;
     for (uint64_t at = begin; at < end; at++) {
-        uint64_t element = index_element(type, element_load(indices, type_size(type), at));
+        uint64_t element = index_row(type, element_load(indices, type_size(type), at));
         greatest = element > greatest ? element : greatest;
     }
     return greatest;
@@ -26,7 +26,7 @@ PORTABLE struct extremes survey(int type, const void *values, uint64_t begin, ui
 VECTORISED static bool check_run_quickly(const struct task *task, uint64_t begin, uint64_t end,
                                          struct extremes *extremes) {
     const struct span *index = &task->index, *values = &task->input;
-    if (binning_rank(task) || !values_are_ready(task))
+    if (!updates_are_plain(task))
         return false;
     uint64_t greatest =
         index->type == TYPE_I32   ? greatest_element(TYPE_I32, index->address, begin, end)
@@ -45,16 +45,23 @@ static void check_run(const struct task *restrict task, const struct binning *bi
                       uint64_t begin, uint64_t end, uint64_t *restrict elements,
                       struct findings *restrict found) {
     bool surveys = values_need_survey(task);
+    uint64_t width = row_width(&task->recipe);
+    uint64_t pick = begin / width, column = begin % width, row_start = 0;
+    struct checker checker = {0};
     for (uint64_t number = begin; number < end; number++) {
-        struct update update = update_read(task, binning, number, &found->tallies);
-        if (update.fault != FAULT_END)
-            fault_merge(&found->faults[update.fault],
-                        (struct fault_record){1, number, update.value});
-        else if (surveys)
+        if (!column || number == begin)
+            row_start = pick_read(task, binning, pick++, !column, &checker);
+        struct update update = update_in_row(task, row_start, column, number,
+                                             span_element(&task->input, number), &checker);
+        column = column + 1 < width ? column + 1 : 0;
+        if (surveys)
             extremes_merge(&found->extremes, extremes_of(task->input.type, update.value));
         if (elements)
             elements[number] = update.element;
     }
+    found->tallies = checker.tallies;
+    found->faults[FAULT_INDEX] = checker.bad_indices;
+    found->faults[FAULT_VALUE] = checker.bad_values;
 }
 
 bool scatter_check(struct scatter *scatter, uint64_t *elements) {
@@ -80,7 +87,7 @@ static uint64_t claim(atomic_uint_fast64_t *table, uint64_t size, uint64_t *elem
     uint64_t element = elements[update];
     if (element == NO_ELEMENT)
         return NO_ELEMENT;
-    for (uint64_t place = claim_start(element, size);; place = place + 1 < size ? place + 1 : 0) {
+    for (uint64_t place = hashed_place(element, size);; place = place + 1 < size ? place + 1 : 0) {
         uint_fast64_t owner = atomic_load_explicit(&table[place], memory_order_relaxed);
         if (!owner && atomic_compare_exchange_strong(&table[place], &owner, update + 1))
             return update;
@@ -101,7 +108,7 @@ bool scatter_claim(struct scatter *scatter, uint64_t *slots) {
             uint64_t end = at_most(begin + RUN, chunk.end);
             for (uint64_t update = begin; update < end; update++) {
                 if (update + LOOK_AHEAD < end)
-                    __builtin_prefetch(&table[claim_start(elements[update + LOOK_AHEAD], size)]);
+                    __builtin_prefetch(&table[hashed_place(elements[update + LOOK_AHEAD], size)]);
                 slots[update] = claim(table, size, elements, update);
             }
         }

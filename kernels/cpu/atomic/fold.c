@@ -11,7 +11,7 @@ enum {
     COPY_BYTES = 2 << 20,
     LEAST_SCRATCH_BYTES = 64 << 20,
     SCRATCH_BYTES_PER_UPDATE = 32,
-    BATCH = 256,
+    MOST_PICKED = 256,
 };
 
 /* One round: `threads` parts of `slots.count` slots each, `pitch` bytes apart. */
@@ -47,91 +47,92 @@ static inline void add_to_word(const struct slots *slots, uint64_t slot, uint64_
 }
 
 /* The updates that fall in a part's slots. */
-struct batch {
+struct picked {
     unsigned count;
-    uint64_t updates[BATCH], slots[BATCH];
+    uint64_t updates[MOST_PICKED], slots[MOST_PICKED];
 };
 
 /* Without a branch, which would be mispredicted as often as not. */
-static void pick_batch(struct batch *batch, struct span listed, uint64_t begin, uint64_t end,
-                       uint64_t first, uint64_t count) {
-    unsigned picked = 0;
+static void pick_updates(struct picked *picked, struct span listed, uint64_t begin, uint64_t end,
+                         uint64_t first, uint64_t count) {
+    unsigned taken = 0;
     for (uint64_t update = begin; update < end; update++) {
-        uint64_t slot = index_element(listed.type, span_element(&listed, update)) - first;
-        batch->updates[picked] = update;
-        batch->slots[picked] = slot;
-        picked += slot < count;
+        uint64_t slot = listed_slot(listed.type, span_element(&listed, update)) - first;
+        picked->updates[taken] = update;
+        picked->slots[taken] = slot;
+        taken += slot < count;
     }
-    batch->count = picked;
+    picked->count = taken;
 }
 
 /* Most terms lie in the top two digits. */
-static void prefetch_batch(const struct slots *part, const struct batch *batch) {
+static void prefetch_picked(const struct slots *part, const struct picked *picked) {
     int digits = part->form.window.digits;
     for (int digit = digits > 2 ? digits - 2 : 0; digit < digits; digit++)
-        for (unsigned i = 0; i < batch->count; i++)
+        for (unsigned i = 0; i < picked->count; i++)
             __builtin_prefetch((char *)part->words +
-                               (digit * part->count + batch->slots[i]) * part->form.word_size);
+                               (digit * part->count + picked->slots[i]) * part->form.word_size);
 }
 
 PORTABLE void fold_digits(int type, struct span values, struct slots part,
-                          const struct batch *batch) {
+                          const struct picked *picked) {
     values.type = (uint8_t)type;
-    for (unsigned i = 0; i < batch->count; i++) {
+    for (unsigned i = 0; i < picked->count; i++) {
         struct pieces pieces =
-            pieces_of_value(type, span_element(&values, batch->updates[i]), part.form.window);
+            pieces_of_value(type, span_element(&values, picked->updates[i]), part.form.window);
         if (pieces.mark)
-            slots_marks(&part)[batch->slots[i]] |= pieces.mark;
+            slots_marks(&part)[picked->slots[i]] |= pieces.mark;
         for (int piece = 0; piece < MOST_PIECES; piece++, pieces_advance(&pieces))
             if (pieces_count(&pieces, part.form.window))
-                add_to_digit(&part, batch->slots[i], pieces.digit, pieces_amount(&pieces));
+                add_to_digit(&part, picked->slots[i], pieces.digit, pieces_amount(&pieces));
     }
 }
 
 PORTABLE void fold_words(int type, const struct task *task, struct slots part,
-                         const struct batch *batch) {
+                         const struct picked *picked) {
     const struct span values = task->input;
     int op = task->recipe.op;
     bool ready = values_are_ready(task);
-    for (unsigned i = 0; i < batch->count; i++) {
-        uint64_t update = batch->updates[i];
+    for (unsigned i = 0; i < picked->count; i++) {
+        uint64_t update = picked->updates[i];
         uint64_t bits = span_element(&values, update);
         bits = ready ? bits : update_value(task, update, bits).bits;
-        add_to_word(&part, batch->slots[i],
+        add_to_word(&part, picked->slots[i],
                     op == OP_EXCHANGE ? update + 1 : word_of_bits(op, type, bits));
     }
 }
 
-PORTABLE void fold_batch_as(int type, const struct task *task, struct slots part,
-                            const struct batch *batch) {
+PORTABLE void fold_picked_as(int type, const struct task *task, struct slots part,
+                             const struct picked *picked) {
     if (part.form.fold == FOLD_DIGITS)
-        fold_digits(type, task->input, part, batch);
+        fold_digits(type, task->input, part, picked);
     else
-        fold_words(type, task, part, batch);
+        fold_words(type, task, part, picked);
 }
 
 /* The types that have loops of their own. */
 #define COMMON_TYPES(X) X(F64) X(F32) X(I64) X(I32)
 
-static void fold_batch(const struct task *task, struct slots part, const struct batch *batch) {
+static void fold_picked(const struct task *task, struct slots part, const struct picked *picked) {
     int type = value_type(task);
 #define FOLD_AS(id)                                                                                \
     if (type == TYPE_##id) {                                                                       \
-        fold_batch_as(TYPE_##id, task, part, batch);                                               \
+        fold_picked_as(TYPE_##id, task, part, picked);                                             \
         return;                                                                                    \
     }
     COMMON_TYPES(FOLD_AS)
-    fold_batch_as(type, task, part, batch);
+    fold_picked_as(type, task, part, picked);
 }
 
 static void fold_updates(const struct scatter *scatter, struct slots part, uint64_t first,
                          uint64_t begin, uint64_t end) {
-    struct batch batch;
-    for (; begin < end; begin += BATCH) {
-        pick_batch(&batch, scatter->slots, begin, at_most(begin + BATCH, end), first, part.count);
+    struct picked picked;
+    for (; begin < end; begin += MOST_PICKED) {
+        pick_updates(&picked, scatter->slots, begin, at_most(begin + MOST_PICKED, end), first,
+                     part.count);
         if (part.count * slot_bytes(part.form) > COPY_BYTES)
-            prefetch_batch(&part, &batch);
-        fold_batch(&scatter->task, part, &batch);
+            prefetch_picked(&part, &picked);
+        fold_picked(&scatter->task, part, &picked);
     }
 }
 
@@ -167,7 +168,7 @@ PORTABLE void finish_slots_as(int type, struct scatter *scatter, struct slots pa
                               uint64_t begin, uint64_t end) {
     const struct task task = scatter->task;
     const struct changes changes = scatter->changes;
-    struct findings found = {0};
+    struct finisher finisher = {0};
     for (uint64_t slot = begin; slot < end; slot++) {
         uint64_t element = changes_element(&changes, slot);
         if (changes.elements && slot + LOOK_AHEAD < end)
@@ -176,9 +177,12 @@ PORTABLE void finish_slots_as(int type, struct scatter *scatter, struct slots pa
             continue;
         uint64_t old = element_load(task.output.address, type_size(type), element);
         struct finished result = slot_finish(&task, type, &part, slot - first, element, old);
-        element_store(changes.values, type_size(type), slot, result.bits);
-        finished_note(result, element, &found.tallies, &found.faults[FAULT_SUM]);
+        changes_store(&changes, type_size(type), slot, result.bits, result.remainder);
+        finisher_note(&finisher, result, element);
     }
+    struct findings found = {.tallies = finisher.tallies};
+    found.faults[FAULT_SUM] = finisher.overflows;
+    found.faults[FAULT_ROOM].count = finisher.lacking_room;
     findings_merge(&scatter->findings, &found);
 }
 

@@ -18,12 +18,12 @@ static __global__ void seal(const __grid_constant__ struct task task, struct cha
 
 template <unsigned size>
 static __global__ void __launch_bounds__(ATOMIC_THREADS)
-    commit(struct changes changes, struct span target, const struct report *report,
-           struct range slots) {
+    commit(struct changes changes, const __grid_constant__ struct task task,
+           const struct report *report, struct range slots) {
     if (report && report_has_fault(report))
         return;
     EACH_IN_GRID (slot, slots)
-        changes_commit(&changes, &target, size, slot);
+        changes_commit(&changes, &task, size, slot);
 }
 
 static void scatter_commit(struct scatter *scatter) {
@@ -34,7 +34,7 @@ static void scatter_commit(struct scatter *scatter) {
     for_chunks(scatter, scatter->changes.count, target.memory,
                [&](unsigned blocks, struct range slots) {
                    run_launch(scatter->run, kernel, blocks, ATOMIC_THREADS, 0, scatter->changes,
-                              target, scatter->report, slots);
+                              scatter->task, scatter->report, slots);
                });
 }
 
@@ -48,15 +48,13 @@ const struct report *scatter_wait(struct scatter *scatter) {
 /* Whether new values can go to the target as they are found: nothing can fail by then. */
 static bool finishes_in_place(const struct task *task) {
     bool can_overflow = task->recipe.op == OP_ADD && task->recipe.overflow == OVERFLOW_ERROR;
-    return !can_overflow && !task->journal && task->fetch.memory == MEMORY_NONE &&
+    return !can_overflow && !task->journal && !task->remainders.words &&
+           task->fetch.memory == MEMORY_NONE &&
            std::max(atomic_update_count(task), atomic_slot_count(task)) <= MOST_IN_PLACE;
 }
 
-static void place_changes(struct scatter *scatter) {
+void scatter_place_changes(struct scatter *scatter, uint64_t count, bool dense, bool in_place) {
     const struct task *task = &scatter->task;
-    uint64_t count = atomic_slot_count(task);
-    bool dense = atomic_is_dense(task);
-    bool in_place = finishes_in_place(task);
     void *memory = NULL;
     if (task->journal) {
         run_memset(scatter->run, &task->journal->stamp, 0, sizeof task->journal->stamp);
@@ -64,9 +62,20 @@ static void place_changes(struct scatter *scatter) {
     } else if (!in_place || !dense) {
         memory = run_scratch(scatter->run, changes_bytes(task, count, dense));
     }
-    scatter->changes = changes_at(memory, count, dense);
+    scatter->changes = changes_at(memory, count, dense, atomic_stores_remainders(task));
     if (in_place)
         scatter->changes.values = NULL;
+}
+
+static void find_changes(struct scatter *scatter) {
+    const struct task *task = &scatter->task;
+    scatter_place_changes(scatter, atomic_slot_count(task), atomic_is_dense(task),
+                          finishes_in_place(task));
+    scatter_prepare(scatter);
+    if (task->fetch.memory == MEMORY_NONE)
+        scatter_fold(scatter);
+    else
+        scatter_fetch(scatter);
 }
 
 void cuda_atomic(struct run *run) {
@@ -75,12 +84,8 @@ void cuda_atomic(struct run *run) {
     struct scatter scatter = {run, given, atomic_update_count(&given)};
     scatter.report = (struct report *)run_scratch(run, sizeof *scatter.report);
     run_memset(run, scatter.report, 0, sizeof *scatter.report);
-    place_changes(&scatter);
-    scatter_prepare(&scatter);
-    if (given.fetch.memory == MEMORY_NONE)
-        scatter_fold(&scatter);
-    else
-        scatter_fetch(&scatter);
+    if (!scatter_rows(&scatter))
+        find_changes(&scatter);
     if (given.journal)
         run_launch(run, seal, 1, 1, 0, given, scatter.changes, scatter.report);
     if (scatter.changes.values)
@@ -100,7 +105,7 @@ void cuda_atomic_replay(struct run *run) {
         return;
     }
     struct scatter scatter = {run, *task};
-    scatter.changes = changes_at(task->journal + 1, header->entries, header->dense);
+    scatter.changes = journal_changes(task->journal, header);
     run->outcome->tallies.left_out = header->left_out;
     scatter_commit(&scatter);
 }

@@ -1,6 +1,6 @@
 /* A large atomic task between its steps. prepare.cu puts its operands in device memory and
- * gives each update a slot; fold.cu or fetch.cu works out the new values; atomic.cu
- * copies them to the target unless the report has a fault. */
+ * gives each update a slot; fold.cu or fetch.cu works out the new values, or rows.cu does both;
+ * atomic.cu copies them to the target unless the report has a fault. */
 #pragma once
 
 #include <algorithm>
@@ -52,6 +52,15 @@ void for_chunks(struct scatter *scatter, uint64_t total, int memory, Launch laun
 
 /* The report as it stands once all that is queued has run. NULL if the task has failed. */
 const struct report *scatter_wait(struct scatter *scatter);
+
+/* Gives the changes their memory. With `in_place` their values go straight to the target. */
+void scatter_place_changes(struct scatter *scatter, uint64_t count, bool dense, bool in_place);
+
+/* With any edges in device memory. */
+struct binning scatter_binning(struct scatter *scatter);
+
+/* Works out the changes of an add of wide rows. False if the task must go the general way. */
+bool scatter_rows(struct scatter *scatter);
 
 void scatter_prepare(struct scatter *scatter);
 

@@ -7,7 +7,7 @@
 #include "kernels/cuda/pack.cuh"
 #include "kernels/cuda/tally.cuh"
 #include "kernels/element/changes.h"
-#include "kernels/element/fold.h"
+#include "kernels/element/exact_add.h"
 
 /* The 64-bit type that CUDA's atomics and shuffles take. */
 typedef unsigned long long wide;
@@ -72,7 +72,7 @@ static __device__ __forceinline__ void report_extremes(struct report *report,
 
 PORTABLE bool report_has_fault(const struct report *report) {
     return report->faults[FAULT_INDEX].count | report->faults[FAULT_VALUE].count |
-           report->faults[FAULT_SUM].count;
+           report->faults[FAULT_SUM].count | report->faults[FAULT_ROOM].count;
 }
 
 PORTABLE void report_conclude(const struct report *report, const struct task *task,
@@ -87,34 +87,27 @@ PORTABLE void report_conclude(const struct report *report, const struct task *ta
     atomic_conclude(task, faults, report->tallies, outcome);
 }
 
-/* What one thread has found in the updates that it has read. */
-struct checker {
-    struct tallies tallies;
-    struct fault_record bad_indices, bad_values;
+static __device__ __forceinline__ void report_checks(struct report *report,
+                                                     const struct checker &checker) {
+    report_fault(report, FAULT_INDEX, checker.bad_indices);
+    report_fault(report, FAULT_VALUE, checker.bad_values);
+    report_tallies(report, checker.tallies);
+}
 
-    __device__ struct update read(const struct task *task, const struct binning *binning,
-                                  uint64_t number) {
-        struct update update = update_read(task, binning, number, &tallies);
-        if (update.fault == FAULT_INDEX)
-            fault_merge(&bad_indices, {1, number, update.value});
-        if (update.fault == FAULT_VALUE)
-            fault_merge(&bad_values, {1, number, update.value});
-        return update;
-    }
-
-    __device__ void report_to(struct report *report) const {
-        report_fault(report, FAULT_INDEX, bad_indices);
-        report_fault(report, FAULT_VALUE, bad_values);
-        report_tallies(report, tallies);
-    }
-};
+static __device__ __forceinline__ void report_finishes(struct report *report,
+                                                       const struct finisher &finisher) {
+    report_fault(report, FAULT_SUM, finisher.overflows);
+    tally_sum(&report->faults[FAULT_ROOM].count, finisher.lacking_room);
+    report_tallies(report, finisher.tallies);
+}
 
 /* The update that speaks for `element`, which is `update` itself if it comes first. A place in the
  * table holds an update's number plus one. elements[update] must be visible to other threads. */
 template <class Word>
 static __device__ __forceinline__ Word claim(Word *table, Word size, const volatile Word *elements,
                                              Word element, Word update) {
-    for (Word place = (Word)claim_start(element, size);; place = place + 1 < size ? place + 1 : 0) {
+    for (Word place = (Word)hashed_place(element, size);;
+         place = place + 1 < size ? place + 1 : 0) {
         Word owner = *(volatile Word *)&table[place];
         if (!owner && !(owner = atomicCAS(&table[place], (Word)0, update + 1)))
             return update;
@@ -237,6 +230,6 @@ static __device__ __forceinline__ void journal_stamp(struct journal *journal, ui
 
 static __device__ __forceinline__ void
 journal_seal(const struct task *task, const struct changes *changes, const struct report *report) {
-    *task->journal = {0, report->tallies.left_out, changes->count, !changes->elements};
+    *task->journal = journal_header(changes, report->tallies.left_out);
     journal_stamp(task->journal, task->stamp);
 }

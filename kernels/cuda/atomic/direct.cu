@@ -127,8 +127,9 @@ static uint64_t slot_packs(struct slot_form form, uint64_t count) {
 template <class Folder>
 static bool run_pass(struct scatter *scatter, const struct pass &pass, void *words) {
     struct run *run = scatter->run;
-    auto fold = type_size(pass.listed.type) == 4 ? fold_updates<Folder, unsigned>
-                                                 : fold_updates<Folder, wide>;
+    using Adder = typename adder_of<Folder>::Adder;
+    auto fold = type_size(pass.listed.type) == 4 ? fold_updates<Adder, unsigned>
+                                                 : fold_updates<Adder, wide>;
     for_chunks(scatter, slot_packs(pass.form, pass.width), MEMORY_DEVICE,
                [&](unsigned blocks, struct range packs) {
                    run_launch(run, clear, blocks, ATOMIC_THREADS, 0, (uint4 *)words, Folder::empty,

@@ -99,7 +99,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
 static __device__ uint64_t slot_of(const struct fetching &job, uint64_t update,
                                    struct fault_record *bad) {
     uint64_t index = span_element(&job.listed, update);
-    uint64_t slot = index_element(job.listed.type, index);
+    uint64_t slot = listed_slot(job.listed.type, index);
     if (slot < job.changes.count)
         return slot;
     if (job.unchecked)

@@ -33,6 +33,7 @@ template <class T> struct folder_of {
     using Bits = T;
     using Loader = folder_of; /* the least class that has the same `load` */
     static const unsigned empty = 0;
+    static const bool keeps_remainders = false;
     static const int finish_batch = LOADS_AT_ONCE;
 
     static __device__ Bits load(const struct pass &pass, uint64_t update) {
@@ -78,6 +79,23 @@ template <int type, class Bits> struct digit_folder : folder_of<Bits> {
         return finish_digits(&pass.task, type ? type : pass.task.output.type, &slots, slot, element,
                              old);
     }
+};
+
+/* For a task that keeps remainders. */
+template <int type, class Bits> struct total_folder : digit_folder<type, Bits> {
+    static const bool keeps_remainders = true;
+
+    static __device__ struct finished finish(const struct pass &pass, const struct slots &slots,
+                                             unsigned slot, uint64_t element, uint64_t old) {
+        return finish_total(&pass.task, type ? type : pass.task.output.type, &slots, slot, element,
+                            old);
+    }
+};
+
+/* The least class that has the same `term`, `add` and `merge`. */
+template <class Folder> struct adder_of { using Adder = Folder; };
+template <int type, class Bits> struct adder_of<total_folder<type, Bits>> {
+    using Adder = digit_folder<type, Bits>;
 };
 
 /* `type` is the target's, or TYPE_NONE for any of its size. */
@@ -196,8 +214,13 @@ template <enum fold fold, class Visit> bool with_word_folder(unsigned size, Visi
     X(F64, wide) X(F32, unsigned) X(F16, uint16_t) X(BF16, uint16_t) X(I64, wide) X(I32, unsigned)
 
 template <class Visit> bool with_digit_folder(const struct task &task, Visit visit) {
+    int both = task.input.type == task.output.type ? task.input.type : TYPE_NONE;
+    if (task.remainders.kept)
+        return both == TYPE_F64   ? visit(total_folder<TYPE_F64, wide>())
+               : both == TYPE_F32 ? visit(total_folder<TYPE_F32, unsigned>())
+                                  : visit(total_folder<TYPE_NONE, wide>());
 #define AS_DIGIT_FOLDER(id, Bits)                                                                  \
-    if (task.input.type == TYPE_##id && task.output.type == TYPE_##id)                             \
+    if (both == TYPE_##id)                                                                         \
         return visit(digit_folder<TYPE_##id, Bits>());
     COMMON_TYPES(AS_DIGIT_FOLDER)
     return visit(digit_folder<TYPE_NONE, wide>());
@@ -289,8 +312,7 @@ static __device__ void finish_slots(const struct pass &pass, const struct slots 
     unsigned size = Folder::target_size(pass);
     if (!pass.changes.values && report_has_fault(pass.report))
         return;
-    struct tallies tallies = {};
-    struct fault_record overflows = {};
+    struct finisher finisher = {};
     EACH_TOGETHER (at, begin, end, batch * stride) {
         uint64_t elements[batch], olds[batch];
 #pragma unroll
@@ -304,15 +326,16 @@ static __device__ void finish_slots(const struct pass &pass, const struct slots 
             if (slot >= end || elements[i] == NO_ELEMENT)
                 continue;
             struct finished result = Folder::finish(pass, slots, slot, elements[i], olds[i]);
-            finished_note(result, elements[i], &tallies, &overflows);
-            if (pass.changes.values)
+            finisher_note(&finisher, result, elements[i]);
+            if (Folder::keeps_remainders)
+                changes_store(&pass.changes, size, first + slot, result.bits, result.remainder);
+            else if (pass.changes.values)
                 element_store(pass.changes.values, size, first + slot, result.bits);
             else if (result.bits != olds[i])
                 element_store(target, size, elements[i], result.bits);
         }
     }
-    report_fault(pass.report, FAULT_SUM, overflows);
-    report_tallies(pass.report, tallies);
+    report_finishes(pass.report, finisher);
 }
 
 /* Calls run(folder) for each pass of up to `width` slots, until one returns false. */

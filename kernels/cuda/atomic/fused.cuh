@@ -61,12 +61,12 @@ static __device__ void fused_read_updates(struct fused_scatter *block,
     struct checker checker = {};
     struct extremes extremes = {};
     EACH_TOGETHER (number, threadIdx.x, block->updates, FUSED_THREADS) {
-        struct update update = checker.read(task, &block->binning, number);
+        struct update update = update_read(task, &block->binning, number, &checker);
         unsigned element = block->pool[number] = (unsigned)update.element;
         all_held[number / FUSED_THREADS] = {update.value, element, element};
         extremes_merge(&extremes, extremes_of(task->input.type, update.value));
     }
-    checker.report_to(&block->report);
+    report_checks(&block->report, checker);
     if (values_need_survey(task))
         report_extremes(&block->report, extremes);
 }
@@ -111,14 +111,22 @@ static __device__ void fused_fold_update(const struct task *task, const struct s
         fold_in_shared(slots.form.fold, (unsigned *)slots.words + slot, (unsigned)word);
 }
 
+/* Only a journalled task has any. */
+static __device__ struct changes fused_changes(const struct fused_scatter *block) {
+    const struct task *task = &block->task;
+    return task->journal
+               ? changes_at(task->journal + 1, block->slots, false, atomic_stores_remainders(task))
+               : changes{};
+}
+
 /* In several passes where the slots do not all fit. */
 static __device__ void fused_fold(struct fused_scatter *block, struct held_update *all_held) {
     const struct task copy = block->task, *task = &copy;
     struct slots slots = {block->pool, 0, slot_form_of(task, block->report.extremes)};
     unsigned slot_words = slot_bytes(slots.form) / sizeof(unsigned);
     unsigned count = slots.count = min(block->slots, FUSED_POOL_WORDS / slot_words);
-    struct tallies tallies = {};
-    struct fault_record overflow = {};
+    struct finisher finisher = {};
+    uint64_t *remainders = fused_changes(block).remainders;
     for (unsigned first = 0; first < block->slots; first += count) {
         for (unsigned at = threadIdx.x; at < count * slot_words; at += FUSED_THREADS)
             block->pool[at] = 0;
@@ -131,15 +139,16 @@ static __device__ void fused_fold(struct fused_scatter *block, struct held_updat
             if (held->owned == FUSED_NONE || held->slot - first >= count)
                 continue;
             struct finished result =
-                slot_finish(task, task->output.type, &slots, held->slot - first, held->owned,
-                            fused_old_value(task, held->owned));
+                slot_finish(&block->task, task->output.type, &slots, held->slot - first,
+                            held->owned, fused_old_value(task, held->owned));
             held->value = result.bits;
-            finished_note(result, held->owned, &tallies, &overflow);
+            if (remainders)
+                remainders[held->slot] = result.remainder;
+            finisher_note(&finisher, result, held->owned);
         }
         __syncthreads();
     }
-    report_fault(&block->report, FAULT_SUM, overflow);
-    report_tallies(&block->report, tallies);
+    report_finishes(&block->report, finisher);
     __syncthreads();
 }
 
@@ -178,8 +187,8 @@ static __device__ void fused_fetch(struct fused_scatter *block, struct held_upda
 static __device__ void fused_commit(struct fused_scatter *block, struct held_update *all_held) {
     const struct task copy = block->task, *task = &copy;
     unsigned size = type_size(task->output.type);
+    struct changes changes = fused_changes(block);
     if (task->journal) {
-        struct changes changes = changes_at(task->journal + 1, block->slots, false);
         EACH_HELD (held, number) {
             if (held->owned == FUSED_NONE)
                 continue;
@@ -194,7 +203,7 @@ static __device__ void fused_commit(struct fused_scatter *block, struct held_upd
     }
     EACH_HELD (held, number)
         if (held->owned != FUSED_NONE)
-            element_store(task->output.address, size, held->owned, held->value);
+            element_commit(task, &changes, size, held->slot, held->owned, held->value);
 }
 
 static __device__ __noinline__ void atomic_fused(const struct task *task, struct outcome *outcome,

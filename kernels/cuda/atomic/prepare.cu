@@ -23,7 +23,7 @@ static void copy_to_device(struct run *run, struct span *span) {
     span->memory = MEMORY_DEVICE;
 }
 
-/* Each array is NULL where it is not needed. */
+/* An array is NULL where it is not needed. */
 struct staging {
     wide *slots, *elements, *table;
     wide table_size;
@@ -46,14 +46,13 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 4)
           struct staging staging, struct report *report, struct range updates) {
     struct checker checker = {};
     EACH_IN_GRID (number, updates) {
-        struct update update = checker.read(&task, &binning, number);
+        struct update update = update_read(&task, &binning, number, &checker);
         if (staging.values)
             element_store(staging.values, type_size(value_type(&task)), number, update.value);
-        if (staging.slots)
-            staging.slots[number] =
-                staging.table ? claim_slot(staging, update.element, number) : update.element;
+        staging.slots[number] =
+            staging.table ? claim_slot(staging, update.element, number) : update.element;
     }
-    checker.report_to(report);
+    report_checks(report, checker);
 }
 
 static struct span device_span(void *address, uint64_t count, int type) {
@@ -65,8 +64,7 @@ static struct staging allocate_staging(struct scatter *scatter) {
     struct run *run = scatter->run;
     const struct task *task = &scatter->task;
     struct staging staging = {NULL, (wide *)scatter->changes.elements};
-    if (!atomic_is_dense(task) || binning_rank(task) || task->index.memory == MEMORY_HOST)
-        staging.slots = (wide *)run_scratch(run, scatter->updates * sizeof(wide));
+    staging.slots = (wide *)run_scratch(run, scatter->updates * sizeof(wide));
     if (!atomic_is_dense(task)) {
         staging.table_size = 2 * scatter->updates;
         staging.table = (wide *)run_scratch(run, staging.table_size * sizeof(wide));
@@ -77,14 +75,25 @@ static struct staging allocate_staging(struct scatter *scatter) {
     return staging;
 }
 
+struct binning scatter_binning(struct scatter *scatter) {
+    struct span axes = scatter->task.aux;
+    struct binning binning = {};
+    binning_prepare(&binning, &scatter->task);
+    if (binning.rank && axes.count > 3 * binning.rank)
+        copy_to_device(scatter->run, &axes);
+    for (struct ruler &ruler : binning.rulers)
+        if (ruler.edges)
+            ruler.edges =
+                (double *)axes.address + (ruler.edges - (double *)scatter->task.aux.address);
+    return binning;
+}
+
 void scatter_prepare(struct scatter *scatter) {
     struct task *task = &scatter->task;
-    struct binning binning = {};
-    binning_prepare(&binning, task);
+    struct binning binning = scatter_binning(scatter);
     if (task->recipe.op == OP_CAS)
         copy_to_device(scatter->run, &task->aux);
-    scatter->unchecked =
-        scatter->changes.count && atomic_is_dense(task) && !binning.rank && values_are_ready(task);
+    scatter->unchecked = scatter->changes.count && atomic_is_dense(task) && updates_are_plain(task);
     if (scatter->unchecked) {
         scatter->listed = task->index;
         copy_to_device(scatter->run, &scatter->listed);
@@ -93,8 +102,9 @@ void scatter_prepare(struct scatter *scatter) {
     }
 
     /* Staging reads host memory where it lies, so that its work hides behind the transfer. But it
-     * takes a point's coordinates one by one, which would bring them across several times. */
-    if (binning.rank > 1)
+     * takes a point's coordinates one by one, and a row's index for each column, which would bring
+     * them across several times. */
+    if (binning.rank > 1 || row_width(&task->recipe) > 1)
         copy_to_device(scatter->run, &task->index);
     scatter->listed = task->index;
     struct staging staging = allocate_staging(scatter);
@@ -103,8 +113,7 @@ void scatter_prepare(struct scatter *scatter) {
                    run_launch(scatter->run, stage, blocks, ATOMIC_THREADS, 0, *task, binning,
                               staging, scatter->report, updates);
                });
-    if (staging.slots)
-        scatter->listed = device_span(staging.slots, scatter->updates, TYPE_U64);
+    scatter->listed = device_span(staging.slots, scatter->updates, TYPE_U64);
     if (staging.values)
         task->input = device_span(staging.values, scatter->updates, value_type(task));
 }

@@ -1,0 +1,95 @@
+"""Shared totals: small adds that crowd one named buffer, and adds of whole rows."""
+
+import contextlib
+
+import numpy as np
+
+from .harness import Row
+from .rows_sharing import IN_FLIGHT, PROCESSES, SECONDS, mps
+
+
+def rows(bench):
+    for part in (crowded, embedding, other_rows):
+        yield from part(bench)
+
+
+@contextlib.contextmanager
+def named(bench, name, shape, type):
+    try:
+        with bench.client.create_named(name, shape, type) as array:
+            yield array
+    finally:
+        bench.client.remove_named(name)
+
+
+def crowded_rate(bench, bins, in_flight):
+    with named(bench, "crowded", bins, "f64") as target:
+        rate = bench.program("crowded_jobs", PROCESSES, in_flight, SECONDS)["rate"]
+        assert not target.read().any()
+    return rate / 1e3
+
+
+def crowded(bench):
+    cases = [("O", IN_FLIGHT, 2), ("P", 1, 0.4)]
+    with mps() as settings:
+        peers = [
+            bench.program("own_context", PROCESSES, in_flight, SECONDS, environment=settings)
+            for _, in_flight, _ in cases
+        ]
+    for (number, in_flight, target), peer in zip(cases, peers, strict=True):
+        for bins in 1 << 12, 1 << 24:
+            work = f"8 processes add 64 f64 a job into {bins} named bins, {in_flight} in flight"
+            ours = crowded_rate(bench, bins, in_flight)
+            yield Row(number, work, ours, "MPS launches", peer["rate"] / 1e3, "k/s", target)
+
+
+def add_rows(bench, index, values, target):
+    """Microseconds, once the result has been checked against a sum in f64."""
+    torch = bench.torch
+    with bench.upload(index) as picks, bench.upload(values) as rows:
+
+        def job(submitter):
+            fields = {"input": rows, "output": target, "index": picks, "inner": rows.shape[1]}
+            return submitter.job("atomic", "add", **fields)
+
+        job(bench.client)
+        expected = values.new_zeros(target.shape, dtype=torch.float64)
+        expected.index_add_(0, index, values.double())
+        result = bench.download(target)
+        precision = torch.finfo(result.dtype).eps
+        assert torch.allclose(result.double(), expected, rtol=precision, atol=1e-9)
+        return 1e6 * bench.ours(job)
+
+
+def index_add(bench, index, values, rows, deterministic):
+    target = values.new_zeros(rows, values.shape[1])
+    bench.torch.use_deterministic_algorithms(deterministic)
+    seconds = bench.theirs(lambda: target.index_add_(0, index, values), queued=4)
+    bench.torch.use_deterministic_algorithms(False)
+    return 1e6 * seconds
+
+
+def row_case(bench, picks, rows, width, type, skewed, targets=(None, None)):
+    torch, random = bench.torch, np.random.default_rng(0)
+    index = (random.zipf(1.2, picks) - 1) % rows if skewed else random.integers(0, rows, picks)
+    index = torch.tensor(index, device="cuda")
+    values = torch.randn(picks, width, device="cuda", dtype=bench.torch_type(type))
+    peer = "deterministic `index_add_`", index_add(bench, index, values, rows, True)
+    note = f"the plain one: {index_add(bench, index, values, rows, False):.4g} µs"
+    work = f"Add {picks} rows of {width} {type} into {rows}, {'Zipf' if skewed else 'uniform'}"
+    with bench.client.device_array((rows, width), type) as target:
+        yield Row("Q", work, add_rows(bench, index, values, target), *peer, "µs", targets[0], note)
+    with named(bench, "rows", (rows, width), type) as target:
+        ours = add_rows(bench, index, values, target)
+        yield Row("Q", "The same, into a named buffer", ours, *peer, "µs", targets[1])
+
+
+def embedding(bench):
+    yield from row_case(bench, 16_384, 50_257, 768, "f32", True, (10, 5))
+
+
+def other_rows(bench):
+    yield from row_case(bench, 16_384, 50_257, 768, "f32", False)
+    yield from row_case(bench, 4096, 128_256, 4096, "bf16", True)
+    yield from row_case(bench, 1_000_000, 100_000, 33, "f32", False)
+    yield from row_case(bench, 1_000_000, 1000, 4, "f64", True)
