@@ -237,6 +237,49 @@ def test_atomic_gives_old_values(client):
     assert old.tolist() == [1, 7]
 
 
+def test_atomic_rows(client):
+    target = np.zeros((2, 3, 2), "i4")
+    client.atomic(target, "add", [[1, 1], [0, 1]], [1, 10], rows=True)
+    assert target.tolist() == [[[1, 10]] * 3, [[3, 30]] * 3]
+    old = client.atomic(
+        target, "exchange", ([0, 1], [2, 0]), [[5, 6], [7, 8]], rows=True, fetch=True
+    )
+    assert (old.tolist(), target[0, 2].tolist()) == ([[1, 10], [3, 30]], [5, 6])
+
+
+def test_bin_by_edges_and_ranges_with_flow_and_rows(client):
+    x, y = np.random.default_rng(7).normal(size=(2, 1000))
+    edges, weights = np.array([-1, 0, 0.1, 2]), np.stack([np.ones(1000), np.arange(1000)], 1)
+    options = {"edges": [edges, None], "flow": True, "rows": True}
+    sums = client.bin(np.zeros((5, 4, 2)), (x, y), [None, (-1, 1)], weights, **options)
+    wide = [[-9, *edges, 9], [-9, -1, 0, 1, 9]]
+    for column in range(2):
+        assert_same_bits(
+            sums[..., column], np.histogram2d(x, y, wide, weights=weights[:, column])[0]
+        )
+    assert_same_bits(client.bin(np.zeros(3, int), x, edges=edges), np.histogram(x, edges)[0])
+    with pytest.raises(gpujob.InvalidError, match="needs 5 edges"):
+        client.bin(np.zeros(4), x, edges=edges)
+
+
+def test_bin_reads_its_range_after_earlier_jobs(client):
+    points, limits = np.array([3.0, 4, 9]), np.zeros(2)
+    with client.batch() as batch:
+        batch.reduce(points, "min", out=limits[:1])
+        batch.reduce(points, "max", out=limits[1:])
+        counts = batch.bin(np.zeros(2), points, limits)
+    assert counts.result().tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(("rounded", "total"), [(False, 2050), (True, 2048)])
+def test_a_named_array_keeps_exact_totals_unless_it_is_rounded(client, rounded, total):
+    array = client.create_named("totals", 1, "f16", rounded=rounded)
+    client.remove_named("totals")
+    for value in (2048, 1, 1):
+        client.atomic(array, "add", [0], value)
+    assert array.read() == [total]
+
+
 def test_bin_equals_numpy(client):
     points = np.random.default_rng(3).normal(size=(5000, 2))
     weights, ranges = np.arange(5000.0), [(-2, 2), (-1, 3)]

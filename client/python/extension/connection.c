@@ -137,14 +137,16 @@ static PyObject *create_named(PyObject *self, PyObject *arguments) {
     gpujob_named named = {0};
     const char *name;
     long long group;
-    if (!connection || !PyArg_ParseTuple(arguments, "siO&iL", &name, &named.type, as_shape, &named,
-                                         &named.mode, &group))
+    int rounded = false;
+    if (!connection || !PyArg_ParseTuple(arguments, "siO&iL|p", &name, &named.type, as_shape,
+                                         &named, &named.mode, &group, &rounded))
         return NULL;
     if (strlen(name) >= sizeof named.name)
         return raise_invalid("a buffer's name has at most 255 bytes");
     if (group < -1 || group > UINT32_MAX)
         return raise_invalid("the group is not a valid group id");
     memcpy(named.name, name, strlen(name));
+    named.rounded = rounded;
     named.has_group = group != -1;
     named.group = (uint32_t)group;
     gpujob_buffer *handle = NULL;

@@ -77,6 +77,7 @@ static const struct option OPTIONS[] = {
     {"from_states", parse_flag, GPUJOB_FROM_STATES, false},
     {"relaxed", parse_flag, GPUJOB_RELAXED, false},
     {"bin", parse_flag, GPUJOB_BIN, false},
+    {"flow", parse_flag, GPUJOB_FLOW, false},
 };
 
 static const struct option *find(const char *name) {

@@ -199,12 +199,16 @@ class Client:
         *,
         mode: int = 0o600,
         group: int | str | None = None,
+        rounded: bool = False,
     ) -> NamedArray:
-        """A new named buffer of zeros. `mode` and `group` work as a file's do."""
+        """A new named buffer of zeros. `mode` and `group` work as a file's do.
+
+        Adds to a float buffer keep exact totals from job to job, unless it is `rounded`.
+        """
         if isinstance(group, str):
             group = _group_id(group)
         description = type_code(type), as_shape(shape), mode, -1 if group is None else group
-        buffer = self._connection.create_named(name, *description)
+        buffer = self._connection.create_named(name, *description, rounded)
         return NamedArray._of(self._connection, buffer)
 
     def open_named(self, name: str) -> NamedArray:
