@@ -138,6 +138,11 @@ _message_ names the cause, and their _effect_ is one of:
 	The daemon's folder, unless the options name one. Without either, the library
 	tries _$XDG_RUNTIME_DIR/gpujob/0_ and then _/run/gpujob/0_.
 
+*GPUJOB_RING*
+	When a connection moves from ZeroMQ to a ring in shared memory, unless the
+	options say: *auto* once it keeps busy, which is the default; *never*; or
+	*always*, as it connects.
+
 # NOTES
 
 When the daemon restarts, every pending job gets a result, none is sent twice,

@@ -14,6 +14,7 @@ import pytest
 pytest.importorskip("zmq")
 
 from daemon.test_bad_clients import check_served, last_word, refusal
+from daemon.test_job_sockets import descriptors
 from support.build import GPUJOBD
 from support.daemon import wait_until
 from support.ring_client import LARGEST, RING_BYTES, header
@@ -189,6 +190,19 @@ def test_rings_count_against_a_limit(start, scope, monkeypatch):
     third.move_to_ring()
     check_served(third)
     assert third.replies_by_ring == 1
+
+
+def test_job_sockets_are_served_and_ended_beside_an_active_ring(start, monkeypatch):
+    """The loop then asks ZeroMQ only when it has a reason to."""
+    monkeypatch.setenv("GPUJOB_RING", "always")
+    stage = start()
+    before = descriptors(stage)
+    for _ in range(20):
+        peer = stage.wire(ring=False)
+        descriptors(stage)
+        check_served(peer)
+        peer.control.close()
+        wait_until(lambda: descriptors(stage) <= before, "the job socket to close")
 
 
 def test_a_daemon_that_stops_refuses_what_waits_in_a_resting_ring(start):

@@ -42,7 +42,8 @@ def recover(client):
     assert all(works(client) for _ in range(8))
 
 
-def test_twenty_faults_under_load_lose_nothing(faulty, backend):
+def test_twenty_faults_under_load_lose_nothing(faulty, backend, monkeypatch):
+    monkeypatch.setenv("GPUJOB_RING", "always")  # so that the count of descriptors is steady
     outages, descriptors = [], []
     with Workers(faulty, 8) as workers, faulty.connect() as client:
         for number in range(20):
