@@ -1,6 +1,8 @@
 /* Waiting awake for the other end of a ring. Keeping the processor is fastest, but where processors
  * are short the other end may need this one. So a wait keeps it only briefly, and after waits in
- * which that did not pay, ever more of the next ones yield from their start. */
+ * which that did not pay, ever more of the next ones yield from their start.
+ *
+ * Each look reads the clock, which paces it, so a pause instruction would only add to the delay. */
 #pragma once
 
 #include "proto/system.h"
@@ -41,11 +43,4 @@ static inline void spinner_end_wait(struct spinner *spinner) {
         spinner->backoff /= 2;
     spinner->is_trying = false;
     spinner->keep_until = 0;
-}
-
-/* Leaves the core to its other hardware thread for some nanoseconds. */
-static inline void spin_pause(void) {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
 }

@@ -42,7 +42,6 @@ static void pause_between_looks(struct link *link, uint64_t now) {
     if (transport_is_ring(link->transport) && !link->contenders &&
         spinner_keeps(&link->waiters.spinner, now)) {
         wake_others(link);
-        spin_pause();
     } else {
         link_unlock(link);
         sched_yield();
