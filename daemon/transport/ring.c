@@ -23,7 +23,8 @@ struct ring_channel {
     struct ring_writer replies;
     uint64_t used_at;
     uint64_t overtaken_end; /* no entry past this is older than the socket's last message */
-    void *sender;
+    void *sender;           /* NULL once the channel has closed */
+    bool hung_up;           /* the client has closed its end of the bell */
     struct ring_pair *pair;
     int bell;
     struct watch watch;
@@ -85,7 +86,8 @@ void rings_rest(void) {
 
 static void rouse(void) {
     for (struct ring_channel *ring = adopted; ring; ring = ring->newer)
-        activate(ring);
+        if (ring->sender)
+            activate(ring);
 }
 
 /* An entry that cannot be there comes out empty, and so without the token that it needs. */
@@ -155,9 +157,12 @@ static struct charge charge_of(struct user *user) {
     return (struct charge){user, LIMIT_RINGS, LIMIT_RINGS, .count = 1};
 }
 
+/* The pages count as the daemon's, so a client that keeps its mapping must not keep them. */
 static void free_ring(struct ring_channel *ring) {
-    if (ring->pair)
+    if (ring->pair) {
+        madvise(ring->pair, sizeof *ring->pair, MADV_REMOVE);
         ring_pair_unmap(ring->pair);
+    }
     close_descriptor(&ring->bell);
     charge_return(charge_of(ring->user));
     free(ring);
@@ -176,22 +181,33 @@ static void start_release(struct ring_channel *ring) {
     blocking_task_start(POOL_RELEASES, &task->task);
 }
 
+/* Until the client hangs up, it may still be reading its last replies. */
+static void release_if_unused(struct ring_channel *ring) {
+    if (ring->sender || !ring->hung_up)
+        return;
+    DL_DELETE2(adopted, ring, older, newer);
+    start_release(ring);
+}
+
 static void close_channel(struct channel *channel) {
     struct ring_channel *ring = (struct ring_channel *)channel;
     deactivate(ring);
-    DL_DELETE2(adopted, ring, older, newer);
-    loop_unwatch(ring->bell);
+    ring->sender = NULL;
+    shutdown(ring->bell, SHUT_WR);
     if (ring->socket)
         ring->socket->transport->close(ring->socket);
-    start_release(ring);
+    release_if_unused(ring);
 }
 
 static void on_bell(void *context) {
     struct ring_channel *ring = context;
-    if (bell_silence(ring->bell))
-        activate(ring);
-    else
+    ring->hung_up = !bell_silence(ring->bell);
+    if (ring->hung_up) {
         loop_unwatch(ring->bell);
+        release_if_unused(ring);
+    } else if (ring->sender) {
+        activate(ring);
+    }
 }
 
 static bool make_memory_and_bell(struct ring_channel *ring, int *client_bell) {

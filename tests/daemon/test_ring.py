@@ -164,6 +164,23 @@ def test_the_memory_cannot_be_taken_from_under_the_daemon(peer):
     check_served(peer)
 
 
+def test_a_ring_is_kept_and_counted_until_its_client_hangs_up(start, monkeypatch):
+    monkeypatch.setenv("GPUJOB_RING", "never")
+    stage = start()
+    peer = stage.wire(ring=True)
+    job = peer.job("fill", None, scalar("u8", 7), blank("u8", 1))
+    peer.send(job)
+    stage.await_figure("jobs", "answered_total", 1)
+    peer.control.send(b"\xc1")
+    stage.await_figure("connections", "open", 1)
+    peer.ring_bell()
+    assert stage.figure("connections", "rings") == 1
+    assert peer.reply_to(job).output == b"\7"
+    peer.bell.close()
+    stage.await_figure("connections", "rings", 0)
+    assert os.fstat(peer.memfd.fileno()).st_blocks == 0
+
+
 def test_a_bell_that_is_never_cleared_holds_nobody_up(stage, peer):
     for _ in range(1000):
         peer.reply_ring.counters[16] = peer.reply_ring.position
