@@ -10,18 +10,21 @@
 
 enum {
     BYTES_FOR_A_COPIER = 256 << 10, /* fewer are copied before it has woken */
-    STOP = -1,                      /* as the count of unclaimed shares */
+    BYTES_WHILE_AWAKE = 64 << 10,
+    FEW_PROCESSORS = 4, /* with no more, the daemon needs those that copiers would spin on */
+    STOP = -1,          /* as the count of unclaimed shares */
 };
 
 static const uint64_t SPIN_TIME = 250 * MICROSECONDS;
 
-/* A caller does not yield: on a busy machine that would cost it a time slice for each copy. */
+/* It may return early, so that a copier that is woken too late spins for the next copy. A caller
+ * does not yield: on a busy machine that would cost it a time slice for each copy. */
 static void await_change(struct awaited_count *count, int from, bool yields) {
     for (uint64_t until = clock_read() + SPIN_TIME; count->value == from && clock_read() < until;)
         if (yields)
             sched_yield();
     count->sleepers++;
-    while (count->value == from)
+    if (count->value == from)
         syscall(SYS_futex, &count->value, FUTEX_WAIT_PRIVATE, from, NULL);
     count->sleepers--;
 }
@@ -52,13 +55,21 @@ static void *serve(void *argument) {
     return NULL;
 }
 
+/* Copies that follow one another closely keep the copiers awake. */
+static int copiers_wanted(struct copiers *copiers, uint64_t bytes) {
+    cpu_set_t allowed;
+    if (!copiers->processors)
+        copiers->processors =
+            sched_getaffinity(0, sizeof allowed, &allowed) ? INT_MAX : CPU_COUNT(&allowed);
+    bool awake =
+        copiers->processors > FEW_PROCESSORS && clock_read() < copiers->last_ended + SPIN_TIME;
+    uint64_t threads = (bytes + COPY_SHARE) / (awake ? BYTES_WHILE_AWAKE : BYTES_FOR_A_COPIER);
+    return MIN((int)MIN(threads, MOST_COPIERS + 1), copiers->processors) - 1;
+}
+
 static void start_more(struct copiers *copiers, int wanted) {
-    cpu_set_t processors;
-    copiers->allowed = sched_getaffinity(0, sizeof processors, &processors)
-                           ? MOST_COPIERS + 1
-                           : MIN(CPU_COUNT(&processors), MOST_COPIERS + 1);
     WITHOUT_SIGNALS;
-    while (copiers->started < MIN(wanted, copiers->allowed - 1) &&
+    while (copiers->started < wanted &&
            pthread_create(&copiers->threads[copiers->started], NULL, serve, copiers) == 0)
         copiers->started++;
 }
@@ -70,8 +81,8 @@ void copiers_run(struct copiers *copiers, uint64_t bytes, uint64_t shares, share
             copy_share(copy, share);
         return;
     }
-    int wanted = (int)MIN(shares, (bytes + COPY_SHARE) / BYTES_FOR_A_COPIER) - 1;
-    if (copiers->started < wanted && copiers->started + 1 != copiers->allowed)
+    int wanted = MIN(copiers_wanted(copiers, bytes), (int)shares - 1);
+    if (copiers->started < wanted)
         start_more(copiers, wanted);
     copiers->copy_share = copy_share;
     copiers->copy = copy;
@@ -81,6 +92,7 @@ void copiers_run(struct copiers *copiers, uint64_t bytes, uint64_t shares, share
     take_shares(copiers);
     for (int left; (left = copiers->unfinished.value);)
         await_change(&copiers->unfinished, left, false);
+    copiers->last_ended = clock_read();
     copiers->taken = false;
 }
 

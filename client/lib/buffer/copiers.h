@@ -9,7 +9,7 @@
 
 enum {
     MOST_COPIERS = 11,     /* with the caller, enough to copy as fast as PCIe carries */
-    COPY_SHARE = 64 << 10, /* about as many bytes as a share should have */
+    COPY_SHARE = 32 << 10, /* about as many bytes as a share should have */
 };
 
 typedef void share_copier(void *copy, uint64_t share);
@@ -26,7 +26,8 @@ struct copiers {
     share_copier *copy_share;
     void *copy;
     int shares;
-    int started, allowed;
+    uint64_t last_ended;
+    int started, processors;
     pthread_t threads[MOST_COPIERS];
 };
 

@@ -1,6 +1,6 @@
 #include "client/lib/chunk/copy.h"
 
-enum { STORED_SHARE = 2 * COPY_SHARE }; /* a call to a storage is likely to be a system call */
+enum { STORED_SHARE = 128 << 10 }; /* a call to a storage is likely to be a system call */
 
 /* Writes to one file take turns anyway, so they are one share, which reads then overlap. */
 void copy_list_add(struct copy_list *list, const struct checked_job *job, int role,
