@@ -78,8 +78,6 @@ static device_code open_device(int device) {
     RETURN_ON_ERROR(cudaSetDevice(device));
     RETURN_ON_ERROR(cudaSetDeviceFlags(cudaDeviceScheduleYield));
     RETURN_ON_ERROR(cudaGetDeviceProperties(&properties, device));
-    if (!properties.canUseHostPointerForRegisteredMem)
-        return cudaErrorNotSupported;
     device_limits.multiprocessors = properties.multiProcessorCount;
     device_limits.shared_bytes = properties.sharedMemPerBlockOptin;
     device_limits.l2_bytes = properties.l2CacheSize;
@@ -97,6 +95,23 @@ static device_code open_device(int device) {
     RETURN_ON_ERROR(memory_open(device, &cuda));
     RETURN_ON_ERROR(shared_memory_open(device, &cuda));
     return launch_open(&cuda);
+}
+
+static bool lacks(cudaDeviceAttr feature, int device) {
+    int value = 1;
+    handled(cudaDeviceGetAttribute(&value, feature, device));
+    return !value;
+}
+
+/* CUDA itself would say only "operation not supported". */
+static const char *why_unsuited(int device) {
+    if (lacks(cudaDevAttrCanUseHostPointerForRegisteredMem, device))
+        return "it cannot reach host memory at the host's addresses, as under WSL2; use native "
+               "Linux";
+    if (lacks(cudaDevAttrMemoryPoolsSupported, device))
+        return "it has no memory pools, as on a vGPU without unified memory; enable that, or pass "
+               "the whole GPU through";
+    return NULL;
 }
 
 /* CUDA answers alike for a machine with no GPU and for a GPU that it cannot reach. */
@@ -126,6 +141,12 @@ const struct backend *cuda_backend_open(int device, struct failure *failure) {
     if (!code && device >= count) {
         fail(failure, STATUS_INVALID, "there is no device %d: CUDA sees %d, numbered from 0",
              device, count);
+        return NULL;
+    }
+    const char *flaw = code ? NULL : why_unsuited(device);
+    if (flaw) {
+        fail(failure, STATUS_DEVICE_ERROR, "cannot use device %d: %s, or give --backend cpu",
+             device, flaw);
         return NULL;
     }
     if (!code)

@@ -98,9 +98,17 @@ static void release_shared(struct shared_memory *memory) {
     close(memory->descriptor);
 }
 
+/* The first call came with CUDA 12.5, and the second is deprecated since. */
+static cudaError_t look_up(const char *name, void **function) {
+#if CUDART_VERSION >= 12050
+    return cudaGetDriverEntryPointByVersion(name, function, 12000, 0);
+#else
+    return cudaGetDriverEntryPoint(name, function, 0);
+#endif
+}
+
 device_code shared_memory_open(int device, struct backend *backend) {
-#define LOOK_UP(name)                                                                              \
-    RETURN_ON_ERROR(cudaGetDriverEntryPointByVersion(#name, (void **)&driver.name, 12000, 0));
+#define LOOK_UP(name) RETURN_ON_ERROR(look_up(#name, (void **)&driver.name));
     DRIVER_CALLS(LOOK_UP)
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.requestedHandleTypes = DESCRIPTOR;
