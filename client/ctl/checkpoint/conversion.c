@@ -17,16 +17,16 @@ struct model_conversion {
     struct file scratch;
 };
 
-static size_t array_jobs_in(const struct step *steps, size_t count) {
+static size_t array_jobs_in(const struct tensor_step *steps, size_t count) {
     size_t array_jobs = 0;
-    for (const struct step *step = steps; step < steps + count; step++)
+    for (const struct tensor_step *step = steps; step < steps + count; step++)
         array_jobs += larger(larger(step->matrix_count, step->scaled.matrix_count), 1);
     return array_jobs;
 }
 
 /* The tensors that a step writes. Returns how many. */
-static size_t describe_step(const struct model_conversion *conversion, const struct step *step,
-                            struct tensor *tensors) {
+static size_t describe_step(const struct model_conversion *conversion,
+                            const struct tensor_step *step, struct tensor *tensors) {
     size_t count = 0;
     for (size_t i = 0; i < step->matrix_count; i++)
         count += scheme_describe(conversion->scheme, &step->matrices[i], tensors + count);
@@ -38,7 +38,7 @@ static size_t describe_step(const struct model_conversion *conversion, const str
     return 1;
 }
 
-static bool add_jobs(struct model_conversion *conversion, const struct step *step,
+static bool add_jobs(struct model_conversion *conversion, const struct tensor_step *step,
                      const struct tensor *written, size_t count) {
     gpujob_job job = options_job(conversion->options);
     struct array_job *array_jobs = conversion->array_jobs + conversion->array_job_count;
@@ -58,7 +58,8 @@ static bool add_jobs(struct model_conversion *conversion, const struct step *ste
 }
 
 static bool start_shard(struct model_conversion *conversion, const struct model_plan *plan,
-                        const struct step *steps, const struct shard *old, struct shard *new) {
+                        const struct tensor_step *steps, const struct shard *old,
+                        struct shard *new) {
     size_t count = old->contents.count, *starts = scope_allocate(count + 1, sizeof *starts);
     struct tensor *tensors =
         scope_allocate(SCHEME_MAX_TENSORS * array_jobs_in(steps, count), sizeof *tensors);
@@ -80,7 +81,7 @@ static bool start_shard(struct model_conversion *conversion, const struct model_
 
 static bool start_model(struct model_conversion *conversion, const struct model_plan *plan) {
     const struct model *model = plan->model;
-    const struct step *steps = plan->steps;
+    const struct tensor_step *steps = plan->steps;
     struct shard *shards = scope_allocate(model->shard_count, sizeof *shards);
     for (size_t i = 0; i < model->shard_count; steps += model->shards[i++].contents.count)
         if (!start_shard(conversion, plan, steps, &model->shards[i], &shards[i]))

@@ -11,7 +11,8 @@ static bool needs_f32(const char *name, gpujob_type target) {
            (target == GPUJOB_F16 && matches("*DenseReluDense.wo.weight", name));
 }
 
-static const char *reason_not_to_cast(const struct step *step, const struct options *options) {
+static const char *reason_not_to_cast(const struct tensor_step *step,
+                                      const struct options *options) {
     gpujob_type type = step->tensor->array.type, target = options->to;
     bool is_float = gpujob_type_is_float(type);
     if (type == target)
@@ -31,7 +32,7 @@ static const char *reason_not_to_cast(const struct step *step, const struct opti
 
 static void plan_cast(struct model_plan *plan) {
     for (size_t i = 0; i < plan->model->tensor_count; i++) {
-        struct step *step = &plan->steps[i];
+        struct tensor_step *step = &plan->steps[i];
         if (!keep_unchosen(step, plan->options) &&
             !(step->reason = reason_not_to_cast(step, plan->options)))
             step->action = ACTION_CAST;
@@ -44,7 +45,7 @@ static bool plan_model(struct model_plan *plan, bool is_main) {
     plan->steps = scope_allocate(model->tensor_count, sizeof *plan->steps);
     for (size_t i = 0; i < model->tensor_count; i++)
         plan->steps[i] =
-            (struct step){model->tensors[i], .label = model_label(model, model->tensors[i])};
+            (struct tensor_step){model->tensors[i], .label = model_label(model, model->tensors[i])};
     if (((model->folder || quantizes) && !settings_read(model)) || !plan_dequantization(plan))
         return false;
     if (quantizes)
@@ -63,8 +64,8 @@ static uint64_t element_count(const struct model *model) {
 
 bool plan_target_prevails(const struct model_plan *plan) {
     uint64_t in_target = 0, in_others = 0;
-    for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
-         step++) {
+    for (const struct tensor_step *step = plan->steps;
+         step < plan->steps + plan->model->tensor_count; step++) {
         const struct array *array = &step->tensor->array;
         if (step_converts(step) || array->type == plan->options->to)
             in_target += array->shape.count;
@@ -79,10 +80,10 @@ bool plan_target_prevails(const struct model_plan *plan) {
 static bool check_something_changes(const struct checkpoint *checkpoint,
                                     const struct model_plan *plans) {
     const struct options *options = plans->options;
-    const struct step *largest = NULL;
+    const struct tensor_step *largest = NULL;
     for (const struct model_plan *plan = plans; plan < plans + checkpoint->model_count; plan++) {
-        for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
-             step++) {
+        for (const struct tensor_step *step = plan->steps;
+             step < plan->steps + plan->model->tensor_count; step++) {
             if (step_converts(step))
                 return true;
             if (is_chosen(step->label, options->only, options->except) &&

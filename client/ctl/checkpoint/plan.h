@@ -8,7 +8,7 @@
 struct model_plan {
     struct model *model;
     const struct options *options;
-    struct step *steps; /* one for each of the model's tensors, in order */
+    struct tensor_step *steps; /* one for each of the model's tensors, in order */
     bool dequantizes;
     json_t *quantization; /* the new config's, or NULL */
     const char *caution;  /* for the user, or NULL */

@@ -46,7 +46,8 @@ static void drop_companions(struct model_plan *plan, const struct scaled_tensor 
 }
 
 static bool find_scales(struct model_plan *plan) {
-    for (struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count; step++) {
+    for (struct tensor_step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
+         step++) {
         if (!scaled_find(plan->model, step->tensor, &step->scaled))
             return false;
         if (!step->scaled.scales)
@@ -63,8 +64,8 @@ static bool check_options(const struct model_plan *plan) {
     const char *path = plan->model->path;
     if (scheme_of(options->scale) || !gpujob_type_is_float(options->to) || is_fp8(options->to))
         return refuse("%s is already quantized; convert it to bf16, f16, f32 or f64 first", path);
-    for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
-         step++)
+    for (const struct tensor_step *step = plan->steps;
+         step < plan->steps + plan->model->tensor_count; step++)
         if (step->action != ACTION_KEEP && !is_chosen(step->label, options->only, options->except))
             return refuse("%s: its quantized tensors go back to a wide type all together; read one "
                           "with %s:NAME",
@@ -80,7 +81,8 @@ static bool is_marker(const struct tensor *tensor) {
 }
 
 static bool plan_the_rest(struct model_plan *plan) {
-    for (struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count; step++) {
+    for (struct tensor_step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
+         step++) {
         const struct array *array = &step->tensor->array;
         if (step->action != ACTION_KEEP)
             continue;
@@ -100,10 +102,10 @@ static bool plan_the_rest(struct model_plan *plan) {
 }
 
 /* A tensor that is not undone, and shows that the model is quantized; NULL if there is none. */
-static const struct step *find_remnant(const struct model_plan *plan) {
-    const struct step *end = plan->steps + plan->model->tensor_count;
+static const struct tensor_step *find_remnant(const struct model_plan *plan) {
+    const struct tensor_step *end = plan->steps + plan->model->tensor_count;
     json_t *scaled_modules = scope_json(json_object());
-    for (const struct step *step = plan->steps; step < end; step++) {
+    for (const struct tensor_step *step = plan->steps; step < end; step++) {
         const char *last = last_part_of(step->tensor->name);
         if (step->action != ACTION_KEEP)
             continue;
@@ -112,7 +114,7 @@ static const struct step *find_remnant(const struct model_plan *plan) {
         if (strstr(last, "scale"))
             json_object_set_new(scaled_modules, module_of(step->tensor->name), json_true());
     }
-    for (const struct step *step = plan->steps; step < end; step++)
+    for (const struct tensor_step *step = plan->steps; step < end; step++)
         if (step->action == ACTION_KEEP && may_be_codes(step->tensor) &&
             ((plan->dequantizes && matches("*.weight", step->tensor->name)) ||
              json_object_get(scaled_modules, module_of(step->tensor->name))))
@@ -125,8 +127,8 @@ static bool casts_around_quantization(const struct model_plan *plan) {
     const struct options *options = plan->options;
     if (plan->dequantizes || !options->only.count || scheme_of(options->scale))
         return false;
-    for (const struct step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
-         step++) {
+    for (const struct tensor_step *step = plan->steps;
+         step < plan->steps + plan->model->tensor_count; step++) {
         const char *last = last_part_of(step->tensor->name);
         bool is_state = MATCHES_ANY(QUANTIZATION_STATE, last) || strstr(last, "scale") ||
                         strstr(last, "absmax") || may_be_codes(step->tensor);
@@ -145,7 +147,8 @@ static bool check_nothing_remains(const struct model_plan *plan) {
         return refuse("%s is quantized (%s), in a layout that is not read; undo it with the tool "
                       "that made it, or cast its other tensors with --only",
                       model->path, settings_method(model));
-    const struct step *remnant = plan->options->scale == SCALE_NONE ? NULL : find_remnant(plan);
+    const struct tensor_step *remnant =
+        plan->options->scale == SCALE_NONE ? NULL : find_remnant(plan);
     return !remnant || refuse("%s: shows that the model is quantized in a layout that is not read, "
                               "so it cannot be converted whole; use the tool that made it",
                               remnant->tensor->array.name);

@@ -45,7 +45,7 @@ static bool check_model(const struct choice *choice, const char *type) {
 }
 
 /* A pattern that merely covers them, such as '*', does not. */
-static bool names_experts(const struct step *step, struct words only) {
+static bool names_experts(const struct tensor_step *step, struct words only) {
     for (size_t i = 0; i < only.count; i++)
         if (matches(only.items[i], step->label) &&
             (strstr(only.items[i], "experts") || strstr(only.items[i], "put_linear")))
@@ -53,7 +53,8 @@ static bool names_experts(const struct step *step, struct words only) {
     return false;
 }
 
-static const char *reason_not_to_split(const struct choice *choice, const struct step *step) {
+static const char *reason_not_to_split(const struct choice *choice,
+                                       const struct tensor_step *step) {
     enum stacked_experts rule =
         choice->architecture ? choice->architecture->stacked_experts : STACKS_SPLIT_IF_NAMED;
     if (rule == STACKS_SPLIT || (rule == STACKS_SPLIT_ALWAYS && choice->scheme->strategy))
@@ -69,7 +70,8 @@ static const char *reason_not_to_split(const struct choice *choice, const struct
     return NULL;
 }
 
-static const char *reason_not_to_quantize(const struct choice *choice, const struct step *step,
+static const char *reason_not_to_quantize(const struct choice *choice,
+                                          const struct tensor_step *step,
                                           const struct layer *layer) {
     const struct array *array = &step->tensor->array;
     if (!gpujob_type_is_float(array->type))
@@ -87,7 +89,7 @@ static const char *reason_not_to_quantize(const struct choice *choice, const str
     return array->shape.rank == 3 ? reason_not_to_split(choice, step) : NULL;
 }
 
-static bool take_matrices(const struct choice *choice, struct step *step, bool is_stack) {
+static bool take_matrices(const struct choice *choice, struct tensor_step *step, bool is_stack) {
     struct tensor *experts = NULL;
     step->action = ACTION_QUANTIZE;
     step->matrix_count = 1;
@@ -98,7 +100,7 @@ static bool take_matrices(const struct choice *choice, struct step *step, bool i
     return scheme_check(choice->scheme, &step->matrices->array, choice->is_loaded);
 }
 
-static bool check_stack_may_stay(const struct choice *choice, const struct step *step) {
+static bool check_stack_may_stay(const struct choice *choice, const struct tensor_step *step) {
     return !choice->architecture || choice->architecture->stacked_experts != STACKS_SPLIT_ALWAYS ||
            !choice->scheme->strategy ||
            refuse("%s: transformers would not load these experts wide in a quantized model; choose "
@@ -106,7 +108,7 @@ static bool check_stack_may_stay(const struct choice *choice, const struct step 
                   step->tensor->array.name);
 }
 
-static bool plan_tensor(const struct choice *choice, struct step *step) {
+static bool plan_tensor(const struct choice *choice, struct tensor_step *step) {
     const struct options *options = choice->plan->options;
     const struct tensor *tensor = step->tensor;
     const char *expert = experts_first_module(tensor);
@@ -133,10 +135,10 @@ bool plan_quantization(struct model_plan *plan, bool is_main) {
     struct choice choice = {plan, scheme_of(plan->options->scale),
                             architecture_of(model->config, &type),
                             .is_one_matrix = !model->folder && model->tensor_count == 1};
-    struct step *end = plan->steps + model->tensor_count;
+    struct tensor_step *end = plan->steps + model->tensor_count;
     choice.is_loaded = model->folder || type;
     if (!is_main && !choice.architecture && (!type || !plan->options->only.count)) {
-        for (struct step *step = plan->steps; step < end; step++)
+        for (struct tensor_step *step = plan->steps; step < end; step++)
             step->reason = "in a nested model that is not known to load when quantized";
         return true;
     }
@@ -144,7 +146,7 @@ bool plan_quantization(struct model_plan *plan, bool is_main) {
         return false;
     choice.layers = layers_create(choice.architecture ? choice.architecture->family : NULL);
     bool quantizes = false;
-    for (struct step *step = plan->steps; step < end; step++) {
+    for (struct tensor_step *step = plan->steps; step < end; step++) {
         if (!plan_tensor(&choice, step))
             return false;
         quantizes |= step_converts(step);

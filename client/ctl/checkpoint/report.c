@@ -38,7 +38,7 @@ void report_conversion(const struct model_plan *plans, size_t count, const gpujo
     bool dequantizes = false;
     for (const struct model_plan *plan = plans; plan < plans + count; plan++) {
         for (size_t i = 0; i < plan->model->tensor_count; i++) {
-            const struct step *step = &plan->steps[i];
+            const struct tensor_step *step = &plan->steps[i];
             json_t *list = step->action == ACTION_KEEP   ? list_for(left, step->reason)
                            : step->action == ACTION_DROP ? removed
                                                          : converted;

@@ -6,7 +6,7 @@
 
 enum action { ACTION_KEEP, ACTION_CAST, ACTION_QUANTIZE, ACTION_DEQUANTIZE, ACTION_DROP };
 
-struct step {
+struct tensor_step {
     const struct tensor *tensor;
     const char *label;
     enum action action;
@@ -16,9 +16,9 @@ struct step {
     size_t matrix_count;
 };
 
-static inline bool step_converts(const struct step *step) {
+static inline bool step_converts(const struct tensor_step *step) {
     return step->action != ACTION_KEEP && step->action != ACTION_DROP;
 }
 
 /* Keeps a tensor of an unknown type, or that --only or --except leaves out; true if it did. */
-bool keep_unchosen(struct step *step, const struct options *options);
+bool keep_unchosen(struct tensor_step *step, const struct options *options);

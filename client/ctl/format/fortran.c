@@ -8,7 +8,7 @@
 
 enum { RUN_ELEMENTS = 1024 };
 
-struct box {
+struct index_box {
     size_t rank;
     uint64_t sizes[ARRAY_MAX_RANK]; /* of the whole array */
     uint64_t origin[ARRAY_MAX_RANK], extent[ARRAY_MAX_RANK];
@@ -24,8 +24,8 @@ static bool advance(uint64_t *position, const uint64_t *limits, size_t rank) {
     return false;
 }
 
-static struct box reversed(const struct box *box) {
-    struct box result = {.rank = box->rank};
+static struct index_box reversed(const struct index_box *box) {
+    struct index_box result = {.rank = box->rank};
     for (size_t axis = 0; axis < box->rank; axis++) {
         size_t mirror = box->rank - 1 - axis;
         result.sizes[mirror] = box->sizes[axis];
@@ -35,7 +35,8 @@ static struct box reversed(const struct box *box) {
     return result;
 }
 
-static bool move_box(const struct array *array, const struct box *box, char *data, bool writing) {
+static bool move_box(const struct array *array, const struct index_box *box, char *data,
+                     bool writing) {
     size_t outer_rank = box->rank - 1;
     uint64_t run = box->extent[outer_rank], position[ARRAY_MAX_RANK] = {0};
     while (outer_rank > 0 && box->extent[outer_rank] == box->sizes[outer_rank])
@@ -52,7 +53,7 @@ static bool move_box(const struct array *array, const struct box *box, char *dat
     return true;
 }
 
-static void transpose(const struct box *box, size_t size, char *to, const char *from) {
+static void transpose(const struct index_box *box, size_t size, char *to, const char *from) {
     size_t last = box->rank - 1;
     uint64_t position[ARRAY_MAX_RANK] = {0}, stride = 1;
     for (size_t axis = 0; axis < last; axis++)
@@ -83,7 +84,7 @@ static uint64_t choose_extent(struct shape shape, uint64_t *extent) {
 }
 
 static bool move_boxes(const struct array *to, const struct array *from) {
-    struct box box = {.rank = from->shape.rank};
+    struct index_box box = {.rank = from->shape.rank};
     uint64_t extent[ARRAY_MAX_RANK] = {0}, grid[ARRAY_MAX_RANK], position[ARRAY_MAX_RANK] = {0};
     uint64_t volume = choose_extent(from->shape, extent);
     size_t size = gpujob_type_size(from->type);
@@ -95,7 +96,7 @@ static bool move_boxes(const struct array *to, const struct array *from) {
             box.extent[axis] = smaller(extent[axis], box.sizes[axis] - box.origin[axis]);
             grid[axis] = parts_of(box.sizes[axis], extent[axis]);
         }
-        struct box as_stored = reversed(&box);
+        struct index_box as_stored = reversed(&box);
         if (!move_box(from, &as_stored, stored, false))
             return false;
         transpose(&box, size, reordered, stored);
