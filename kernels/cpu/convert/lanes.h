@@ -11,7 +11,7 @@
 enum { BATCH = 256, PREFETCH_BATCHES = 4 };
 
 /* A stage with nothing to do is skipped, so `inputs` and `carriers` may be the stage's before. */
-struct batch {
+struct lane_batch {
     const lane *inputs, *carriers;
     _Alignas(CACHE_LINE) lane widened[BATCH];
     lane decoded[BATCH], random[BATCH], results[BATCH], exceptional[BATCH];
@@ -29,7 +29,7 @@ PORTABLE void store_as(unsigned size, const lane *restrict lanes, void *restrict
     FOR_BATCH(i) element_store(target, size, i, lanes[i]);
 }
 
-PORTABLE void load(unsigned size, const void *source, struct batch *batch) {
+PORTABLE void load(unsigned size, const void *source, struct lane_batch *batch) {
     batch->inputs = size == sizeof(lane) ? source : batch->widened;
     if (size == 1)
         load_as(1, source, batch->widened);
@@ -50,7 +50,7 @@ PORTABLE void store(unsigned size, const lane *lanes, void *target) {
         store_as(sizeof(lane), lanes, target);
 }
 
-PORTABLE void decode(const struct conversion *plan, struct batch *batch) {
+PORTABLE void decode(const struct conversion *plan, struct lane_batch *batch) {
     batch->carriers = batch->inputs;
     if (plan->decoder == DECODE_BITS && type_size(plan->from) == sizeof(lane))
         return;
@@ -64,8 +64,8 @@ PORTABLE void decode(const struct conversion *plan, struct batch *batch) {
 }
 
 /* Returns whether any value is exceptional. */
-PORTABLE bool encode_as(const struct conversion *plan, enum encoder encoder, struct batch *batch,
-                        struct outcome *outcome) {
+PORTABLE bool encode_as(const struct conversion *plan, enum encoder encoder,
+                        struct lane_batch *batch, struct outcome *outcome) {
     lane flushed = 0;
     lane any = 0;
     FOR_BATCH(i) {
@@ -79,7 +79,8 @@ PORTABLE bool encode_as(const struct conversion *plan, enum encoder encoder, str
     return any;
 }
 
-PORTABLE bool encode(const struct conversion *plan, struct batch *batch, struct outcome *outcome) {
+PORTABLE bool encode(const struct conversion *plan, struct lane_batch *batch,
+                     struct outcome *outcome) {
 #define AS_ENCODING(encoder)                                                                       \
     case encoder:                                                                                  \
         return encode_as(plan, encoder, batch, outcome);
@@ -88,7 +89,8 @@ PORTABLE bool encode(const struct conversion *plan, struct batch *batch, struct 
 }
 
 /* Leaves marked as exceptional only the values that are out of range, and returns their count. */
-PORTABLE lane mend_as(const struct conversion *plan, enum encoder encoder, struct batch *batch) {
+PORTABLE lane mend_as(const struct conversion *plan, enum encoder encoder,
+                      struct lane_batch *batch) {
     lane count = 0;
     FOR_BATCH(i) {
         lane mended = lane_exception(plan, encoder, batch->carriers[i]);
@@ -99,7 +101,7 @@ PORTABLE lane mend_as(const struct conversion *plan, enum encoder encoder, struc
     return count;
 }
 
-PORTABLE void mend(const struct conversion *plan, struct batch *batch, uint64_t index,
+PORTABLE void mend(const struct conversion *plan, struct lane_batch *batch, uint64_t index,
                    struct outcome *outcome) {
     lane count = plan->encoder == ENCODE_INTEGER ? mend_as(plan, ENCODE_INTEGER, batch)
                                                  : mend_as(plan, ENCODE_ANY_FLOAT, batch);
@@ -131,7 +133,7 @@ VECTORISED static void convert_batches(const struct conversion *shared_plan,
     const struct conversion plan = *shared_plan; /* which no store can be thought to change */
     unsigned from = type_size(plan.from);
     unsigned to = type_size(plan.to);
-    struct batch batch;
+    struct lane_batch batch;
     memset(batch.random, 0, sizeof batch.random);
     for (uint64_t first = 0; first + BATCH <= elements.count; first += BATCH) {
         uint64_t index = elements.index + first;

@@ -28,7 +28,7 @@ static __global__ void __launch_bounds__(SWEEP_THREADS)
 /* A one-byte source has 256 values, so each block asks the reference for them all. An entry's upper
  * half is the result, and its two lowest bytes count events, so entries are summed whole. Threads
  * read different copies of the table, which lie in different banks. */
-template <int to> struct table {
+template <int to> struct result_table {
     using sweeping = sweeper<1, to, DEPTH>;
     using entry = word<to == 4 ? 8 : 4>;
     static constexpr int lanes = sweeping::lanes;
@@ -77,7 +77,7 @@ template <int to> struct table {
 template <int to>
 static __global__ void __launch_bounds__(SWEEP_THREADS, 4)
     convert_by_table(const __grid_constant__ struct convert_launch launch) {
-    __shared__ table<to> results;
+    __shared__ result_table<to> results;
     results.fill(launch);
     launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
         struct tally tally = {};
@@ -87,7 +87,7 @@ static __global__ void __launch_bounds__(SWEEP_THREADS, 4)
                 if (group + k * SWEEP_THREADS < part.sweep.groups)
                     results.convert(launch.plan, part, words[k], group + k * SWEEP_THREADS, &tally);
         };
-        table<to>::sweeping::for_each_round(part.sweep, place, round);
+        result_table<to>::sweeping::for_each_round(part.sweep, place, round);
         tally_flush(tally, part.slots);
     });
 }
