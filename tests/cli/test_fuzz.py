@@ -12,6 +12,7 @@ TEXTS = [
     'Title\n\nid;"price"\r\n1;1,5\n2;-3 # note\n',
     "# a b\n1 2\nnan 4e3\n",
     "a,b\n1,2\nTotal,2",
+    ',0,1\n0,"1 234",NA\n,,\n1,2.155,""\n,,\n',
 ]
 
 
@@ -23,7 +24,7 @@ def write_examples(name, folder):
         save(folder / "two", {"a": normal(2, 3), "b": np.array([], np.int8)}, {"format": "pt"})
     else:
         for number, text in enumerate(TEXTS):
-            for padding in range(10):  # the length chooses the reader's options
+            for padding in range(14):  # the length chooses the reader's options
                 (folder / f"{number}-{padding}").write_text(text + " " * padding)
 
 

@@ -178,6 +178,7 @@ def test_several_columns(read):
         ("5,7\n1.5,x\n", "--column 7", 1, "no column"),
         ("a,1\nb,2\n", "--column b", 1, "no column"),
         ("1 2 3\n4 5\n", "", 2, "has 2 cells"),
+        ("1,2,3\n,\n4,5,6\n", "", 2, "has 2 cells"),
         ("x,y\na,1\nb,2,5\n", "--column y", 3, "has 3 cells"),
         ("x,y\na,unknown\nb,2\n", "--column 2", 2, "not a row of numbers"),
         ("1,unknown\n2,5\n", "--column 2", 1, "not a row of numbers"),

@@ -7,6 +7,8 @@ static const struct text_form FORMS[] = {
     {.columns = "b,a"},
     {.columns = "price", .decimal_comma = true},
     {.delimiter = ',', .skip_lines = 1},
+    {.columns = "1-2", .thousands = ' ', .keeps_last_rows = true},
+    {.thousands = '.'},
 };
 
 /* The input's length chooses the options. */

@@ -32,7 +32,7 @@ struct parser {
     uint64_t *selected; /* its values, where columns were chosen */
 
     uint64_t rows;
-    size_t row_width;
+    size_t row_width, bare_width; /* the second is the narrowest of bare_rows */
     struct occurrences bare_rows; /* since the last value; they wait for the next */
     struct occurrences total;     /* the last row's label, if it looks like a row of totals */
     struct occurrences unfit, missing;
@@ -138,7 +138,7 @@ static void take_bare_rows(struct parser *parser) {
     uint64_t line = reader->line;
     reader->line = parser->bare_rows.line;
     for (; parser->bare_rows.count > 0 && !reader->stop; parser->bare_rows.count--) {
-        while (parser->width < parser->row_width)
+        while (parser->width < parser->bare_width)
             take_cell(parser, "");
         end_row(parser);
     }
@@ -165,12 +165,12 @@ static void on_cell(struct row_reader *reader, const char *text) {
 
 static void on_row(struct row_reader *reader) {
     struct parser *parser = reader->context;
+    if (!parser->bare_rows.count || parser->bare_cells < parser->bare_width)
+        parser->bare_width = parser->bare_cells;
     if (parser->width > 0)
         end_row(parser);
     else
         count_in(parser, &parser->bare_rows, "");
-    if (parser->rows == 0)
-        parser->row_width = parser->bare_cells;
     parser->bare_cells = 0;
 }
 

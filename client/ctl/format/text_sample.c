@@ -96,7 +96,7 @@ static bool delimiter_suits(const struct sample *sample) {
     size_t split = 0, whole = 0, values = 0;
     for (const struct text_row *row = first_to_weigh(sample); row < sample->end; row++) {
         split += row->width > 1;
-        whole += row->width == 1 && strpbrk(row->start, "0123456789");
+        whole += row->width == 1 && strpbrk(row->start, "0123456789,");
         values += row->width > 1 ? row_count(row, CELL_NUMBER | CELL_MISSING | CELL_EMPTY) : 0;
     }
     const struct text_form *form = sample->form;
