@@ -16,11 +16,18 @@ LAYERS = {
     "daemon/": "main process/ server intake/ schedule/ execute/ client/ named/ transport/ base/",
     "client/ctl/": "main command/ operand/ checkpoint/ option stream/ format/ base/",
     "client/lib/": "api/ chunk/ job/ buffer/ connection/ transport/ base/",
-    "kernels/": "backend.c cpu/|cuda/ conversion.c|outcome element/ backend.h task.h",
+    "kernels/": "backend.c cpu/|cuda/ conversion.c|merged_add|outcome element/ backend.h task.h",
 }
 # What each part may include of the others.
 USES = {
-    "daemon/": ("kernels/backend", "kernels/outcome", "kernels/task.h", "kernels/cpu/", "proto/"),
+    "daemon/": (
+        "kernels/backend.h",
+        "kernels/outcome.h",
+        "kernels/task.h",
+        "kernels/merged_add.h",
+        "kernels/cpu/",
+        "proto/",
+    ),
     "client/ctl/": ("client/gpujob.h",),
     "client/examples/": ("client/gpujob.h",),
     "client/python/": ("client/gpujob.h", "client/lib/base/public.h", "kernels/", "proto/"),
