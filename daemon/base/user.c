@@ -41,7 +41,8 @@ struct user *user_of(uid_t uid) {
     return user;
 }
 
-static inline bool fits(enum limit limit, uint64_t held, uint64_t amount, struct failure *failure) {
+__attribute__((always_inline)) static inline bool fits(enum limit limit, uint64_t held,
+                                                       uint64_t amount, struct failure *failure) {
     uint64_t most = limits.values[limit];
     if (amount <= most && (held <= most - amount || !amount))
         return true;

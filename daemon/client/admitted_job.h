@@ -27,6 +27,7 @@ struct admitted_job {
     uint64_t id, sequence, credit_bytes;
     uint64_t reply_bytes; /* of inline outputs that count as inline memory until the reply does */
     uint64_t arrival, deadline;
+    uint64_t cost;    /* task_cost */
     uint32_t slot;    /* in the heap of deadlines while it waits, and then in its launch */
     enum track track; /* its way to the device, so never TRACK_HOST */
     bool tries_host;  /* first, which may be quicker */
@@ -40,6 +41,15 @@ struct admitted_job {
 #define FOR_EACH_ROLE(role, roles)                                                                 \
     for (unsigned left_ = (roles), role; left_ && ((role) = __builtin_ctz(left_), true);           \
          left_ &= left_ - 1)
+
+/* For a job or a task. Past 256 bytes gcc would copy with an instruction that is slow to start, and
+ * that stalls the reads after it. */
+static inline void copy_in_parts(void *to, const void *from, size_t size) {
+    enum { PART = 128 };
+#pragma GCC unroll 8
+    for (size_t at = 0; at < size; at += PART)
+        memcpy((char *)to + at, (const char *)from + at, MIN(PART, size - at));
+}
 
 /* From a pool, and not cleared. */
 struct admitted_job *job_new(void);

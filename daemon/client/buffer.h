@@ -13,6 +13,7 @@ struct hazards {
     struct line_place *line;          /* of the clients that wait their turn on a named buffer */
     uint64_t serial;                  /* never used again */
     uint64_t handles;
+    uint64_t writers; /* the reservations that have writes */
 };
 
 struct open_buffer {

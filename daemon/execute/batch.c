@@ -68,7 +68,7 @@ bool batch_is_full(const struct launch *launch) {
 }
 
 bool batch_can_stretch(const struct launch *launch, const struct admitted_job *job) {
-    return launch->jobs[0]->client == job->client && task_cost(&job->task) >= LONG_JOB_COST &&
+    return launch->jobs[0]->client == job->client && job->cost >= LONG_JOB_COST &&
            has_room((const struct batch *)launch, MOST_CHAIN_COST) && batch_can_chain(launch, job);
 }
 
@@ -130,7 +130,7 @@ static struct task *add_task(struct launch *launch, struct admitted_job *job,
     struct task *added = &batch->table->tasks[launch->count];
     if (!launch->count)
         batch->scratch_used = 0;
-    *added = *task;
+    copy_in_parts(added, task, sizeof *task);
     added->after = job->task.after = launch->wave;
     if (job->scratch_roles)
         hold_output(batch, added);
@@ -153,8 +153,7 @@ bool batch_add(struct launch *launch, struct admitted_job *job, struct failure *
     prefetch_task(batch);
     if (!job->task.journal)
         batch->arena_next = job_place_inline(job, batch->arena_next);
-    uint64_t cost = task_cost(&job->task);
-    batch->cost += job->track == TRACK_MEDIUM ? MAX(cost, LEAST_MEDIUM_COST) : cost;
+    batch->cost += job->track == TRACK_MEDIUM ? MAX(job->cost, LEAST_MEDIUM_COST) : job->cost;
     metrics.fused++;
     metrics.medium += job->track == TRACK_MEDIUM;
     metrics.chained += launch->wave != 0;

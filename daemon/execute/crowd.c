@@ -61,6 +61,7 @@ struct admitted_job *crowd_as_job(struct crowd *crowd) {
     struct admitted_job *job = &crowd->job;
     *job = *crowd->members[0];
     job->task = crowd->add.task;
+    job->cost = task_cost(&job->task);
     job->crowd = &crowd->named;
     job->inline_roles = 0;
     job->deadline = NEVER;

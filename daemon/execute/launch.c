@@ -23,6 +23,7 @@ void launch_drop(const struct admitted_job *job) { end_named(job, EFFECT_DID_NOT
 const struct tallies *launch_take_result(const struct admitted_job *job, struct failure *failure) {
     const struct launch *launch = job->launch;
     const struct outcome *outcome = &launch->outcomes[job->slot];
+    __builtin_prefetch(outcome + 8); /* the device has just written them */
     const struct tallies *tallies = NULL;
     if (launch->failure.status)
         *failure = launch->failure;

@@ -100,10 +100,10 @@ static enum track choose_track(const struct admitted_job *job) {
     bool fits_a_batch = !job->scratch_roles || (job->written_roles == 1U << ROLE_OUTPUT &&
                                                 span_bytes(&job->task.output) <= MOST_HELD_BYTES);
     enum task_size size = fits_a_batch ? device->size_of(&job->task) : TASK_LARGE;
-    return size == TASK_SMALL                  ? TRACK_SMALL
-           : size == TASK_MEDIUM               ? TRACK_MEDIUM
-           : task_cost(&job->task) > HUGE_COST ? TRACK_HUGE
-                                               : TRACK_LANE;
+    return size == TASK_SMALL      ? TRACK_SMALL
+           : size == TASK_MEDIUM   ? TRACK_MEDIUM
+           : job->cost > HUGE_COST ? TRACK_HUGE
+                                   : TRACK_LANE;
 }
 
 __attribute__((flatten)) bool resolve_job(const struct job *asked, struct message *message,
@@ -132,6 +132,7 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
 
     unsigned named_outputs = job->named_roles & job->written_roles;
     job->scratch_roles = named_outputs && can_fail_half_way(task) ? named_outputs : 0;
+    job->cost = task_cost(task);
     job->track = choose_track(job);
     job->tries_host = job->track < TRACK_LANE && !always_device && is_all_on_host(task);
     bool has_deadline = asked->timeout_us && asked->timeout_us < (NEVER - loop_now) / MICROSECONDS;
@@ -144,7 +145,7 @@ bool resolve_alike(const struct job *asked, const struct admitted_job *last,
                    struct admitted_job *job) {
     if (asked->recipe.flags & FLAG_BIN)
         return false;
-    *job = *last;
+    copy_in_parts(job, last, sizeof *job);
     /* Reading the fresh copy would stall, so what is needed comes from the original. */
     job->id = asked->id;
     FOR_EACH_ROLE (role, last->inline_roles) {

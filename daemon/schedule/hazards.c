@@ -42,7 +42,8 @@ static void add_journal_accesses(const struct admitted_job *job, struct accesses
     }
 }
 
-static inline void list_accesses(const struct admitted_job *job, struct accesses *accesses) {
+__attribute__((always_inline)) static inline void list_accesses(const struct admitted_job *job,
+                                                                struct accesses *accesses) {
     accesses->count = 0;
     FOR_EACH_ROLE (role, job->buffer_roles) {
         if (job->task.spans[role].count)
@@ -107,8 +108,18 @@ static const struct admitted_job *waiting_in_the_way(const struct admitted_job *
     return NULL;
 }
 
+static bool reads_what_none_writes(const struct admitted_job *job) {
+    FOR_EACH_ROLE (role, job->buffer_roles) {
+        if (job->buffers[role]->hazards->writers || job->buffers[role]->hazards->line)
+            return false;
+    }
+    return !(job->buffer_roles & job->written_roles);
+}
+
 const struct admitted_job *hazards_job_in_the_way(const struct admitted_job *job,
                                                   const struct launch *chain, bool *follows) {
+    if (reads_what_none_writes(job))
+        return NULL;
     struct accesses accesses;
     list_accesses(job, &accesses);
     const struct admitted_job *ahead = waiting_in_the_way(job, &accesses);
@@ -156,6 +167,7 @@ void hazards_record(const struct admitted_job *job) {
     for (unsigned i = 0; i < accesses.count; i++) {
         const struct access *access = &accesses.each[i];
         struct reservation *reservation = reservation_of(access->hazards, job->launch);
+        access->hazards->writers += access->writes && !reservation->writes.count;
         range_set_add(access->writes ? &reservation->writes : &reservation->reads, access->range);
         reservation->last_slot = job->slot;
         reservation->journalled |= job->task.journal != NULL;
@@ -166,6 +178,7 @@ void hazards_release(struct launch *launch) {
     while (launch->reservations) {
         struct reservation *reservation = launch->reservations;
         launch->reservations = reservation->next_of_launch;
+        reservation->hazards->writers -= reservation->writes.count != 0;
         DL_DELETE(reservation->hazards->reservations, reservation);
         LL_PREPEND2(pool, reservation, next_of_launch);
     }
