@@ -29,17 +29,20 @@ static struct {
     struct socket_record *records;
     uint64_t open, last_serial;
     struct cut_message *_Atomic cuts;
+    void *_Atomic real_accept4, *_Atomic real_close;
     _Atomic uint64_t drains, all_settled_at;
 } sockets = {PTHREAD_MUTEX_INITIALIZER, .listener = -1};
 
 static _Thread_local bool on_zeromq_thread;
 
-/* The C library's function of this name. */
-#define REAL(name)                                                                                 \
-    ({                                                                                             \
-        static void *_Atomic found;                                                                \
-        (__typeof__(name) *)(found ? found : (found = dlsym(RTLD_NEXT, #name)));                   \
-    })
+/* The C library's function of this name, which is kept in `*found`. */
+static void *real_function(void *_Atomic *found, const char *name) {
+    if (!atomic_load(found))
+        *found = dlsym(RTLD_NEXT, name);
+    return atomic_load(found);
+}
+
+#define REAL(name) ((__typeof__(name) *)real_function(&sockets.real_##name, #name))
 
 static struct socket_record *record_of(int descriptor) {
     struct socket_record *record;
