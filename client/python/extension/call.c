@@ -12,9 +12,9 @@
 
 enum { SHORTCUT, PLANNER, ARGUMENTS, KEYWORDS, CALL_PARTS };
 
-#define PLAN __attribute__((cleanup(plan_clear))) struct plan
+#define PLAN __attribute__((cleanup(plan_clear))) struct call_plan
 
-static bool make_plan(struct plan *plan, PyObject *const *call) {
+static bool make_plan(struct call_plan *plan, PyObject *const *call) {
     long kind = PyLong_AsLong(call[SHORTCUT]);
     plan_init(plan);
     if (kind && shortcut_take(plan, (gpujob_kind)kind, call[ARGUMENTS], call[KEYWORDS]))
@@ -24,26 +24,26 @@ static bool make_plan(struct plan *plan, PyObject *const *call) {
     return description && plan_parse(plan, description);
 }
 
-static bool bind(struct plan *plan, PyObject *connection) {
+static bool bind(struct call_plan *plan, PyObject *connection) {
     for (size_t i = 0; i < plan->count; i++)
         if (!job_bind(&plan->jobs[i], connection))
             return false;
     return true;
 }
 
-static bool is_direct(const struct plan *plan) {
+static bool is_direct(const struct call_plan *plan) {
     for (size_t i = 0; i < plan->count; i++)
         if (plan->jobs[i].indirect)
             return false;
     return true;
 }
 
-static double deadline_of(const struct plan *plan) {
+static double deadline_of(const struct call_plan *plan) {
     uint64_t microseconds = plan->jobs->fields.timeout_us;
     return microseconds ? clock_seconds() + 1e-6 * (double)microseconds : INFINITY;
 }
 
-static bool enqueue(struct future *future, struct plan *plan) {
+static bool enqueue(struct future *future, struct call_plan *plan) {
     for (size_t i = 0; i < plan->count; i++)
         if (!holds_await(&plan->jobs[i], future->connection->timeout))
             return false;
@@ -51,7 +51,7 @@ static bool enqueue(struct future *future, struct plan *plan) {
 }
 
 /* The library cannot order a job on stand-ins with those around it, so it runs by itself. */
-static bool run_for_future(struct future *future, struct plan *plan) {
+static bool run_for_future(struct future *future, struct call_plan *plan) {
     static const gpujob_result not_run = {.status = GPUJOB_CANCELLED};
     double deadline = deadline_of(plan);
     bool ran = (future->submission = submission_create(future->connection, plan));
@@ -87,7 +87,7 @@ PyObject *call_submit(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
     return made ? Py_NewRef(future) : NULL;
 }
 
-static PyObject *run_together(struct plan *plan, struct connection *connection) {
+static PyObject *run_together(struct call_plan *plan, struct connection *connection) {
     OWNED PyObject *self = (PyObject *)future_create(core.future_type, connection);
     struct future *future = (struct future *)self;
     if (!future || !enqueue(future, plan))
@@ -100,7 +100,7 @@ static PyObject *run_together(struct plan *plan, struct connection *connection) 
     return value;
 }
 
-static PyObject *run_one_by_one(struct plan *plan, struct connection *connection) {
+static PyObject *run_one_by_one(struct call_plan *plan, struct connection *connection) {
     double deadline = deadline_of(plan);
     for (size_t i = 0; i < plan->count; i++) {
         gpujob_result result;
@@ -125,7 +125,7 @@ static bool is_open_connection(PyObject *object) {
     return object != Py_None && !((struct connection *)object)->closed;
 }
 
-static PyObject *ask_for_place(const struct plan *plan) {
+static PyObject *ask_for_place(const struct call_plan *plan) {
     OWNED PyObject *operands = PyList_New(0);
     for (size_t i = 0; operands && i < plan->count; i++)
         for (int role = 0; role < ROLE_END; role++)
@@ -135,7 +135,7 @@ static PyObject *ask_for_place(const struct plan *plan) {
 }
 
 /* A connection, or None for this process. Only the two plain cases are settled here. */
-static PyObject *place_of(const struct plan *plan) {
+static PyObject *place_of(const struct call_plan *plan) {
     PyObject *place = Py_None;
     for (size_t i = 0; i < plan->count; i++) {
         for (int role = 0; role < ROLE_END; role++) {

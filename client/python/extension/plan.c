@@ -6,14 +6,14 @@
 
 enum { STEP_KIND, STEP_OP, STEP_OPERANDS, STEP_OPTIONS, STEP_VALUE };
 
-void plan_init(struct plan *plan) {
-    static const struct plan blank; /* copying is quicker than gcc's memset of this size */
+void plan_init(struct call_plan *plan) {
+    static const struct call_plan blank; /* copying is quicker than gcc's memset of this size */
     *plan = blank;
     plan->jobs = &plan->first;
     plan->count = 1;
 }
 
-void plan_clear(struct plan *plan) {
+void plan_clear(struct call_plan *plan) {
     for (size_t i = 0; i < plan->count; i++)
         for (int role = 0; role < ROLE_END; role++)
             Py_XDECREF(plan->jobs[i].owners[role]);
@@ -174,7 +174,7 @@ static bool parse_step(struct planned_job *jobs, size_t count, PyObject *step) {
     return true;
 }
 
-bool plan_parse(struct plan *plan, PyObject *description) {
+bool plan_parse(struct call_plan *plan, PyObject *description) {
     bool has_two_steps = PyList_CheckExact(description);
     PyObject *first = has_two_steps ? PyList_GetItem(description, 0) : description;
     PyObject *last = has_two_steps ? PyList_GetItem(description, 1) : description;

@@ -22,7 +22,7 @@ struct value {
     uint64_t scalar_bits;
 };
 
-struct plan {
+struct call_plan {
     struct planned_job *jobs;
     size_t count;
     size_t listed; /* how many of the first jobs each stand for an array of the caller's list */
@@ -31,9 +31,9 @@ struct plan {
 };
 
 /* With one blank job. */
-void plan_init(struct plan *plan);
-void plan_clear(struct plan *plan);
-bool plan_parse(struct plan *plan, PyObject *description);
+void plan_init(struct call_plan *plan);
+void plan_clear(struct call_plan *plan);
+bool plan_parse(struct call_plan *plan, PyObject *description);
 
 static inline gpujob_array *job_array(struct planned_job *job, enum role role) {
     return (gpujob_array *[ROLE_END]){&job->fields.input, &job->fields.output, &job->fields.index,

@@ -70,7 +70,7 @@ static bool make_room(struct connection *connection, size_t count) {
     return true;
 }
 
-struct submission *queue_add(struct connection *connection, struct plan *plan) {
+struct submission *queue_add(struct connection *connection, struct call_plan *plan) {
     struct submission *submission =
         make_room(connection, plan->count) ? submission_create(connection, plan) : NULL;
     if (!submission || !plan->count)

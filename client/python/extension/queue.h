@@ -15,7 +15,7 @@ void connection_close(struct connection *connection);
 /* The rest take a connection that is in use. */
 
 /* Queues a plan whose jobs are bound and direct. */
-struct submission *queue_add(struct connection *connection, struct plan *plan);
+struct submission *queue_add(struct connection *connection, struct call_plan *plan);
 bool queue_is_full(const struct connection *connection);
 
 /* Sends the queue. Jobs that find no credit within the connection's timeout fail. */

@@ -23,7 +23,7 @@ static bool get_shape(PyObject *array, struct call_shape *shape) {
     return shape->rank <= GPUJOB_MAX_RANK;
 }
 
-static bool take_out(struct plan *plan, PyObject *out, const struct call_shape *wanted) {
+static bool take_out(struct call_plan *plan, PyObject *out, const struct call_shape *wanted) {
     struct call_shape shape;
     plan->value.object = Py_NewRef(out);
     return take_array(plan->jobs, ROLE_OUTPUT, out) && get_shape(out, &shape) &&
@@ -31,7 +31,7 @@ static bool take_out(struct plan *plan, PyObject *out, const struct call_shape *
            !memcmp(shape.extents, wanted->extents, shape.rank * sizeof *shape.extents);
 }
 
-static bool plan_convert(struct plan *plan, PyObject *array, PyObject *to, PyObject *out) {
+static bool plan_convert(struct call_plan *plan, PyObject *array, PyObject *to, PyObject *out) {
     struct call_shape shape;
     if (!take_array(plan->jobs, ROLE_INPUT, array) || !get_shape(array, &shape) || !to == !out)
         return false;
@@ -44,14 +44,14 @@ static bool plan_convert(struct plan *plan, PyObject *array, PyObject *to, PyObj
     return plan->value.object && take_array(plan->jobs, ROLE_OUTPUT, plan->value.object);
 }
 
-static bool plan_fill(struct plan *plan, PyObject *target, PyObject *value) {
+static bool plan_fill(struct call_plan *plan, PyObject *target, PyObject *value) {
     plan->value.object = Py_NewRef(target);
     return (PyFloat_CheckExact(value) || PyLong_CheckExact(value)) &&
            job_set_operand(plan->jobs, ROLE_INPUT, value) &&
            take_array(plan->jobs, ROLE_OUTPUT, target);
 }
 
-static bool plan_reduce(struct plan *plan, PyObject *array, PyObject *op, PyObject *out) {
+static bool plan_reduce(struct call_plan *plan, PyObject *array, PyObject *op, PyObject *out) {
     gpujob_job *job = &plan->jobs->fields;
     if (!take_array(plan->jobs, ROLE_INPUT, array) || !job_set_op(plan->jobs, op) || !job->op ||
         job->op == GPUJOB_STATS)
@@ -80,7 +80,7 @@ static bool take_keywords(gpujob_job *job, PyObject *keywords, PyObject **out) {
     return true;
 }
 
-static bool plan_call(struct plan *plan, gpujob_kind kind, PyObject *arguments,
+static bool plan_call(struct call_plan *plan, gpujob_kind kind, PyObject *arguments,
                       PyObject *keywords) {
     Py_ssize_t count = PyTuple_Size(arguments);
     PyObject *out = NULL;
@@ -95,7 +95,8 @@ static bool plan_call(struct plan *plan, gpujob_kind kind, PyObject *arguments,
                                           : plan_reduce(plan, array, second, out));
 }
 
-bool shortcut_take(struct plan *plan, gpujob_kind kind, PyObject *arguments, PyObject *keywords) {
+bool shortcut_take(struct call_plan *plan, gpujob_kind kind, PyObject *arguments,
+                   PyObject *keywords) {
     if (plan_call(plan, kind, arguments, keywords))
         return true;
     if (PyErr_ExceptionMatches(PyExc_Exception))

@@ -9,7 +9,7 @@ static struct ticket *ticket_of(uint64_t tag) {
     return (struct ticket *)(uintptr_t)tag; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-struct submission *submission_create(struct connection *connection, struct plan *plan) {
+struct submission *submission_create(struct connection *connection, struct call_plan *plan) {
     struct submission *submission =
         PyMem_Calloc(1, sizeof *submission + plan->count * sizeof *submission->tickets);
     if (!submission)

@@ -47,7 +47,7 @@ struct connection {
 };
 
 /* Takes over the plan's value, and gives its jobs their tags. The caller has one reference. */
-struct submission *submission_create(struct connection *connection, struct plan *plan);
+struct submission *submission_create(struct connection *connection, struct call_plan *plan);
 void submission_drop(struct submission *submission);
 
 /* Takes over the job's operands. */
