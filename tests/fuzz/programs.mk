@@ -13,7 +13,7 @@ ring_SOURCES := proto/ring.c
 control_SOURCES := $(filter-out %/main.c,$(DAEMON_SOURCES)) $(wildcard proto/*.c)
 control_OBJECTS := $(call objects,$(filter-out %/backend.c,$(wildcard kernels/*.c)) \
     $(wildcard kernels/cpu/*.c kernels/cpu/*/*.c))
-control_LIBS = $(call libs,libzmq libsystemd jansson) -lgomp -lm
+control_LIBS = $(call libs,libzmq libsystemd jansson zlib) -lgomp -lm
 
 READER_SOURCES := tests/fuzz/reader.c $(wildcard client/ctl/base/*.c client/ctl/format/*.c)
 $(foreach name,npy safetensors text,$(eval $(name)_SOURCES := $(READER_SOURCES)) \
