@@ -16,18 +16,11 @@ LAYERS = {
     "daemon/": "main process/ server intake/ schedule/ execute/ client/ named/ transport/ base/",
     "client/ctl/": "main command/ operand/ checkpoint/ option stream/ format/ base/",
     "client/lib/": "api/ chunk/ job/ buffer/ connection/ transport/ base/",
-    "kernels/": "backend.c cpu/|cuda/ conversion.c|merged_add|outcome element/ backend.h task.h",
+    "kernels/": "backend.c merged_add cpu/|cuda/ conversion.c|outcome element/ backend.h task.h",
 }
 # What each part may include of the others.
 USES = {
-    "daemon/": (
-        "kernels/backend.h",
-        "kernels/outcome.h",
-        "kernels/task.h",
-        "kernels/merged_add.h",
-        "kernels/cpu/",
-        "proto/",
-    ),
+    "daemon/": ("kernels/", "proto/"),
     "client/ctl/": ("client/gpujob.h",),
     "client/examples/": ("client/gpujob.h",),
     "client/python/": ("client/gpujob.h", "client/lib/base/public.h", "kernels/", "proto/"),
@@ -56,7 +49,7 @@ def place_of(file: str) -> tuple[int, str]:
 
 def may_use(user: str, used: str) -> bool:
     if part_of(user) != part_of(used):
-        return used.startswith(USES.get(part_of(user), ()))
+        return used.startswith(USES[part_of(user)]) and not used.endswith(".cuh")
     return place_of(user) == place_of(used) or place_of(user)[0] < place_of(used)[0]
 
 

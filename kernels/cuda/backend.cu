@@ -4,24 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cuda/stream.cuh"
+#include "kernels/cuda/device_choice.cuh"
 
 extern "C" {
 #include "kernels/cuda/open.h"
 }
 
-struct device_limits device_limits;
-
 enum { STREAM_DEVICE_BYTES = 2 * STREAM_SCRATCH_BYTES + sizeof(struct progress) };
 
 static struct backend cuda;
-static int ordinal;
-
-void use_device() {
-    static thread_local bool in_use;
-    if (!in_use)
-        in_use = cudaSetDevice(ordinal) == cudaSuccess;
-}
 
 static void stream_close(struct stream *stream) {
     use_device();
@@ -74,13 +65,7 @@ static const char *error_text(device_code code) { return cudaGetErrorString((cud
 
 static device_code open_device(int device) {
     cudaDeviceProp properties;
-    ordinal = device;
-    RETURN_ON_ERROR(cudaSetDevice(device));
-    RETURN_ON_ERROR(cudaSetDeviceFlags(cudaDeviceScheduleYield));
-    RETURN_ON_ERROR(cudaGetDeviceProperties(&properties, device));
-    device_limits.multiprocessors = properties.multiProcessorCount;
-    device_limits.shared_bytes = properties.sharedMemPerBlockOptin;
-    device_limits.l2_bytes = properties.l2CacheSize;
+    RETURN_ON_ERROR(choose_device(device, &properties));
 
     cuda.name = "cuda";
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);

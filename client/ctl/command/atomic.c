@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-struct update {
+struct atomic_plan {
     const struct options *options;
     gpujob_job job;
     struct source target, index;
@@ -65,7 +65,7 @@ static bool load_array(gpujob_array *operand, const char *argument, struct readi
 }
 
 /* An addend is not rounded to the target's type: it takes the first type that holds it exactly. */
-static bool parse_addend(struct update *update, const char *text) {
+static bool parse_addend(struct atomic_plan *update, const char *text) {
     static const gpujob_type TYPES[] = {GPUJOB_F64, GPUJOB_I64, GPUJOB_U64};
     gpujob_array *addend = &update->job.input;
     for (size_t i = 0; i < COUNT_OF(TYPES); i++) {
@@ -84,7 +84,7 @@ static bool parse_addend(struct update *update, const char *text) {
 }
 
 /* A transposed table would have as many values as the job needs. */
-static bool check_rows(const struct update *update, const struct array *values) {
+static bool check_rows(const struct atomic_plan *update, const struct array *values) {
     uint64_t width = update->job.inner, trailing = 1;
     for (size_t axis = values->shape.rank; axis && trailing < width;)
         trailing *= values->shape.sizes[--axis];
@@ -93,7 +93,7 @@ static bool check_rows(const struct update *update, const struct array *values) 
                   shape_text(values->shape), update->target.array.name, width);
 }
 
-static bool load_values(struct update *update) {
+static bool load_values(struct atomic_plan *update) {
     const struct options *options = update->options;
     if (options->values) {
         struct reading reading = reading_of(options);
@@ -117,7 +117,7 @@ static bool load_values(struct update *update) {
 }
 
 /* cas compares bits, so text is read straight into the target's type. */
-static bool load_expected(struct update *update) {
+static bool load_expected(struct atomic_plan *update) {
     const struct options *options = update->options;
     struct reading reading = reading_of(options);
     reading.type = update->target.array.type;
@@ -140,7 +140,8 @@ static bool parse_range(const char *text, gpujob_bin_axis *axis) {
 }
 
 /* Appends the edges of an axis to the job's aux. */
-static bool load_edges(struct update *update, const char *argument, size_t axis, uint64_t bins) {
+static bool load_edges(struct atomic_plan *update, const char *argument, size_t axis,
+                       uint64_t bins) {
     struct reading reading = {.type = GPUJOB_F64, .type_is_shared = true};
     struct source source;
     gpujob_array edges, *aux = &update->job.aux;
@@ -160,7 +161,7 @@ static bool load_edges(struct update *update, const char *argument, size_t axis,
                        source.array.name);
 }
 
-static bool describe_axes(struct update *update) {
+static bool describe_axes(struct atomic_plan *update) {
     const struct axis_options *given = &update->options->axes;
     const struct array *target = &update->target.array;
     uint64_t flow_bins = update->options->flow ? 2 : 0;
@@ -185,7 +186,7 @@ static bool describe_axes(struct update *update) {
     return true;
 }
 
-static bool prepare_bins(struct update *update) {
+static bool prepare_bins(struct atomic_plan *update) {
     const struct array *target = &update->target.array, *points = &update->index.array;
     size_t rank = update->options->axes.count;
     if (update->options->rows ? rank > target->shape.rank : rank != target->shape.rank)
@@ -201,7 +202,7 @@ static bool prepare_bins(struct update *update) {
 }
 
 /* A row is all that lies along the axes that an index or a point does not give. */
-static bool prepare_rows(struct update *update) {
+static bool prepare_rows(struct atomic_plan *update) {
     const struct array *target = &update->target.array;
     size_t given = update->options->axes.count ? update->options->axes.count : 1;
     update->job.inner = 1;
@@ -212,7 +213,7 @@ static bool prepare_rows(struct update *update) {
 }
 
 /* Rows of coordinates, as numpy.argwhere gives, would all be in range as flat indices. */
-static bool check_indices_are_flat(const struct update *update) {
+static bool check_indices_are_flat(const struct atomic_plan *update) {
     const struct array *target = &update->target.array, *index = &update->index.array;
     return update->options->rows || target->shape.rank < 2 || index->shape.rank != 2 ||
            index->shape.sizes[1] != target->shape.rank ||
@@ -221,7 +222,7 @@ static bool check_indices_are_flat(const struct update *update) {
                   index->name, shape_text(index->shape), target->name);
 }
 
-static bool open_inputs(struct update *update) {
+static bool open_inputs(struct atomic_plan *update) {
     const struct options *options = update->options;
     struct reading indices = reading_of(options);
     indices.type = options->index_type   ? options->index_type
@@ -238,7 +239,7 @@ static bool open_inputs(struct update *update) {
 }
 
 /* They are opened before the job, so that a bad path cannot leave a named buffer changed. */
-static bool open_outputs(struct update *update) {
+static bool open_outputs(struct atomic_plan *update) {
     const struct options *options = update->options;
     const struct array *target = &update->target.array;
     bool is_cas = update->job.op == GPUJOB_CAS;
@@ -262,7 +263,7 @@ static bool open_outputs(struct update *update) {
            resident_reserve(&update->job.fetch, update->has_old ? &update->old.array : &old);
 }
 
-static bool write_target(struct update *update) {
+static bool write_target(struct atomic_plan *update) {
     const struct array *output = &update->output.array;
     gpujob_array updated = update->job.output, copy;
     if (!update->target.array.buffer && !output->buffer)
@@ -272,7 +273,7 @@ static bool write_target(struct update *update) {
 }
 
 /* With --json, one object is printed: that of whichever array goes to standard output. */
-static bool commit_outputs(struct update *update, const gpujob_result *tallies) {
+static bool commit_outputs(struct atomic_plan *update, const gpujob_result *tallies) {
     const struct options *options = update->options;
     bool old_is_printed = update->has_old && is_standard_output(options->fetch);
     if ((update->has_old && !resident_store(update->job.fetch, &update->old.array)) ||
@@ -285,7 +286,7 @@ static bool commit_outputs(struct update *update, const gpujob_result *tallies) 
 }
 
 bool run_atomic(const struct options *options) {
-    struct update update = {.options = options, .job = options_job(options)};
+    struct atomic_plan update = {.options = options, .job = options_job(options)};
     update.job.kind = GPUJOB_ATOMIC;
     update.job.flags =
         (options->relaxed ? GPUJOB_RELAXED : 0) | (options->skip_nan ? GPUJOB_SKIP_NAN : 0);

@@ -2,53 +2,9 @@
  * then applies them in order; any other commits the changes that fold.c works out. */
 #include "kernels/cpu/atomic/atomic.h"
 
-#include <errno.h>
 #include <omp.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-
-enum { PAGE_BYTES = 4 << 10, HUGE_PAGE_BYTES = 2 << 20 };
-
-void *scatter_allocate(struct scatter *scatter, uint64_t bytes) {
-    char *memory = calloc(bytes + !bytes, 1);
-    scatter->scratch[scatter->scratch_arrays++] = memory;
-    if (!memory)
-        *scatter->outcome = (struct outcome){
-            .status = STATUS_DEVICE_ERROR, .stage = STAGE_ALLOCATE, .device_code = ENOMEM};
-    else if (bytes > HUGE_PAGE_BYTES) /* page faults would cost more than the work */
-        madvise(memory - (uintptr_t)memory % PAGE_BYTES, bytes, MADV_HUGEPAGE);
-    return memory;
-}
-
-bool scatter_next_chunk(struct scatter *scatter, uint64_t total, struct chunk *chunk) {
-    chunk->begin = chunk->end;
-    chunk->end = at_most(chunk->begin + (uint64_t)ATOMIC_CHUNK * scatter->threads, total);
-    if (scatter->outcome->status != STATUS_OK || chunk->begin == total)
-        return false;
-    if (!scatter->watcher->proceed(scatter->watcher))
-        scatter->outcome->status = STATUS_CANCELLED;
-    return scatter->outcome->status == STATUS_OK;
-}
-
-void findings_merge(struct findings *findings, const struct findings *part) {
-#pragma omp critical(findings)
-    {
-        for (int fault = 0; fault < FAULT_END; fault++)
-            fault_merge(&findings->faults[fault], part->faults[fault]);
-        findings->tallies.clamped += part->tallies.clamped;
-        findings->tallies.flushed += part->tallies.flushed;
-        findings->tallies.left_out += part->tallies.left_out;
-        extremes_merge(&findings->extremes, part->extremes);
-    }
-}
-
-bool scatter_conclude(struct scatter *scatter) {
-    const struct findings *findings = &scatter->findings;
-    if (scatter->outcome->status == STATUS_OK)
-        atomic_conclude(&scatter->task, findings->faults, findings->tallies, scatter->outcome);
-    return scatter->outcome->status == STATUS_OK;
-}
 
 static void commit(const struct changes *changes, const struct task *task) {
     unsigned size = type_size(task->output.type);
@@ -65,7 +21,7 @@ static void journal_stamp(struct journal *journal, uint64_t stamp) {
 }
 
 /* Gives each update a slot: the index as it is, the point's element, or the slot claimed. */
-static bool find_slots(struct scatter *scatter, uint64_t *listed) {
+static bool find_slots(struct cpu_scatter *scatter, uint64_t *listed) {
     uint64_t *elements = scatter->changes.elements;
     scatter->slots = scatter->task.index;
     if (listed)
@@ -75,7 +31,7 @@ static bool find_slots(struct scatter *scatter, uint64_t *listed) {
     return scatter_check(scatter, elements) && scatter_claim(scatter, listed);
 }
 
-static void fold_and_commit(struct scatter *scatter) {
+static void fold_and_commit(struct cpu_scatter *scatter) {
     const struct task *task = &scatter->task;
     struct journal *journal = task->journal;
     bool dense = atomic_is_dense(task);
@@ -101,7 +57,7 @@ static void fold_and_commit(struct scatter *scatter) {
     commit(&scatter->changes, task);
 }
 
-static void fetch_in_order(struct scatter *scatter) {
+static void fetch_in_order(struct cpu_scatter *scatter) {
     const struct task task = scatter->task;
     unsigned size = type_size(task.output.type);
     uint64_t *elements = scatter_allocate(scatter, scatter->updates * sizeof *elements);
@@ -120,7 +76,7 @@ static void fetch_in_order(struct scatter *scatter) {
 }
 
 void cpu_atomic(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
-    struct scatter scatter = {.task = *task, .watcher = watcher, .outcome = outcome};
+    struct cpu_scatter scatter = {.task = *task, .watcher = watcher, .outcome = outcome};
     atomic_resolve(&scatter.task);
     scatter.updates = atomic_update_count(task);
     scatter.threads =

@@ -19,7 +19,7 @@ struct findings {
     struct extremes extremes;
 };
 
-struct scatter {
+struct cpu_scatter {
     struct task task;
     struct watcher *watcher;
     struct outcome *outcome;
@@ -33,7 +33,7 @@ struct scatter {
 };
 
 /* Zeroed memory until the task ends, or NULL with the outcome set. */
-void *scatter_allocate(struct scatter *scatter, uint64_t bytes);
+void *scatter_allocate(struct cpu_scatter *scatter, uint64_t bytes);
 
 /* Starts as zeros. */
 struct chunk {
@@ -41,23 +41,23 @@ struct chunk {
 };
 
 /* Asks the watcher, and moves on. False at the end, or once the task has failed. */
-bool scatter_next_chunk(struct scatter *scatter, uint64_t total, struct chunk *chunk);
+bool scatter_next_chunk(struct cpu_scatter *scatter, uint64_t total, struct chunk *chunk);
 
 /* Fails the task on the faults found so far. False if it has failed, on those or otherwise. */
-bool scatter_conclude(struct scatter *scatter);
+bool scatter_conclude(struct cpu_scatter *scatter);
 
 /* Any thread may call it. */
 void findings_merge(struct findings *findings, const struct findings *part);
 
 /* Checks the updates into the findings, and keeps each one's element unless `elements` is NULL.
  * This and the next return false if the task has failed. */
-bool scatter_check(struct scatter *scatter, uint64_t *elements);
+bool scatter_check(struct cpu_scatter *scatter, uint64_t *elements);
 
 /* Gives each update the slot of its element in the changes. */
-bool scatter_claim(struct scatter *scatter, uint64_t *slots);
+bool scatter_claim(struct cpu_scatter *scatter, uint64_t *slots);
 
 /* Fills in the changes' values. */
-void scatter_fold(struct scatter *scatter);
+void scatter_fold(struct cpu_scatter *scatter);
 
 static inline void prefetch_element(const struct span *target, uint64_t element) {
     if (element < target->count)

@@ -64,7 +64,7 @@ static void check_run(const struct task *restrict task, const struct binning *bi
     found->faults[FAULT_VALUE] = checker.bad_values;
 }
 
-bool scatter_check(struct scatter *scatter, uint64_t *elements) {
+bool scatter_check(struct cpu_scatter *scatter, uint64_t *elements) {
     const struct task *task = &scatter->task;
     struct binning binning;
     binning_prepare(&binning, task);
@@ -98,7 +98,7 @@ static uint64_t claim(atomic_uint_fast64_t *table, uint64_t size, uint64_t *elem
     }
 }
 
-bool scatter_claim(struct scatter *scatter, uint64_t *slots) {
+bool scatter_claim(struct cpu_scatter *scatter, uint64_t *slots) {
     uint64_t size = 2 * scatter->updates;
     uint64_t *elements = scatter->changes.elements;
     atomic_uint_fast64_t *table = scatter_allocate(scatter, size * sizeof *table);

@@ -124,7 +124,7 @@ static void fold_picked(const struct task *task, struct slots part, const struct
     fold_picked_as(type, task, part, picked);
 }
 
-static void fold_updates(const struct scatter *scatter, struct slots part, uint64_t first,
+static void fold_updates(const struct cpu_scatter *scatter, struct slots part, uint64_t first,
                          uint64_t begin, uint64_t end) {
     struct picked picked;
     for (; begin < end; begin += MOST_PICKED) {
@@ -136,7 +136,7 @@ static void fold_updates(const struct scatter *scatter, struct slots part, uint6
     }
 }
 
-static void fold_chunk(const struct scatter *scatter, const struct round_of_slots *round,
+static void fold_chunk(const struct cpu_scatter *scatter, const struct round_of_slots *round,
                        uint64_t begin, uint64_t end) {
     uint64_t share = divide_up(end - begin, scatter->threads);
 #pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
@@ -164,8 +164,8 @@ static void merge_copies(const struct round_of_slots *round, int threads, uint64
     }
 }
 
-PORTABLE void finish_slots_as(int type, struct scatter *scatter, struct slots part, uint64_t first,
-                              uint64_t begin, uint64_t end) {
+PORTABLE void finish_slots_as(int type, struct cpu_scatter *scatter, struct slots part,
+                              uint64_t first, uint64_t begin, uint64_t end) {
     const struct task task = scatter->task;
     const struct changes changes = scatter->changes;
     struct finisher finisher = {0};
@@ -187,8 +187,8 @@ PORTABLE void finish_slots_as(int type, struct scatter *scatter, struct slots pa
 }
 
 /* Slots `begin` to `end` of a part that starts at slot `first`. */
-static void finish_slots(struct scatter *scatter, struct slots part, uint64_t first, uint64_t begin,
-                         uint64_t end) {
+static void finish_slots(struct cpu_scatter *scatter, struct slots part, uint64_t first,
+                         uint64_t begin, uint64_t end) {
     int type = scatter->task.output.type;
     end = at_most(end, scatter->changes.count);
 #define FINISH_AS(id)                                                                              \
@@ -201,7 +201,7 @@ static void finish_slots(struct scatter *scatter, struct slots part, uint64_t fi
 }
 
 /* Finishes the slots from `begin` to `end` of each part. */
-static void finish_chunk(struct scatter *scatter, const struct round_of_slots *round,
+static void finish_chunk(struct cpu_scatter *scatter, const struct round_of_slots *round,
                          uint64_t begin, uint64_t end) {
     uint64_t share = divide_up(end - begin, scatter->threads);
 #pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
@@ -219,14 +219,14 @@ static void finish_chunk(struct scatter *scatter, const struct round_of_slots *r
     }
 }
 
-static void run_round(struct scatter *scatter, const struct round_of_slots *round) {
+static void run_round(struct cpu_scatter *scatter, const struct round_of_slots *round) {
     for (struct chunk chunk = {0}; scatter_next_chunk(scatter, scatter->updates, &chunk);)
         fold_chunk(scatter, round, chunk.begin, chunk.end);
     for (struct chunk chunk = {0}; scatter_next_chunk(scatter, round->slots.count, &chunk);)
         finish_chunk(scatter, round, chunk.begin, chunk.end);
 }
 
-void scatter_fold(struct scatter *scatter) {
+void scatter_fold(struct cpu_scatter *scatter) {
     struct slot_form form = slot_form_of(&scatter->task, scatter->findings.extremes);
     uint64_t count = scatter->changes.count;
     uint64_t budget = LEAST_SCRATCH_BYTES + SCRATCH_BYTES_PER_UPDATE * scatter->updates;

@@ -5,11 +5,6 @@
 /* A longer task keeps its new values in scratch, so that it can be cancelled to the last. */
 enum { MOST_IN_PLACE = 1 << 25 };
 
-static __global__ void publish(const struct report *report, struct report *mailbox) {
-    if (threadIdx.x < sizeof *report / sizeof(uint64_t))
-        ((uint64_t *)mailbox)[threadIdx.x] = ((const uint64_t *)report)[threadIdx.x];
-}
-
 static __global__ void seal(const __grid_constant__ struct task task, struct changes changes,
                             const struct report *report) {
     if (!report_has_fault(report))
@@ -36,13 +31,6 @@ static void scatter_commit(struct scatter *scatter) {
                    run_launch(scatter->run, kernel, blocks, ATOMIC_THREADS, 0, scatter->changes,
                               scatter->task, scatter->report, slots);
                });
-}
-
-const struct report *scatter_wait(struct scatter *scatter) {
-    static_assert(sizeof(struct report) <= WARP * sizeof(uint64_t), "one warp publishes it");
-    struct report *mailbox = (struct report *)scatter->run->mailbox;
-    run_launch(scatter->run, publish, 1, WARP, 0, scatter->report, mailbox);
-    return run_wait(scatter->run) ? mailbox : NULL;
 }
 
 /* Whether new values can go to the target as they are found: nothing can fail by then. */

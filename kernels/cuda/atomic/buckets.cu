@@ -58,7 +58,8 @@ static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
     const struct slots slots = {dynamic_shared(), 1U << buckets.slot_bits, pass.form};
     if (buckets.counted && blockIdx.x >= buckets.census->share_count)
         return;
-    struct share share = buckets.counted ? buckets.shares[blockIdx.x] : (struct share){blockIdx.x};
+    struct bucket_share share =
+        buckets.counted ? buckets.shares[blockIdx.x] : (struct bucket_share){blockIdx.x};
     struct room room = buckets.room(share.bucket);
     unsigned shares = buckets.counted ? shares_of(room.capacity) : 1;
     unsigned first = share.bucket << buckets.slot_bits;
@@ -156,7 +157,7 @@ static bool deal_piles(struct scatter *scatter, struct pass pass, struct piles *
     pass.width = pass.changes.count;
     piles->count = divide_up(pass.width, 1U << piles->slot_bits);
     piles->total = scatter->updates;
-    piles->census = (struct census *)run_scratch(run, sizeof(struct census));
+    piles->census = (struct bucket_census *)run_scratch(run, sizeof(struct bucket_census));
     allocate_records<Folder>(run, piles);
     deal_by_census<Folder>(scatter, pass, piles);
     if (!all_dealt(scatter))

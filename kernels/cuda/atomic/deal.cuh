@@ -51,12 +51,12 @@ struct alignas(8) room {
 };
 
 /* One block's work: the `number`-th SHARE_RECORDS of a bucket. */
-struct share {
+struct bucket_share {
     unsigned bucket, number;
 };
 
 /* The plan for buckets whose updates have been counted. Starts as zeros. */
-struct census {
+struct bucket_census {
     wide counts[MOST_BUCKETS], records;
     struct room rooms[MOST_BUCKETS];
     unsigned shares_done[MOST_BUCKETS], share_count;
@@ -70,8 +70,8 @@ struct buckets {
     uint64_t total;     /* the records that there is room for */
 
     bool counted; /* or else they have equal room, and what follows is not used */
-    struct census *census;
-    struct share *shares; /* NULL if no blocks are to fold these buckets */
+    struct bucket_census *census;
+    struct bucket_share *shares; /* NULL if no blocks are to fold these buckets */
     uint4 *meeting_slots; /* for each bucket, where the blocks that share it merge their slots */
 
     __device__ struct room room(unsigned bucket) const {
@@ -119,7 +119,7 @@ static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
 /* A warp gives one bucket its room and its shares. */
 static __global__ void allot(const __grid_constant__ struct pass pass, struct buckets buckets,
                              unsigned empty) {
-    struct census *census = buckets.census;
+    struct bucket_census *census = buckets.census;
     unsigned bucket = blockIdx.x, packs = buckets.packs(pass.form);
     wide count = census->counts[bucket];
     wide start = __shfl_sync(FULL_WARP, threadIdx.x ? 0 : atomicAdd(&census->records, count), 0);
@@ -244,9 +244,9 @@ static void deal_all(struct scatter *scatter, const struct pass &pass,
 
 /* Later passes reuse this scratch, since none has more buckets than the one before. */
 static void allocate_census(struct run *run, const struct pass &pass, struct buckets *buckets) {
-    buckets->census = (struct census *)run_scratch(run, sizeof(struct census));
-    buckets->shares = (struct share *)run_scratch(
-        run, (buckets->count + buckets->total / SHARE_RECORDS) * sizeof(struct share));
+    buckets->census = (struct bucket_census *)run_scratch(run, sizeof(struct bucket_census));
+    buckets->shares = (struct bucket_share *)run_scratch(
+        run, (buckets->count + buckets->total / SHARE_RECORDS) * sizeof(struct bucket_share));
     buckets->meeting_slots =
         (uint4 *)run_scratch(run, (size_t)buckets->count * buckets->packs(pass.form) * PACK_BYTES);
 }
@@ -257,7 +257,7 @@ static void deal_by_census(struct scatter *scatter, const struct pass &pass,
     using Loader = typename Folder::Loader;
     struct run *run = scatter->run;
     buckets->counted = true;
-    run_memset(run, buckets->census, 0, sizeof(struct census));
+    run_memset(run, buckets->census, 0, sizeof(struct bucket_census));
     run_memset(run, &pass.report->declined, 0, sizeof pass.report->declined);
     auto kernel = pass.listed.type == TYPE_NONE      ? count_updates<Loader, dealt>
                   : type_size(pass.listed.type) == 4 ? count_updates<no_values, unsigned>
