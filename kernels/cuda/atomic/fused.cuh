@@ -3,8 +3,7 @@
  * memory. Nothing is written to the target until every new value is known. */
 #pragma once
 
-#include "kernels/cuda/atomic/device.cuh"
-#include "kernels/cuda/fused.cuh"
+#include "kernels/cuda/atomic/quick_add.cuh"
 
 enum {
     FUSED_UPDATES = 4096,
@@ -211,6 +210,10 @@ static __device__ __noinline__ void atomic_fused(const struct task *task, struct
 #ifdef __CUDA_ARCH__
     __builtin_assume(__isShared(shared));
 #endif
+    int type = quick_add_type(task);
+    if ((type == TYPE_F64 && quick_add_run<TYPE_F64, uint64_t>(task, shared)) ||
+        (type == TYPE_F32 && quick_add_run<TYPE_F32, unsigned>(task, shared)))
+        return;
     struct fused_scatter *block = (struct fused_scatter *)shared;
     struct held_update all_held[FUSED_UPDATES / FUSED_THREADS];
     fused_scatter_open(block, task);
