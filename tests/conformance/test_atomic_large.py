@@ -190,3 +190,20 @@ def test_more_than_2_to_the_32_updates(client):
         assert total.tolist() == [float(count * (2**32 - 1))]
         client.fill(values[count - 1 :], 7)
         assert client.atomic(np.ones(1, np.uint8), "exchange", index, values).tolist() == [7]
+
+
+@pytest.mark.parametrize("type", [np.int32, np.int64])
+@pytest.mark.parametrize("pattern, elements", [("crowded", 400_000), ("one", 100)])
+def test_integers_of_any_size_cancel_and_overflow(client, random, type, pattern, elements):
+    limits, half = np.iinfo(type), indices(random, pattern, MANY // 2, elements)
+    values = random.integers(-limits.max, limits.max, len(half), type, endpoint=True)
+    values[:3] = limits.max, -1, 2**31 - 1
+    index, values = np.tile(half, 2), np.concatenate([values, -values])
+    target = random.integers(limits.min, limits.max, elements, type)
+    assert_same_bits(run(client, target, "add", index, values), target)
+    target[half[0]] = -1
+    future, result = submit(
+        client, target, "add", np.append(index, half[0]), np.append(values, type(limits.min))
+    )
+    assert future.exception().offenders.first_index == half[0]
+    assert_same_bits(result, target)

@@ -213,10 +213,11 @@ static struct buckets plan_buckets(const struct scatter *scatter, const struct p
     return buckets;
 }
 
-/* Atomics are as quick on words that fit the L2 cache, and on digits that nearly fit a block. */
+/* Atomics are as quick on words or blind digits that fit the L2 cache, and on other digits that
+ * nearly fit a block. */
 static bool buckets_pay(const struct scatter *scatter, const struct pass &pass) {
-    size_t few =
-        pass.form.fold == FOLD_DIGITS ? 2 * device_limits.shared_bytes : device_limits.l2_bytes / 2;
+    size_t few = pass.form.fold == FOLD_DIGITS && !pass.blind ? 2 * device_limits.shared_bytes
+                                                              : device_limits.l2_bytes / 2;
     return !pass.changes.elements && pass.task.output.memory == MEMORY_DEVICE &&
            scatter_updates_memory(scatter) == MEMORY_DEVICE &&
            pass.changes.count * slot_bytes(pass.form) > few &&

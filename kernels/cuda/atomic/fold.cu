@@ -19,6 +19,7 @@ void scatter_fold(struct scatter *scatter) {
     pass.checks_indices = scatter->unchecked;
     pass.same_values =
         pass.task.input.memory == MEMORY_SCALAR && pass.task.recipe.op != OP_EXCHANGE;
+    pass.blind = pass.form.fold == FOLD_DIGITS && adds_blindly(pass.task);
     fold_in_buckets(scatter, &pass);
     if (pass.first < count)
         fold_by_atomics(scatter, &pass);

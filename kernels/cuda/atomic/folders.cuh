@@ -25,7 +25,7 @@ struct pass {
     struct report *report;
     uint64_t first, width;
     uint64_t index_limit; /* the number of slots, or less where that makes an i32 negative */
-    bool checks_indices, same_values;
+    bool checks_indices, same_values, blind;
 };
 
 /* The updates are read once a pass, and are streamed so that the slots stay in the cache. */
@@ -78,6 +78,45 @@ template <int type, class Bits> struct digit_folder : folder_of<Bits> {
                                              unsigned slot, uint64_t element, uint64_t old) {
         return finish_digits(&pass.task, type ? type : pass.task.output.type, &slots, slot, element,
                              old);
+    }
+};
+
+/* Whether a task's digits need neither carries nor marks, which an integer's sum of zero can do
+ * without. Its atomics then return nothing, and no thread waits for one. */
+PORTABLE bool adds_blindly(const struct task &task) {
+    return (task.input.type == TYPE_I32 || task.input.type == TYPE_I64) &&
+           task.output.type == task.input.type && !task.ceiling && task.index.count < 1U << 31 &&
+           task.recipe.inner <= 1;
+}
+
+/* For i32 and i64. */
+template <int type, class Bits> struct count_folder : digit_folder<type, Bits> {
+    struct count {
+        Bits bits;
+        bool blind;
+    };
+
+    static __device__ struct count term(const struct pass &pass, Bits bits, unsigned *) {
+        return {bits, pass.blind};
+    }
+
+    template <bool in_shared>
+    static __device__ void add(const struct slots &slots, unsigned slot, struct count count) {
+        int64_t low = (int32_t)count.bits; /* signed, so that a small value has no high part */
+        int64_t high = type == TYPE_I32 ? 0 : ((int64_t)count.bits >> DIGIT_BITS) + (low < 0);
+        if (!count.blind)
+            return add_to_digits<in_shared>(slots, slot,
+                                            pieces_of_value(type, count.bits, slots.form.window));
+        add_blindly<in_shared>((wide *)slots.words + slot, low);
+        if (high)
+            add_blindly<in_shared>((wide *)slots.words + slots.count + slot, high);
+    }
+
+    template <bool in_shared> static __device__ void add_blindly(wide *digit, int64_t amount) {
+        if (in_shared)
+            add_by_halves(digit, amount);
+        else
+            atomicAdd(digit, (wide)amount);
     }
 };
 
@@ -213,6 +252,10 @@ template <enum fold fold, class Visit> bool with_word_folder(unsigned size, Visi
 #define COMMON_TYPES(X)                                                                            \
     X(F64, wide) X(F32, unsigned) X(F16, uint16_t) X(BF16, uint16_t) X(I64, wide) X(I32, unsigned)
 
+template <int type, class Bits>
+using common_digit_folder = std::conditional_t<type == TYPE_I32 || type == TYPE_I64,
+                                               count_folder<type, Bits>, digit_folder<type, Bits>>;
+
 template <class Visit> bool with_digit_folder(const struct task &task, Visit visit) {
     int both = task.input.type == task.output.type ? task.input.type : TYPE_NONE;
     if (task.remainders.kept)
@@ -221,7 +264,7 @@ template <class Visit> bool with_digit_folder(const struct task &task, Visit vis
                                   : visit(total_folder<TYPE_NONE, wide>());
 #define AS_DIGIT_FOLDER(id, Bits)                                                                  \
     if (both == TYPE_##id)                                                                         \
-        return visit(digit_folder<TYPE_##id, Bits>());
+        return visit(common_digit_folder<TYPE_##id, Bits>());
     COMMON_TYPES(AS_DIGIT_FOLDER)
     return visit(digit_folder<TYPE_NONE, wide>());
 }
