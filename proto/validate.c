@@ -13,6 +13,9 @@
 
 static const uint64_t MAX_ELEMENTS = 1ULL << 58;
 
+/* Each takes scratch memory, and no operand that counts against a limit bounds their number. */
+static const uint64_t MAX_REPEATED_UPDATES = 1 << 26;
+
 /* The places that an operand may have. */
 enum {
     ABSENT = 1 << PLACE_NONE,
@@ -318,8 +321,10 @@ static bool check_atomic(struct job *job, struct failure *failure) {
         return INVALID(
             "a job that skips NaNs cannot fetch: a value that is left out has no old one");
     uint64_t updates = times(picks, row_width(&job->recipe));
-    if (updates > MAX_ELEMENTS)
-        return INVALID("the job has more than 2^58 updates");
+    if (job->operands[ROLE_INPUT].place == PLACE_SCALAR && updates > picks &&
+        updates > MAX_REPEATED_UPDATES)
+        return fail(failure, STATUS_LIMIT,
+                    "one value stands for at most 2^26 elements of rows; send fewer rows in a job");
     return (binned || check_expected(job, updates, failure)) &&
            check_count(job, ROLE_INPUT, updates, failure) &&
            check_type(job, ROLE_FETCH, target, failure) &&

@@ -173,3 +173,9 @@ def test_a_job_that_skips_nans_cannot_fetch(client):
     operands = {"output": np.zeros(1), "index": np.zeros(1, int), "fetch": np.zeros(1)}
     with pytest.raises(gpujob.InvalidError, match="cannot fetch"):
         client.job("atomic", "add", input=1.0, skip_nan=True, **operands)
+
+
+def test_one_value_stands_for_a_bounded_number_of_elements(client):
+    target = np.zeros((1, 1 << 16), np.uint8)
+    with pytest.raises(gpujob.Error, match="send fewer rows"):
+        client.atomic(target, "max", np.zeros(1025, np.uint8), 1, rows=True)
