@@ -14,6 +14,8 @@ bool merged_add_suits(const struct task *part) {
            part->output.count <= UINT32_MAX;
 }
 
+bool merged_add_needs_alignment(const struct task *part) { return !updates_are_plain(part); }
+
 static struct span host_list(void *address, int type) {
     return (struct span){{address}, 0, (uint8_t)type, MEMORY_HOST};
 }
@@ -38,7 +40,9 @@ void merged_add_start(struct merged_add *merged, const struct task *part) {
 PORTABLE uint64_t narrow_as(int type, uint32_t *elements, const void *indices, uint64_t count) {
     uint64_t greatest = 0;
     for (uint64_t at = 0; at < count; at++) {
-        uint64_t element = listed_slot(type, element_load(indices, type_size(type), at));
+        uint64_t bits = 0;
+        memcpy(&bits, (const char *)indices + at * type_size(type), type_size(type));
+        uint64_t element = listed_slot(type, bits);
         greatest = element > greatest ? element : greatest;
         elements[at] = (uint32_t)element;
     }
@@ -56,8 +60,12 @@ VECTORISED static uint64_t narrow(uint32_t *elements, const struct span *index) 
 static bool list_updates(const struct task *part, uint32_t *elements, void *values, uint64_t *count,
                          uint64_t *left_out) {
     uint64_t updates = atomic_update_count(part);
-    if (updates_are_plain(part) && part->input.memory != MEMORY_SCALAR) {
-        memcpy(values, part->input.address, span_bytes(&part->input));
+    if (updates_are_plain(part)) {
+        if (part->input.memory == MEMORY_SCALAR)
+            for (uint64_t at = 0; at < updates; at++)
+                element_store(values, type_size(part->input.type), at, part->input.bits);
+        else if (updates)
+            memcpy(values, part->input.address, span_bytes(&part->input));
         *count = updates;
         *left_out = 0;
         return narrow(elements, &part->index) < part->output.count;
@@ -114,16 +122,16 @@ static bool values_suit(int type, int target, struct value_range range) {
            value_exponent(type, range.smallest_less_one + 1) >= value_exponent(target, 1);
 }
 
-bool merged_add_take(struct merged_add *merged, const struct task *given, uint64_t *left_out) {
-    struct task *whole = &merged->task, part = *given;
-    atomic_resolve(&part);
-    int type = part.input.type, target = part.output.type;
+static bool take_resolved(struct merged_add *merged, const struct task *part, uint64_t *left_out) {
+    struct task *whole = &merged->task;
+    int type = part->input.type, target = part->output.type;
     uint64_t before = whole->index.count, count;
     char *values = (char *)merged->values + before * type_size(type);
-    if (part.output.address != whole->output.address || part.output.count != whole->output.count ||
-        target != whole->output.type || (before && type != whole->input.type) ||
-        !values_are_ready(&part) || atomic_update_count(&part) > merged->most_updates - before ||
-        !list_updates(&part, merged->elements + before, values, &count, left_out))
+    if (part->output.address != whole->output.address ||
+        part->output.count != whole->output.count || target != whole->output.type ||
+        (before && type != whole->input.type) || !values_are_ready(part) ||
+        atomic_update_count(part) > merged->most_updates - before ||
+        !list_updates(part, merged->elements + before, values, &count, left_out))
         return false;
     struct value_range range = range_of(type, values, count);
     double magnitudes =
@@ -135,4 +143,12 @@ bool merged_add_take(struct merged_add *merged, const struct task *given, uint64
     whole->input.type = (uint8_t)type;
     whole->input.count = whole->index.count = before + count;
     return true;
+}
+
+bool merged_add_take(struct merged_add *merged, const struct task *part, uint64_t *left_out) {
+    if (part->input.memory != MEMORY_SCALAR)
+        return take_resolved(merged, part, left_out);
+    struct task resolved = *part;
+    atomic_resolve(&resolved);
+    return take_resolved(merged, &resolved, left_out);
 }

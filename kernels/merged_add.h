@@ -22,5 +22,7 @@ bool merged_add_suits(const struct task *part);
 /* Empties it, for the target of this part. */
 void merged_add_start(struct merged_add *merged, const struct task *part);
 
-/* Takes a part whose operands are aligned and private, or returns false and changes nothing. */
+bool merged_add_needs_alignment(const struct task *part);
+
+/* Takes a part whose operands no client can change, or returns false and changes nothing. */
 bool merged_add_take(struct merged_add *merged, const struct task *part, uint64_t *left_out);

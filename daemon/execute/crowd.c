@@ -5,6 +5,8 @@
 /* The loop reads all of these, so they must be few. */
 enum { MOST_OPERAND_BYTES = 2 << 20 };
 
+enum { CACHE_LINE = 64, PREFETCHED_BYTES = 1024 };
+
 struct crowd_updates {
     uint32_t elements[CROWD_UPDATES];
     uint64_t values[CROWD_UPDATES];
@@ -42,14 +44,33 @@ struct crowd *crowd_vacant(const struct admitted_job *first, uint64_t most_updat
     return NULL;
 }
 
+static const struct task *aligned_task(const struct admitted_job *job) {
+    static _Alignas(CACHE_LINE) char arena[MOST_ARENA_BYTES];
+    static struct task copy;
+    if (!merged_add_needs_alignment(&job->task))
+        return &job->task;
+    copy = job->task;
+    task_place_inline(&copy, job->inline_roles, arena);
+    return &copy;
+}
+
+/* A large crowd's messages have left the nearest caches by now. */
+static void prefetch_operands(const struct admitted_job *job) {
+    FOR_EACH_ROLE (role, job->inline_roles) {
+        const struct span *span = &job->task.spans[role];
+        for (uint64_t at = 0; at < span_bytes(span) && at < PREFETCHED_BYTES; at += CACHE_LINE)
+            __builtin_prefetch((const char *)span->address + at);
+    }
+    for (size_t at = 0; job->next && at < sizeof *job; at += CACHE_LINE)
+        __builtin_prefetch((const char *)job->next + at);
+}
+
 bool crowd_join(struct crowd *crowd, struct admitted_job *job) {
-    static _Alignas(64) char arena[MOST_ARENA_BYTES];
-    if (crowd->named.count == CROWD_JOBS || crowd->bytes > MOST_OPERAND_BYTES)
-        return false;
-    struct task part = job->task;
     uint64_t left_out;
-    task_place_inline(&part, job->inline_roles, arena);
-    if (!merged_add_take(&crowd->add, &part, &left_out))
+    if (job->next)
+        prefetch_operands(job->next);
+    if (crowd->named.count == CROWD_JOBS || crowd->bytes > MOST_OPERAND_BYTES ||
+        !merged_add_take(&crowd->add, aligned_task(job), &left_out))
         return false;
     crowd->bytes += job->credit_bytes;
     crowd->members[crowd->named.count] = job;

@@ -49,8 +49,7 @@ def add_rows(bench, index, values, target):
     with bench.upload(index) as picks, bench.upload(values) as rows:
 
         def job(submitter):
-            fields = {"input": rows, "output": target, "index": picks, "inner": rows.shape[1]}
-            return submitter.job("atomic", "add", **fields)
+            return submitter.atomic(target, "add", picks, rows, rows=True)
 
         job(bench.client)
         expected = values.new_zeros(target.shape, dtype=torch.float64)

@@ -30,18 +30,23 @@ class Crowding:
     def counts(self):
         return self.owner.status()["launches"]
 
-    def run(self, jobs):
+    def start(self, jobs):
         """Each job is (client, submit), for submit(submitter, target). Returns the futures."""
         before = self.counts()
         filler = self.owner.device_array(1 << 20, "i32")
-        holder = self.owner.submit.atomic(self.target, "add", filler, 0, seed=faults.taking(150))
+        holder = self.owner.submit.atomic(self.target, "add", filler, 0, seed=faults.taking(250))
         wait_until(lambda: holder.done() or self.counts()["alone_total"] > before["alone_total"])
         futures = [submit(self.clients[at].submit, self.views[at]) for at, submit in jobs]
         for client in self.clients:
             client.status()  # which sends them
-        for future in (holder, *futures):
-            future.exception()
-        self.crowded = self.counts()["crowded_jobs_total"] - before["crowded_jobs_total"]
+        holder.exception()
+        return futures
+
+    def run(self, jobs):
+        before = self.counts()["crowded_jobs_total"]
+        futures = self.start(jobs)
+        statuses(futures)
+        self.crowded = self.counts()["crowded_jobs_total"] - before
         return futures
 
 
@@ -120,3 +125,24 @@ def test_a_reader_sees_its_clients_adds_and_none_of_its_later_ones(crowding):
     jobs = [one] * 5 + [lambda submit, target: submit.reduce(target, "sum")] + [one] * 5
     futures = crowd.run((0, job) for job in jobs)
     assert futures[5].result() == 5 and crowd.crowded == 10
+
+
+@pytest.mark.parametrize("fault", [faults.STICKY_BEFORE, faults.STICKY_MIDWAY, faults.STICKY_AFTER])
+@pytest.mark.parametrize("updates", [1, 200])
+def test_members_are_counted_once_through_a_fault(pytestconfig, fault, updates):
+    def faulty(submit, target):
+        return submit.atomic(target, "add", [0] * updates, 0.1, seed=fault)
+
+    backend = pytestconfig.getoption("backend")
+    with (
+        Daemon(program=faults.TEST_DAEMON, backend=backend) as own,
+        contextlib.ExitStack() as stack,
+    ):
+        crowd = Crowding(own, stack, 2, "f64")
+        crowd.owner.atomic(crowd.target, "add", [0, 0], [1, 1e-30])
+        futures = crowd.start((job % 3, faulty) for job in range(12))
+        errors = [error for future in futures if (error := future.exception())]
+        assert all(error.effect == "did not run" for error in errors)
+        ran = len(futures) - len(errors)
+        assert ran == 0 if fault == faults.STICKY_BEFORE else ran > 1
+        assert crowd.target.read()[0] == math.fsum([1, 1e-30, *[0.1] * (ran * updates)])

@@ -14,7 +14,7 @@
 #undef fail
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/element/digits.h"
+#include "kernels/element/remainder.h"
 
 enum { MOST_UPDATES = 6000, MOST_ELEMENTS = 40000, STAMP = 77, KILLS = 200 };
 
@@ -181,23 +181,62 @@ static void repeat_until_killed(struct task *task) {
         cpu_atomic(task, &always, &(struct outcome){0});
 }
 
+/* Returns the stamp of the task that was cut short. */
+static uint64_t kill_while_repeating(struct task *task, int round) {
+    volatile uint64_t *stamp = &task->stamp;
+    *stamp = 1;
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0)
+        repeat_until_killed(task);
+    while (*stamp == 1)
+        usleep(50 + round);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    return *stamp;
+}
+
 static void a_killed_task_is_wholly_in_or_wholly_out(void **state) {
     (void)state;
     for (int round = 0; round < KILLS; round++) {
-        struct task *task = prepare(3 + round % 3);
-        volatile uint64_t *stamp = &task->stamp;
-        *stamp = 1;
-        pid_t child = fork();
-        assert_true(child >= 0);
-        if (child == 0)
-            repeat_until_killed(task);
-        while (*stamp == 1)
-            usleep(50 + round);
-        kill(child, SIGKILL);
-        waitpid(child, NULL, 0);
-        bool in = replay(*stamp) == STATUS_OK;
-        assert_applied((int64_t)*stamp - 1 + in);
+        uint64_t stamp = kill_while_repeating(prepare(3 + round % 3), round);
+        bool in = replay(stamp) == STATUS_OK;
+        assert_applied((int64_t)stamp - 1 + in);
     }
+}
+
+/* Each task adds 1, 2^-100 and 2^-300 to every element, whose remainder so takes a new record. */
+static void a_killed_task_leaves_totals_exact(void **state) {
+    enum { ELEMENTS = 500, TERMS = 3, RECORDS = 16 * ELEMENTS };
+    const double terms[TERMS] = {1, 0x1p-100, 0x1p-300};
+    uint64_t bytes = remainders_bytes(ELEMENTS, TYPE_F64, RECORDS);
+    uint64_t *words = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    (void)state;
+    for (int round = 0; round < KILLS / 4; round++) {
+        struct task *task = prepare(0);
+        memset(words, 0, bytes);
+        for (int k = 0; k < TERMS * ELEMENTS; k++) {
+            arena->indices[k] = k % ELEMENTS;
+            arena->points[k] = terms[k / ELEMENTS];
+        }
+        task->recipe.round = ROUND_NEAREST;
+        task->input = host_span(arena->points, (uint64_t)TERMS * ELEMENTS, TYPE_F64);
+        task->index.count = task->input.count;
+        task->output = host_span(arena->target, ELEMENTS, TYPE_F64);
+        task->remainders = (struct remainders){words, ELEMENTS, 0, RECORDS, TYPE_F64, true};
+        struct outcome outcome = {0};
+        uint64_t begun = kill_while_repeating(task, round);
+        cpu_atomic_replay(task, &outcome);
+        double tasks = (double)(begun - (outcome.status != STATUS_OK));
+
+        for (int k = 0; k < TERMS * ELEMENTS; k++)
+            arena->points[k] *= k / ELEMENTS < TERMS - 1 ? -tasks : 0;
+        task->stamp++;
+        cpu_atomic(task, &always, &(struct outcome){0});
+        for (int element = 0; element < ELEMENTS; element++)
+            assert_int_equal(arena->target[element], f64_to_bits(tasks * terms[TERMS - 1]));
+    }
+    munmap(words, bytes);
 }
 
 /* A real task needs 2^31 updates to get here. */
@@ -219,6 +258,7 @@ int main(void) {
         cmocka_unit_test(a_damaged_journal_writes_nothing_outside_the_target),
         cmocka_unit_test(a_cancelled_task_is_wholly_out),
         cmocka_unit_test(a_killed_task_is_wholly_in_or_wholly_out),
+        cmocka_unit_test(a_killed_task_leaves_totals_exact),
         cmocka_unit_test(a_digit_that_wraps_carries_into_the_next),
     };
     return cmocka_run_group_tests(tests, open_backend, NULL);
