@@ -69,6 +69,10 @@ typedef enum gpujob_op {
     GPUJOB_QUANTIZE,      /* scale: finds the scales, and divides by them */
     GPUJOB_QUANTIZE_WITH, /* divides by given scales */
     GPUJOB_DEQUANTIZE,    /* multiplies by given scales */
+    GPUJOB_DOT,           /* reduce, with two inputs a and b: the sum of a * b */
+    GPUJOB_SQDIST,        /* the sum of (a - b)^2 */
+    GPUJOB_DIST,          /* its root */
+    GPUJOB_MAXDIFF,       /* the greatest |a - b| */
 } gpujob_op;
 
 typedef enum gpujob_round {
@@ -213,7 +217,8 @@ typedef struct gpujob_job {
     gpujob_overflow overflow;
     uint64_t flags;
     gpujob_array input, output, index;
-    gpujob_array aux;   /* cas: the expected values; binning: the axes; scale: the scales */
+    /* reduce: the second input; cas: the expected values; binning: the axes; scale: the scales */
+    gpujob_array aux;
     gpujob_array fetch; /* atomic: receives each update's old value */
     /* A reduce goes over `length`, for each of [outer, inner]. For an atomic job, an `inner` above
      * 0 makes each index or point pick a row of that many elements. */
@@ -270,6 +275,8 @@ typedef struct gpujob_bin_axis {
 gpujob_job gpujob_prepare_convert(gpujob_array output, gpujob_array input);
 gpujob_job gpujob_prepare_fill(gpujob_array output, gpujob_array value);
 gpujob_job gpujob_prepare_reduce(gpujob_op op, gpujob_array output, gpujob_array input);
+gpujob_job gpujob_prepare_reduce_pairs(gpujob_op op, gpujob_array output, gpujob_array a,
+                                       gpujob_array b);
 gpujob_job gpujob_prepare_atomic(gpujob_op op, gpujob_array target, gpujob_array index,
                                  gpujob_array values);
 gpujob_job gpujob_prepare_bin(gpujob_op op, gpujob_array target, gpujob_array coordinates,
@@ -462,6 +469,9 @@ bool gpujob_type_is_float(gpujob_type type);
 
 /* The usual type of a reduction's result. */
 gpujob_type gpujob_result_type(gpujob_op op, gpujob_type input);
+
+/* f64, i64 or u64: the `input` that stands for two inputs, or for states of two types. */
+gpujob_type gpujob_joint_type(gpujob_type a, gpujob_type b);
 
 /* The bytes in one exact state, and the type of the values that went into one. */
 size_t gpujob_state_size(gpujob_op op);

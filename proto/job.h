@@ -3,8 +3,8 @@
  *   kind     input             output            index             aux               fetch
  *   convert  source            destination
  *   fill     scalar            every stride-th
- *   reduce   [outer,length,    [outer,inner]
- *             inner]
+ *   reduce   [outer,length,    [outer,inner]                       the second operand,
+ *             inner]                                               where op_takes_pairs
  *   atomic   values or scalar  target, updated   indices, or with  cas: expected     old values
  *                                                FLAG_BIN [n,d]    FLAG_BIN: axes
  *                                                coordinates

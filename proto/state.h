@@ -12,6 +12,7 @@ enum {
     STATE_VERSION = 1,
     STATE_SUM_WORDS = 34,
     STATE_SQUARES_WORDS = 67,
+    STATE_PRODUCTS_WORDS = 68,
 };
 
 struct state_header {
@@ -21,7 +22,9 @@ struct state_header {
 
 /* Operations of one family can finish each other's states. Its number is that of its first. */
 PORTABLE int state_family(int op) {
-    return op == OP_MEAN ? OP_SUM : op == OP_STD || op == OP_NORM ? OP_VAR : op;
+    if (op == OP_STD || op == OP_NORM)
+        return OP_VAR;
+    return op == OP_MEAN ? OP_SUM : op == OP_DIST ? OP_SQDIST : op;
 }
 
 /* 0 if the operation is not a reduction. */
@@ -35,12 +38,16 @@ PORTABLE size_t state_size(int op) {
         return frame + word * (1 + STATE_SUM_WORDS + STATE_SQUARES_WORDS);
     case OP_STATS:
         return frame + word * (6 + STATE_SUM_WORDS + STATE_SQUARES_WORDS);
+    case OP_DOT:
+    case OP_SQDIST:
+        return frame + word * (1 + STATE_PRODUCTS_WORDS);
     case OP_MIN:
     case OP_MAX:
     case OP_ABSMAX:
         return frame + word;
     case OP_ARGMIN:
     case OP_ARGMAX:
+    case OP_MAXDIFF:
         return frame + word * 2;
     default:
         return 0;

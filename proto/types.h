@@ -70,7 +70,11 @@ enum family {
     X(CAS, "cas", FOR(ATOMIC))                                                                     \
     X(QUANTIZE, "quantize", FOR(SCALE))                                                            \
     X(QUANTIZE_WITH, "quantize_with", FOR(SCALE))                                                  \
-    X(DEQUANTIZE, "dequantize", FOR(SCALE))
+    X(DEQUANTIZE, "dequantize", FOR(SCALE))                                                        \
+    X(DOT, "dot", FOR(REDUCE))                                                                     \
+    X(SQDIST, "sqdist", FOR(REDUCE))                                                               \
+    X(DIST, "dist", FOR(REDUCE))                                                                   \
+    X(MAXDIFF, "maxdiff", FOR(REDUCE))
 
 #define ROUNDS(X)                                                                                  \
     X(NEAREST, "nearest") X(ZERO, "zero") X(UP, "up") X(DOWN, "down") X(STOCHASTIC, "stochastic")
@@ -143,3 +147,13 @@ PORTABLE int type_unsigned_of_size(unsigned bytes) {
 PORTABLE int type_widest(int type) {
     return type_is_float(type) ? TYPE_F64 : type_is_signed_integer(type) ? TYPE_I64 : TYPE_U64;
 }
+
+/* f64, i64 or u64: what stands for values of both types where a result's type is chosen. */
+PORTABLE int type_joint(int a, int b) {
+    if (type_is_float(a) || type_is_float(b))
+        return TYPE_F64;
+    return type_is_signed_integer(a) || type_is_signed_integer(b) ? TYPE_I64 : TYPE_U64;
+}
+
+/* Whether a reduction reads a second operand, and works on the pairs of values at each index. */
+PORTABLE bool op_takes_pairs(int op) { return op >= OP_DOT && op <= OP_MAXDIFF; }

@@ -30,7 +30,7 @@ static const struct {
     [KIND_CONVERT] = {0, {ARRAY, ARRAY, ABSENT, ABSENT, ABSENT}},
     [KIND_FILL] = {FLAG_BITS, {SCALAR, ARRAY, ABSENT, ABSENT, ABSENT}},
     [KIND_REDUCE] = {FLAG_SKIP_NAN | FLAG_TO_STATE | FLAG_FROM_STATES,
-                     {ARRAY, ARRAY, ABSENT, ABSENT, ABSENT}},
+                     {ARRAY, ARRAY, ABSENT, ABSENT | ARRAY, ABSENT}},
     [KIND_ATOMIC] = {FLAG_RELAXED | FLAG_BIN | FLAG_FLOW | FLAG_SKIP_NAN,
                      {ARRAY | SCALAR, ARRAY, ARRAY, ABSENT | SCALAR | ARRAY, ABSENT | ARRAY}},
     [KIND_SCALE] = {0, {ARRAY, ARRAY, ABSENT, ARRAY, ABSENT}},
@@ -47,6 +47,8 @@ const char *role_name(const struct recipe *recipe, int role) {
     case ROLE_INDEX:
         return binned ? "coordinate array" : "index array";
     case ROLE_AUX:
+        if (recipe->kind == KIND_REDUCE)
+            return "second input";
         return binned ? "axis list" : atomic ? "array of expected values" : "scale array";
     default:
         return "fetch array";
@@ -56,7 +58,11 @@ const char *role_name(const struct recipe *recipe, int role) {
 int reduce_result_type(int op, int input_type) {
     switch (op) {
     case OP_SUM:
+    case OP_DOT:
         return type_widest(input_type);
+    case OP_SQDIST:
+    case OP_MAXDIFF:
+        return type_is_float(input_type) ? TYPE_F64 : TYPE_U64;
     case OP_MIN:
     case OP_MAX:
         return input_type;
@@ -181,6 +187,24 @@ static void resolve_extents(struct recipe *recipe, uint64_t input_elements) {
     }
 }
 
+static bool check_second_input(const struct job *job, struct failure *failure) {
+    const struct recipe *recipe = &job->recipe;
+    const struct operand *second = &job->operands[ROLE_AUX];
+    uint64_t count = job->operands[ROLE_INPUT].count;
+    bool merges = recipe->flags & FLAG_FROM_STATES;
+    if (merges || !op_takes_pairs(recipe->op))
+        return second->place == PLACE_NONE ||
+               INVALID("%s takes no second input", merges ? "a merge" : op_name(recipe->op));
+    if (second->place == PLACE_NONE)
+        return INVALID("%s needs a second input", op_name(recipe->op));
+    if (recipe->overflow == OVERFLOW_WRAP && type_is_float(second->type))
+        return INVALID("overflow mode wrap goes from integer to integer, not from %s",
+                       type_name(second->type));
+    return second->count == count || INVALID("%s needs inputs of one size, and these have %" PRIu64
+                                             " and %" PRIu64 " elements",
+                                             op_name(recipe->op), count, second->count);
+}
+
 static bool check_reduce(struct job *job, struct failure *failure) {
     struct recipe *recipe = &job->recipe;
     int op = recipe->op;
@@ -200,14 +224,12 @@ static bool check_reduce(struct job *job, struct failure *failure) {
     uint64_t input_count = job->operands[ROLE_INPUT].count;
     resolve_extents(recipe, input_width > 1 ? divide_up(input_count, input_width) : input_count);
     uint64_t results = times(recipe->outer, recipe->inner);
-    bool is_spread = state_family(op) == OP_VAR;
-    if (is_spread && recipe->overflow == OVERFLOW_WRAP)
+    if ((state_family(op) == OP_VAR || op == OP_DIST) && recipe->overflow == OVERFLOW_WRAP)
         return INVALID("overflow mode wrap goes from integer to integer, and %s is not one; use "
                        "saturate",
                        op_name(op));
-    if (results != 1 && (is_spread || op == OP_STATS))
-        return INVALID("%s does not take an axis", op_name(op));
-    return check_count(job, ROLE_INPUT, times(times(results, recipe->length), input_width),
+    return check_second_input(job, failure) &&
+           check_count(job, ROLE_INPUT, times(times(results, recipe->length), input_width),
                        failure) &&
            check_count(job, ROLE_OUTPUT, times(results, output_width), failure);
 }

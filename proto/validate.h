@@ -25,7 +25,8 @@ bool job_validate_overlap(const struct recipe *recipe, const struct byte_range r
 /* Whether some value of the one type makes a convert to the other fail. */
 bool convert_can_fail(const struct recipe *recipe, int from, int to);
 
-/* The type of a reduction's result where the user names none. */
+/* The type of a reduction's result where the user names none. For two inputs, give their
+ * type_joint. */
 int reduce_result_type(int op, int input_type);
 
 const char *role_name(const struct recipe *recipe, int role);

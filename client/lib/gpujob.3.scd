@@ -49,7 +49,7 @@ of threads may use one connection. _gpujob.h_ has each function's arguments.
 *gpujob_copy*
 	Copy bits unchanged between two arrays of the same size.
 
-*gpujob_prepare_convert*, *gpujob_prepare_fill*, *gpujob_prepare_reduce*, *gpujob_prepare_atomic*, *gpujob_prepare_bin*, *gpujob_prepare_scale*
+*gpujob_prepare_convert*, *gpujob_prepare_fill*, *gpujob_prepare_reduce*, *gpujob_prepare_reduce_pairs*, *gpujob_prepare_atomic*, *gpujob_prepare_bin*, *gpujob_prepare_scale*
 	Make a *gpujob_job*, whose other fields can then be set.
 
 *gpujob_run*
@@ -114,7 +114,7 @@ These need no connection.
 *gpujob_parse_type*, *gpujob_parse_op*, *gpujob_parse_round*, *gpujob_parse_overflow*
 	The value of a name.
 
-*gpujob_type_size*, *gpujob_type_is_float*, *gpujob_result_type*, *gpujob_state_size*, *gpujob_state_type*
+*gpujob_type_size*, *gpujob_type_is_float*, *gpujob_result_type*, *gpujob_joint_type*, *gpujob_state_size*, *gpujob_state_type*
 	Facts about types, reductions and their exact states.
 
 *gpujob_parse_number*, *gpujob_format_number*

@@ -11,7 +11,7 @@ uint64_t cpu_cost(const struct task *task) {
     case KIND_FILL:
         return 100 + (task->recipe.round == ROUND_STOCHASTIC ? outputs * 2 : outputs / 4);
     case KIND_REDUCE:
-        return 400 + inputs + 100 * task->recipe.outer * task->recipe.inner;
+        return 400 + inputs + 2 * task->aux.count + 100 * task->recipe.outer * task->recipe.inner;
     case KIND_ATOMIC:
         return 3000 + 8 * (inputs + task->index.count * row_width(&task->recipe)) + outputs / 16;
     default:

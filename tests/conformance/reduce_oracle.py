@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import Counter
 from fractions import Fraction
 
 import gpujob
@@ -14,7 +15,7 @@ from support.oracle import FLOATS, INTEGERS
 SUMS = ("sum", "mean")
 EXTREMES = ("min", "max", "absmax", "argmin", "argmax")
 OPS = (*SUMS, "var", "std", "norm", *EXTREMES)
-AXIS_OPS = (*SUMS, *EXTREMES)
+PAIR_OPS = ("dot", "sqdist", "dist", "maxdiff")
 
 
 class Empty(ArithmeticError):
@@ -115,6 +116,50 @@ class Exact:
         ]
 
 
+def joint_type(a, b):
+    return next(type for type in ("f64", "i64", "u64") if type in (widest(a), widest(b)))
+
+
+def sign_or_itself(value):
+    """All that matters of a finite value beside one that is not."""
+    return float((value > 0) - (value < 0)) if oracle.is_finite(value) else value
+
+
+class ExactPairs:
+    """The exact reductions of two arrays. The work follows the number of distinct pairs."""
+
+    def __init__(self, a, a_type, b, b_type, skip_nan=False):
+        self.type, self.skip_nan = joint_type(a_type, b_type), skip_nan
+        counts = Counter(zip(bits_of(a).ravel().tolist(), bits_of(b).ravel().tolist(), strict=True))
+        self.pairs = [
+            (oracle.decode(x, a_type), oracle.decode(y, b_type), count)
+            for (x, y), count in counts.items()
+        ]
+
+    def terms(self, op):
+        """Each distinct pair's product or distance, and how often it occurs."""
+        for x, y, count in self.pairs:
+            exactly = Fraction if oracle.is_finite(x) and oracle.is_finite(y) else sign_or_itself
+            term = exactly(x) * exactly(y) if op == "dot" else abs(exactly(x) - exactly(y))
+            if not (self.skip_nan and oracle.is_nan(term)):
+                yield term * term if op in ("sqdist", "dist") else term, count
+
+    def value(self, op):
+        terms = list(self.terms(op))
+        if specials := [term for term, _ in terms if not oracle.is_finite(term)]:
+            return sum(specials)
+        if op == "maxdiff":
+            return max((term for term, _ in terms), default=0)
+        total = sum((term * count for term, count in terms), Fraction(0))
+        return square_root(total) if op == "dist" else total
+
+    def result_type(self, op):
+        return "f64" if self.type == "f64" or op == "dist" else self.type if op == "dot" else "u64"
+
+    def bits(self, op, to, **rounding):
+        return oracle.encode(self.value(op), to, **rounding).bits
+
+
 def check(client, op, operand, exact, **options):
     """Runs a whole reduction and compares its bits, or its failure, with the oracle's."""
     context = f"{op} of {exact.type} {options}"
@@ -134,15 +179,16 @@ def stats_words(client, operand, **options):
     return client.reduce(operand, "stats", out=np.zeros(8, np.uint64), **options).tolist()
 
 
+def stored_limbs(value, unit, count):
+    whole, limbs = int(value * 2**unit), []
+    for _ in range(count):
+        limbs.append((whole + 2**31) % 2**32 - 2**31)
+        whole = (whole - limbs[-1]) >> 32
+    return struct.pack(f"<{count}i", *limbs)
+
+
 def stored_state(op, exact):
     """A sum's or a var's state, built from the description in docs/reductions.md."""
-
-    def limbs(value, unit, count):
-        whole = int(value * 2**unit)
-        for _ in range(count):
-            limb = (whole + 2**31) % 2**32 - 2**31
-            whole = (whole - limb) >> 32
-            yield struct.pack("<i", limb)
 
     sightings = (
         oracle.is_nan,
@@ -154,9 +200,9 @@ def stored_state(op, exact):
     family, type = {"sum": 1, "var": 3}[op], 1 + oracle.TYPES.index(exact.type)
     count = exact.count() - exact.count(oracle.is_nan)
     body = b"GJRS" + struct.pack("<4BQ", 1, family, type, flags, count)
-    body += b"".join(limbs(exact.power_sum(1), 1088, 68))
+    body += stored_limbs(exact.power_sum(1), 1088, 68)
     if op == "var":
-        body += b"".join(limbs(exact.power_sum(2), 2176, 134))
+        body += stored_limbs(exact.power_sum(2), 2176, 134)
     return with_checksum(body)
 
 

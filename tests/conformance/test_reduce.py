@@ -100,6 +100,34 @@ def test_cancellation_leaves_the_smallest_subnormal(client, type, count):
     assert client.reduce(array, "sum") == oracle.decode(1, type)
 
 
+@pytest.mark.parametrize("type", ["f32", "bf16"])
+def test_every_binade_has_its_place_among_widely_spread_values(client, type):
+    format = FLOATS[type]
+    binades = np.arange(255) << format.fraction_bits
+    fractions = np.array([[0], [1], [2**format.fraction_bits - 1]])
+    for top in (254, 255):  # squares of the highest binade go another way
+        pool = from_bits((binades[:top] + fractions).ravel(), type)
+        array = np.random.default_rng(top).choice(np.concatenate([pool, -pool[::2]]), LARGE)
+        exact = Exact(array, type)
+        for op in ("sum", "var"):
+            assert client.reduce(array, op, to_state=True).tobytes() == stored_state(op, exact)
+        check(client, "norm", array, exact)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("type", ["f32", "bf16"])
+def test_the_longest_significands_cannot_overflow_a_bin(client, type):
+    """Tiny values keep the batches wide, and each thread adds thousands of the others."""
+    count, largest = 2**30 // 7 * 7, 2 - Fraction(1, 2 ** FLOATS[type].fraction_bits)
+    with client.device_array(count, type) as array:
+        client.fill(array, float(largest))
+        client.fill(array, 2.0**-100, stride=7)
+        exact = Exact(array_of([largest] * 6 + [2.0**-100], type), type)
+        exact.kept = [(value, index, n * count // 7) for value, index, n in exact.kept]
+        for op in ("sum", "var"):
+            assert client.reduce(array, op, to_state=True).tobytes() == stored_state(op, exact)
+
+
 @pytest.mark.parametrize("exponent", [-1074, -1060, -1020, -560, -480, -435, 495, 520, 1005, 1016])
 def test_the_ends_of_the_f64_range(client, exponent):
     random = np.random.default_rng(2)

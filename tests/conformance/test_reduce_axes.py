@@ -5,7 +5,7 @@ import math
 import gpujob
 import numpy as np
 import pytest
-from conformance.reduce_oracle import AXIS_OPS, Exact, result_type, sample
+from conformance.reduce_oracle import EXTREMES, OPS, SUMS, Exact, result_type, sample
 from support import oracle
 from support.memory import MEMORIES, Placed, assert_same_bits
 from support.oracle import TYPES
@@ -26,11 +26,23 @@ def test_every_output_of_every_layout(client, type, shape):
     whole = np.rint(random.normal(0, 22, shape)).clip(-127, 127).astype(np.int64)
     memory = MEMORIES[1 + random.integers(2)]
     source = Placed(client, whole.astype(gpujob.dtype(type)), memory, random.integers(9))
-    for op in AXIS_OPS:
-        expected = abs(whole).max(axis=1) if op == "absmax" else getattr(whole, op)(axis=1)
+    length, squares = shape[1], (whole * whole).sum(axis=1)
+    results = {op: getattr(whole, op)(axis=1) for op in (*SUMS, *EXTREMES) if op != "absmax"}
+    results["absmax"] = abs(whole).max(axis=1)
+    results["norm"] = np.sqrt(squares)
+    results["var"] = (length * squares - results["sum"] ** 2) / length**2
+    for op, expected in results.items():
         output = Placed.blank(client, expected.shape, "f64", memory, offset=1)
         client.reduce(source.operand, op, axis=1, out=output.operand)
         assert_same_bits(output.read(), expected.astype(float), op)
+
+    words = np.zeros((shape[0], shape[2], 8), np.int64)
+    client.reduce(source.operand, "stats", axis=1, out=words.view(np.uint64))
+    extremes = words[..., 4:6] if type == "i8" else words[..., 4:6].view(float)
+    assert (words[..., :3] == (length, 0, 0)).all()
+    assert (words[..., 3] == (whole == 0).sum(axis=1)).all()
+    assert (extremes == np.stack([results["min"], results["max"]], axis=-1)).all()
+    assert_same_bits(words[..., 6], results["mean"])
 
 
 @pytest.mark.parametrize("kind", ["usual", "wide", "rough"])
@@ -43,13 +55,18 @@ def test_hard_values_along_an_axis(client, type, kind):
         skip_nan = bool(random.integers(2))
         picked = [(random.integers(shape[0]), random.integers(shape[2])) for _ in range(5)]
         exact = {at: Exact(array[at[0], :, at[1]], type, skip_nan) for at in picked}
-        for op in AXIS_OPS:
+        for op in OPS:
             to = random.choice([result_type(op, type), "f32"])
-            how = {"round": random.choice(oracle.ROUNDS), "overflow": "saturate", "seed": 5}
+            rounds = oracle.ROUNDS[:-1] if op in ("std", "norm") else oracle.ROUNDS
+            how = {"round": random.choice(rounds), "overflow": "saturate", "seed": 5}
             result = client.reduce(array, op, axis=1, to=to, skip_nan=skip_nan, **how)
             for (row, column), each in exact.items():
                 expected = each.bits(op, to, index=int(row * shape[2] + column), **how)
                 assert result.view(f"u{result.itemsize}")[row, column] == expected, (op, shape)
+        words = np.zeros((shape[0], shape[2], 8), np.uint64)
+        client.reduce(array, "stats", axis=1, ddof=1, out=words)
+        for at, each in exact.items():
+            assert words[at].tolist() == each.stats(ddof=1), shape
 
 
 @pytest.mark.parametrize("shape", [(50, 3), (50, 40), (30_000, 3), (3000, 40)], ids=str)
@@ -94,7 +111,10 @@ def test_an_empty_axis(client, outputs):
     assert caught.value.status == "empty"
 
 
-@pytest.mark.parametrize("op", ["var", "std", "norm", "stats"])
-def test_some_operations_take_no_axis(client, op):
-    with pytest.raises(gpujob.Error, match="does not take an axis"):
-        client.reduce(np.ones((2, 3)), op, axis=1)
+@pytest.mark.parametrize("shape", [(50, 3), (3000, 40), (300, 500)], ids=str)
+def test_a_spread_fails_only_where_too_few_values_are_left(client, shape):
+    array = np.ones(shape, np.float32)
+    array[[48, 21], 1:] = math.nan
+    assert not client.reduce(array, "var", axis=1, skip_nan=True).any()
+    error = client.submit.reduce(array, "std", axis=1, skip_nan=True, ddof=1).exception()
+    assert (error.status, error.offenders.count, error.offenders.first_index) == ("empty", 2, 21)

@@ -7,7 +7,6 @@ import gpujob
 import numpy as np
 import pytest
 from conformance.reduce_oracle import (
-    AXIS_OPS,
     OPS,
     Exact,
     sample,
@@ -18,7 +17,7 @@ from support.memory import MEMORIES, Placed, assert_same_bits
 from support.oracle import TYPES
 
 STATE_BYTES = {
-    **{"sum": 296, "mean": 296, "var": 832, "stats": 872},
+    **{"sum": 296, "mean": 296, "var": 832, "std": 832, "norm": 832, "stats": 872},
     **{"min": 24, "max": 24, "absmax": 24, "argmin": 32, "argmax": 32},
 }
 
@@ -59,7 +58,7 @@ def test_any_chunking_gives_the_same_state_and_result(client, cpu_client, type):
 
 
 @pytest.mark.parametrize("shape", [(900, 1), (40, 3), (6, 700)], ids=str)
-@pytest.mark.parametrize("op", AXIS_OPS)
+@pytest.mark.parametrize("op", OPS)
 def test_many_states_merge_along_an_axis(client, op, shape):
     pieces, inner = shape
     array = sample(np.random.default_rng(1), "f32", "wide", (pieces, 5, inner))
@@ -120,6 +119,22 @@ def test_stored_states_keep_their_meaning(client, op):
     assert client.merge([stored.view(np.uint8)], op) == client.reduce(array, op)
 
 
+@pytest.mark.parametrize("copies", [1, 400])
+@pytest.mark.parametrize("op", ["sum", "var"])
+@pytest.mark.parametrize(
+    "types, joint",
+    [("f32 bf16", "f64"), ("i8 f16 u64", "f64"), ("u8 i16", "i64"), ("u8 u16", "u64")],
+)
+def test_sums_of_different_types_merge_as_their_joint_type(client, types, joint, op, copies):
+    random = np.random.default_rng(4)
+    arrays = [sample(random, type, "usual", 9) for type in types.split()] * copies
+    states = np.stack([client.reduce(array, op, to_state=True) for array in arrays])
+    whole = np.concatenate([array.astype(gpujob.dtype(joint)) for array in arrays])
+    for order in (states, states[::-1].copy()):
+        merged = client.merge(order, op, to_state=True)
+        assert merged.tobytes() == stored_state(op, Exact(whole, joint))
+
+
 def test_one_state_serves_its_whole_family(client):
     array = np.array([1.0, 2, 6])
     assert client.merge([client.reduce(array, "sum", to_state=True)], "mean") == 3
@@ -147,7 +162,8 @@ def test_a_sound_state_of_another_sort_is_refused(client):
     next_version[4] += 1
     next_version = np.frombuffer(with_checksum(bytes(next_version)), np.uint8)
     assert refusal(client, np.stack([state("sum"), next_version]), "sum") == (1, 1)
-    assert refusal(client, np.stack([state("sum"), state("sum", "f16")]), "sum") == (1, 1)
+    assert refusal(client, np.stack([state("min"), state("min", "f16")]), "min") == (1, 1)
+    assert refusal(client, np.stack([state("stats"), state("stats", "i8")]), "stats") == (1, 1)
     assert refusal(client, np.stack([state("max"), state("min")]), "max") == (1, 1)
 
 

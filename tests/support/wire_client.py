@@ -31,7 +31,7 @@ TYPES = _numbered(
 )
 OPS = _numbered(
     "sum mean var std norm min max absmax argmin argmax stats add and or xor exchange cas "
-    "quantize quantize_with dequantize"
+    "quantize quantize_with dequantize dot sqdist dist maxdiff"
 )
 OPTIONS = _numbered(
     "flags round overflow deadline outer length inner base seed stride ddof tile_rows tile_columns",

@@ -89,6 +89,10 @@ gpujob_type gpujob_result_type(gpujob_op op, gpujob_type input) {
     return (gpujob_type)reduce_result_type((int)op, (int)input);
 }
 
+gpujob_type gpujob_joint_type(gpujob_type a, gpujob_type b) {
+    return (gpujob_type)type_joint((int)a, (int)b);
+}
+
 size_t gpujob_state_size(gpujob_op op) { return state_size((int)op); }
 gpujob_type gpujob_state_type(const void *state) { return (gpujob_type)state_type(state); }
 

@@ -16,6 +16,11 @@ gpujob_job gpujob_prepare_reduce(gpujob_op op, gpujob_array output, gpujob_array
     return (gpujob_job){.kind = GPUJOB_REDUCE, .op = op, .input = input, .output = output};
 }
 
+gpujob_job gpujob_prepare_reduce_pairs(gpujob_op op, gpujob_array output, gpujob_array a,
+                                       gpujob_array b) {
+    return (gpujob_job){.kind = GPUJOB_REDUCE, .op = op, .input = a, .output = output, .aux = b};
+}
+
 gpujob_job gpujob_prepare_atomic(gpujob_op op, gpujob_array target, gpujob_array index,
                                  gpujob_array values) {
     return (gpujob_job){

@@ -52,9 +52,12 @@ static void take_input(const struct reduce_cuts *plan, struct result_block block
     uint64_t start = value_index(plan, block, first);
     chunk->first_state = start;
     chunk->states = (struct spacing){block.columns, whole->inner};
-    narrow(&chunk->job, ROLE_INPUT, start * width, block.slabs * length * block.columns * width);
+    uint64_t count = block.slabs * length * block.columns * width;
+    narrow(&chunk->job, ROLE_INPUT, start * width, count);
+    narrow(&chunk->job, ROLE_AUX, start * width, count);
     if (block.columns < whole->inner)
-        chunk->spacings[ROLE_INPUT] = (struct spacing){block.columns * width, whole->inner * width};
+        chunk->spacings[ROLE_INPUT] = chunk->spacings[ROLE_AUX] =
+            (struct spacing){block.columns * width, whole->inner * width};
 }
 
 static void set_extents(const struct reduce_cuts *plan, struct result_block block, uint64_t length,
@@ -119,6 +122,7 @@ static void cut_merge(const void *argument, uint64_t in_batch, struct job_chunk 
     bool has_earlier = plan->first_stretch;
     uint64_t rows = plan->round_stretches + has_earlier;
     set_array(&chunk->job, ROLE_INPUT, state_rows(plan, in_batch, !has_earlier, rows));
+    set_array(&chunk->job, ROLE_AUX, (gpujob_array){0});
     chunk->job.wire.recipe.flags |= FLAG_FROM_STATES;
     chunk->first_state =
         value_index(plan, block, (plan->first_stretch - has_earlier) * plan->stretch);
@@ -166,22 +170,26 @@ void run_reduce(struct chunked_run *run, const struct checked_job *job) {
         .output_width = job->wire.operands[ROLE_OUTPUT].count / (recipe->outer * recipe->inner),
     };
     uint64_t budget = plan.budget = chunk_budget(job_plain_bytes(job));
-    uint64_t value_bytes = plain_bytes_of(job, ROLE_INPUT, plan.input_width);
+    uint64_t value_bytes =
+        plain_bytes_of(job, ROLE_INPUT, plan.input_width) + plain_bytes_of(job, ROLE_AUX, 1);
     uint64_t column_bytes =
         recipe->length * value_bytes + plain_bytes_of(job, ROLE_OUTPUT, plan.output_width);
     uint64_t columns_that_fit = budget / MAX(column_bytes, 1);
+    uint64_t stretch_columns = MIN(recipe->inner, budget / STATES_SHARE / plan.state_bytes);
+    bool reads_slice = job->wire.operands[ROLE_INPUT].place == PLACE_BUFFER ||
+                       job->wire.operands[ROLE_AUX].place == PLACE_BUFFER;
 
     if (columns_that_fit >= recipe->inner) {
         count_blocks(&plan, columns_that_fit / recipe->inner, recipe->inner);
         run_chunks(run, job, plan.blocks, cut_block, &plan);
-    } else if (!value_bytes) { /* a slice cannot be cut into columns */
-        run_whole(run, job);
-    } else if (columns_that_fit * value_bytes >=
-               (job->stored_roles ? SHORTEST_STORED_RUN : SHORTEST_RUN)) {
+    } else if (!value_bytes || (reads_slice && stretch_columns < recipe->inner)) {
+        run_whole(run, job); /* a slice cannot be cut into columns */
+    } else if (!reads_slice && columns_that_fit * value_bytes >=
+                                   (job->stored_roles ? SHORTEST_STORED_RUN : SHORTEST_RUN)) {
         count_blocks(&plan, 1, columns_that_fit);
         run_chunks(run, job, plan.blocks, cut_block, &plan);
     } else {
-        count_blocks(&plan, 1, MIN(recipe->inner, budget / STATES_SHARE / plan.state_bytes));
+        count_blocks(&plan, 1, stretch_columns);
         plan.stretch = (budget / plan.columns - plan.state_bytes) / value_bytes;
         plan.stretches = divide_up(recipe->length, plan.stretch);
         reduce_by_stretches(run, &plan);

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/pieces.h"
 #include "kernels/cpu/reduce/reduce.h"
-#include "kernels/element/reduce/short.h"
+#include "kernels/element/reduce/short_spread.h"
 
 enum { GROUP_OUTPUTS = 32, SHORT_LENGTH = 16, PIECE_STATES = 1024, PIECES_FOR_EACH_THREAD = 4 };
 
@@ -31,6 +31,8 @@ static void note(struct reduce_report *report, struct verdict verdict, uint64_t 
 }
 
 static void submit_report(const struct reduction *reduction, const struct reduce_report *report) {
+    if (!memcmp(report, &(struct reduce_report){0}, sizeof *report))
+        return;
 #pragma omp critical(reduce_report)
     {
         for (int k = 0; k < INCIDENT_END; k++)
@@ -51,8 +53,8 @@ static void group_open(struct group *group, const struct reduction *reduction, u
         struct accumulator *accumulator = &group->accumulators[k];
         accumulator->extreme = extreme_none();
         accumulator->census = (struct census){0};
-        accumulator->totals = totals_at(accumulator->limbs, 1, false, reduce_limbs_type(task),
-                                        op_needs_squares(task->recipe.op));
+        accumulator->totals =
+            reduce_totals_at(task, op_needs_squares(task->recipe.op), accumulator->limbs, 1, false);
         memset(accumulator->limbs, 0, totals_limbs(accumulator->totals).count * sizeof(int32_t));
     }
 }
@@ -142,6 +144,8 @@ static void group_add(struct group *group, const struct reduction *reduction, ui
                 (const char *)task->input.address + at * type_size(task->input.type);
             if (recipe->flags & FLAG_FROM_STATES)
                 merge_states(into, reduction, at, count, report);
+            else if (op_takes_pairs(recipe->op))
+                accumulate_pairs(into, task, at, count);
             else if (recipe->inner == 1)
                 accumulate_values(into, task, first, count, index);
             else
@@ -156,10 +160,13 @@ static void reduce_groups(const void *context, uint64_t begin, uint64_t end,
     const struct reduction *reduction = context;
     const struct task *task = reduction->task;
     struct reduce_report report = {0};
-    if (task->recipe.length <= SHORT_LENGTH && reduce_can_be_short(&task->recipe)) {
+    bool spread = spread_can_be_short(task);
+    if (task->recipe.length <= SHORT_LENGTH && (spread || reduce_can_be_short(&task->recipe))) {
         uint64_t last = at_most(end * reduction->group_outputs, reduction->outputs);
         for (uint64_t output = begin * reduction->group_outputs; output < last; output++)
-            note(&report, reduce_short_axis(task, output), output);
+            note(&report,
+                 spread ? reduce_short_spread(task, output) : reduce_short_axis(task, output),
+                 output);
     } else {
         for (uint64_t number = begin; number < end; number++) {
             struct group group;

@@ -1,6 +1,7 @@
 /* What one thread gathers for one output of a reduction on the CPU. */
 #pragma once
 
+#include "kernels/cpu/vector.h"
 #include "kernels/element/reduce/extreme.h"
 #include "kernels/element/reduce/totals.h"
 
@@ -24,3 +25,15 @@ struct accumulator {
  */
 void accumulate_values(struct accumulator *accumulator, const struct task *task, const void *values,
                        uint64_t count, uint64_t index);
+
+/* Adds pairs of the task's two inputs that lie `inner` apart, from element `at` on. */
+void accumulate_pairs(struct accumulator *accumulator, const struct task *task, uint64_t at,
+                      uint64_t count);
+
+/* A batch's later passes leave memory idle, so each asks for one that lies a little further on.
+ * That may be past the array's end, which does no harm. */
+PORTABLE void prefetch_after(const void *batch, unsigned bytes) {
+    enum { DISTANCE = 4096 };
+    for (unsigned byte = 0; byte < bytes; byte += CACHE_LINE)
+        __builtin_prefetch((const char *)batch + DISTANCE + byte);
+}

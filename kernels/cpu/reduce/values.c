@@ -1,7 +1,7 @@
 /* The CPU's inner loops for reductions: a run of consecutive values, a batch at a time. */
 #include "kernels/cpu/reduce/reduce.h"
 #include "kernels/cpu/vector.h"
-#include "kernels/element/reduce/batch.h"
+#include "kernels/element/reduce/terms.h"
 
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
@@ -36,17 +36,13 @@ DEFINE_BOUNDS(16)
 DEFINE_BOUNDS(32)
 DEFINE_BOUNDS(64)
 
-enum { PREFETCH_DISTANCE = 4096 };
-
-/* The batch that begins at `start`, without its bounds. Its later passes leave memory idle, hence
- * the prefetch. */
+/* The batch that begins at `start`, without its bounds. */
 PORTABLE struct value_batch batch_at(const void *values, uint64_t count, uint64_t start, int type) {
     unsigned size = type_size(type);
     const char *first = (const char *)values + start * size;
     unsigned length = (unsigned)LESSER(count - start, CPU_BATCH);
-    if ((count - start - length) * size >= PREFETCH_DISTANCE)
-        for (unsigned byte = 0; byte < CPU_BATCH * size; byte += CACHE_LINE)
-            __builtin_prefetch(first + PREFETCH_DISTANCE + byte);
+    if (count > CPU_BATCH)
+        prefetch_after(first, CPU_BATCH * size);
     return (struct value_batch){.values = first, .count = length, .count_bits = CPU_BATCH_BITS};
 }
 
@@ -82,6 +78,23 @@ PORTABLE unsigned survey_batch(struct value_batch *batch, int type, union batch_
     }
 }
 
+/* f32 and bf16 take a dozen passes at most, and their squares are f64. */
+PORTABLE bool suits_passes(struct value_batch batch, int type) {
+    return (type == TYPE_F32 || type == TYPE_BF16) &&
+           bounds_greatest_magnitude(batch.bounds, type) <= type_max_bits(type);
+}
+
+PORTABLE void add_in_passes(struct totals totals, struct value_batch batch, int type) {
+    _Alignas(CACHE_LINE) double values[CPU_BATCH], squares[CPU_BATCH];
+    for (unsigned k = 0; k < batch.count; k++) {
+        values[k] = value_as_double(type, element_load(batch.values, type_size(type), k));
+        squares[k] = values[k] * values[k];
+    }
+    limbs_add_terms(totals.sum, values, batch.count, batch.count_bits);
+    if (totals.squares.count)
+        limbs_add_terms(totals.squares, squares, batch.count, batch.count_bits);
+}
+
 PORTABLE void add_to_totals(struct accumulator *accumulator, int op, int type, bool with_squares,
                             const void *values, uint64_t count) {
     struct totals totals = totals_at(accumulator->limbs, 1, false, type, with_squares);
@@ -91,10 +104,19 @@ PORTABLE void add_to_totals(struct accumulator *accumulator, int op, int type, b
         struct value_batch batch = batch_at(values, count, start, type);
         census.nans +=
             survey_batch(&batch, type, op == OP_STATS ? NULL : &copy, filler_for_sums(type));
-        if (!totals_add_batch(totals, &census, batch, type))
+        if (batch_is_narrow(batch, type, with_squares)) {
+            totals_add_batch(totals, batch, type);
+        } else if (suits_passes(batch, type)) {
+            add_in_passes(totals, batch, type);
+        } else {
             for (unsigned k = 0; k < batch.count; k++)
                 totals_add_value(totals, &census, type,
                                  element_load(batch.values, type_size(type), k));
+            continue;
+        }
+        census_add_batch(&census, batch.bounds, type);
+        if (with_squares)
+            census_rank_batch(&census, batch.bounds, type);
     }
     accumulator->census = census;
 }

@@ -100,7 +100,7 @@ static __device__ __forceinline__ unsigned batch_replace_nans(batch_words<size> 
     return nans;
 }
 
-/* A sum of f64 asks only for exponents and zeros. High words show those at half the cost, once
+/* Sums of f64 ask only for exponents and zeros. High words show those at half the cost, once
  * their last bit stands for the low word. */
 static __device__ __forceinline__ struct bounds rough_bounds(const batch_words<8> &batch) {
     batch_words<4> high;
@@ -195,87 +195,69 @@ stretch_of(const word<size> *axis, uint64_t length, unsigned alignment, unsigned
             segment ? 0 : head + tail};
 }
 
-/* Calls visit_batch(batch, place) and visit_element(bits, index) for a seat's part of the input. */
-template <int type, enum padding pad, class VisitBatch, class VisitElement>
-static __device__ __forceinline__ void
-walk_batches(const struct task *task, const struct tiling *tiling, struct seat seat,
-             VisitBatch visit_batch, VisitElement visit_element) {
-    constexpr int size = size_of_type<type>;
-    constexpr unsigned pack_length = batch_words<size>::pack_length;
-    const struct recipe *recipe = &task->recipe;
-    const word<size> *axis =
-        (const word<size> *)task->input.address + reduce_first_element(recipe, seat.output);
-    uint64_t inner = pad == PAD_NOTHING ? 1 : recipe->inner;
-    unsigned phases = pad == PAD_NOTHING ? (unsigned)WARP : tiling->phases;
-    unsigned span = phases * batch_words<size>::length;
-    unsigned load_length = inner == 1 ? pack_length : 1;
-    unsigned alignment = inner > 1 ? 1 : tiling->segments > 1 ? CACHE_LINE_BYTES : PACK_BYTES;
-    struct stretch stretch =
-        stretch_of<size>(axis, recipe->length, alignment, pad == PAD_NOTHING ? span : load_length,
-                         tiling->segment_spans * span, seat.segment);
+/* A seat's part of the input. */
+template <int type, enum padding pad, bool streaming>
+struct axis_walk {
+    static constexpr int size = size_of_type<type>;
+    static constexpr unsigned pack_length = batch_words<size>::pack_length;
+
+    const struct recipe * recipe;
+    const struct tiling * tiling;
+    struct seat seat;
+    const word<size> * axis;
+    uint64_t inner;
+    unsigned phases, span, load_length;
+    struct stretch stretch;
+    unsigned at; /* where the next batch begins in the stretch */
+
+    __device__ __forceinline__ axis_walk(const struct task *task, const struct tiling *tiling,
+                                         struct seat seat) : recipe(&task->recipe),
+    tiling(tiling),
+    seat(seat){
+        axis = (const word<size> *)task->input.address + reduce_first_element(recipe, seat.output);
+        inner = pad == PAD_NOTHING ? 1 : recipe->inner;
+        phases = pad == PAD_NOTHING ? (unsigned)WARP : tiling->phases;
+        span = phases * batch_words<size>::length; load_length = inner == 1 ? pack_length : 1;
+        unsigned alignment = inner > 1              ? 1
+                             : tiling->segments > 1 ? CACHE_LINE_BYTES
+                                                    : PACK_BYTES;
+        stretch = stretch_of<size>(axis, recipe->length, alignment,
+                                   pad == PAD_NOTHING ? span : load_length,
+                                   tiling->segment_spans *span, seat.segment);
+        at = seat.share * span + seat.phase * load_length;}
+
+/* Calls visit(bits, index) for the elements that are in no batch. */
+template <class Visit> __device__ __forceinline__ void loose_elements(Visit visit) const {
 #pragma unroll 1
     for (unsigned k = seat.share * phases + seat.phase; k < stretch.loose;
          k += tiling->shares * phases) {
         uint64_t index = k < stretch.head ? k : recipe->length - (stretch.loose - k);
-        visit_element(axis[index], index);
+        visit(axis[index], index);
     }
+}
 
+/* Calls visit(batch, place) until that returns false. The next call starts with that batch. */
+template <class Visit> __device__ __forceinline__ void batches(Visit visit) {
     word<size> padding = filler_for_sums(type);
     if (pad == PAD_WITH_FIRST && stretch.length)
         padding = *axis;
     const word<size> *first = axis + stretch.begin * inner;
-    for (unsigned at = seat.share * span + seat.phase * load_length; at < stretch.length;
-         at += tiling->shares * span) {
+    for (; at < stretch.length; at += tiling->shares * span) {
         unsigned left = pad == PAD_NOTHING ? span : stretch.length - at;
-        visit_batch(inner == 1
-                        ? load_packs<size, pad != PAD_FOR_SUMS>(first + at, phases, left, padding)
-                        : load_apart<size>(first + at * inner, phases, inner, left, padding),
-                    {stretch.begin + at, phases * pack_length, inner == 1 ? 1 : phases});
+        if (!visit(inner == 1 ? load_packs<size, streaming>(first + at, phases, left, padding)
+                              : load_apart<size>(first + at * inner, phases, inner, left, padding),
+                   {stretch.begin + at, phases * pack_length, inner == 1 ? 1 : phases}))
+            return;
     }
 }
 
-template <int type, bool with_squares>
-static __device__ __forceinline__ void gather_totals(const struct task *task,
-                                                     const struct tiling *tiling, struct seat seat,
-                                                     struct limbs column, struct census *census) {
-    constexpr int size = size_of_type<type>;
-    struct totals totals = totals_at(column.first, column.stride, true, type, with_squares);
-    auto add_element = [&](uint64_t bits, uint64_t)
-                           INLINED { totals_add_value(totals, census, type, bits); };
-    auto add_batch = [&](batch_words<size> words, struct batch_place place) INLINED {
-        auto find_bounds = [&]() INLINED {
-            if constexpr (type == TYPE_F64 && !with_squares)
-                return rough_bounds(words);
-            else
-                return batch_bounds(words, type_is_float(type));
-        };
-        struct bounds bounds = find_bounds();
-        if (!with_squares && bounds_hold_nan(bounds, type)) {
-            census->nans += batch_replace_nans<type>(&words, filler_for_sums(type));
-            bounds = find_bounds();
-        }
-        word<size> values[words.length];
-        memcpy(values, &words, sizeof values);
-        constexpr int count_bits = size == 1 ? 6 : size == 2 ? 5 : size == 4 ? 4 : 3;
-        struct value_batch batch = {values, words.length, count_bits, bounds};
-        if (!totals_add_batch(totals, census, batch, type))
-            batch_for_each(words, place, add_element);
-    };
-    walk_batches<type, with_squares ? PAD_NOTHING : PAD_FOR_SUMS>(task, tiling, seat, add_batch,
-                                                                  add_element);
+/* Of the batch that is being visited. */
+__device__ __forceinline__ bool is_padded() const {
+    return pad != PAD_NOTHING && stretch.length - at <= span - phases * load_length;
 }
 
-template <bool with_squares>
-static __global__ void __launch_bounds__(TILE_THREADS, 4)
-    totals_kernel(const __grid_constant__ reduce_bundle parts) {
-    parts.run([](const reduce_part &part, struct block_place place) INLINED {
-        const struct task *task = &part.task;
-        auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
-            with_constant_type(task->input.type, [&](auto type) INLINED {
-                gather_totals<type, with_squares>(task, &part.tiling, seat, totals.sum, census);
-            });
-        };
-        tile_totals(task, task->input.type, with_squares, &part.tiling, &part.partials,
-                    part.first_block + place.block, dynamic_shared(), gather);
-    });
+__device__ __forceinline__ bool is_padding(uint64_t index) const {
+    return pad != PAD_NOTHING && (unsigned)(index - stretch.begin) >= stretch.length;
 }
+}
+;

@@ -82,11 +82,12 @@ static __device__ __forceinline__ void tile_of_elements(const struct task *task,
 }
 
 /* The block takes outputs [first, end) of a short axis, a thread to each. */
+template <struct verdict reduce(const struct task *, uint64_t) = reduce_short_axis>
 static __device__ __forceinline__ void reduce_short_axes(const struct task *task,
                                                          const struct partials *partials,
                                                          uint64_t first, uint64_t end) {
     notes noted = 0;
     for (uint64_t output = first + threadIdx.x; output < end; output += TILE_THREADS)
-        notes_add(&noted, partials, reduce_short_axis(task, output), output);
+        notes_add(&noted, partials, reduce(task, output), output);
     notes_submit(noted, partials);
 }

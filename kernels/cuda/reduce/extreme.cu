@@ -41,7 +41,7 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
         if (skip_nan && bounds_hold_nan(bounds, type)) {
             batch_words<size> rest = words;
             if (batch_replace_nans<type>(&rest, filler_for_extreme(type, op)) == rest.length)
-                return;
+                return true;
             bounds = batch_bounds(rest, true);
         }
         rank_type rank =
@@ -51,8 +51,11 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
             stashed = true;
             best_rank = rank;
         }
+        return true;
     };
-    walk_batches<type, PAD_WITH_FIRST>(task, tiling, seat, add_batch, add_element);
+    axis_walk<type, PAD_WITH_FIRST, true> walk(task, tiling, seat);
+    walk.loose_elements(add_element);
+    walk.batches(add_batch);
 
     if (!stashed)
         return extreme;

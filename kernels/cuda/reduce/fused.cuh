@@ -32,12 +32,16 @@ PORTABLE bool is_whole_sum(const struct task *task) {
            reduce_can_be_short(&task->recipe);
 }
 
-/* Host memory is too far away to read an element at a time, so it must fit the stage. */
+/* Host memory is too far away to read an element at a time, so it must fit the stage. The tile has
+ * room for the squares of one output. */
 static bool reduce_fusable(const struct task *task) {
+    const struct recipe *recipe = &task->recipe;
     bool small = span_bytes(&task->input) <= STAGE_BYTES ||
                  (task->input.memory == MEMORY_DEVICE && is_whole_sum(task) &&
                   task->input.count <= FUSED_SUM_ELEMENTS);
-    return small && task->output.count <= FUSED_REDUCE_OUTPUTS;
+    bool has_room = !op_needs_squares(recipe->op) || recipe->outer * recipe->inner == 1;
+    return small && has_room && task->aux.memory == MEMORY_NONE &&
+           task->output.count <= FUSED_REDUCE_OUTPUTS;
 }
 
 /* This thread's part of a whole array. */

@@ -3,12 +3,12 @@
 #include <type_traits>
 
 #include "kernels/cuda/reduce/elements.cuh"
+#include "kernels/element/reduce/short_spread.h"
 
 enum {
     SHORT_LENGTH = 64,
     SHORT_ROUNDS = 8, /* outputs for each thread of the kernel for short axes */
     BATCHES_FOR_EACH_THREAD = 16,
-    RESIDENT_BLOCKS = 4,
     MOST_SHARED_BYTES = 40 << 10,
 };
 static constexpr uint64_t DEVICE_SEGMENT_BYTES = 2 << 20, HOST_SEGMENT_BYTES = 128 << 10;
@@ -22,35 +22,65 @@ static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
     });
 }
 
+template <struct verdict reduce(const struct task *, uint64_t)>
 static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
     short_axis_kernel(const __grid_constant__ reduce_bundle parts) {
     parts.run([](const reduce_part &part, struct block_place place) INLINED {
         uint64_t first = (part.first_block + place.block) * (SHORT_ROUNDS * TILE_THREADS);
         uint64_t end = min(first + SHORT_ROUNDS * TILE_THREADS, part.tiling.outputs);
-        reduce_short_axes(&part.task, &part.partials, first, end);
+        reduce_short_axes<reduce>(&part.task, &part.partials, first, end);
     });
+}
+
+/* With a thread to each row, rows of whole cache lines would all meet in one bank of the cache. */
+static bool is_short(const struct task *task) {
+    const struct recipe *recipe = &task->recipe;
+    bool collides =
+        recipe->inner == 1 && recipe->length * type_size(task->input.type) % CACHE_LINE_BYTES == 0;
+    return recipe->length <= SHORT_LENGTH && !collides &&
+           (reduce_can_be_short(recipe) || spread_can_be_short(task));
+}
+
+static bool reads_pairs(const struct task *task) { return task->aux.memory != MEMORY_NONE; }
+
+static uint64_t input_bytes(const struct task *task) {
+    return span_bytes(&task->input) + span_bytes(&task->aux);
 }
 
 static reduce_kernel *kernel_for(const struct task *task) {
     const struct recipe *recipe = &task->recipe;
-    return recipe->length <= SHORT_LENGTH && reduce_can_be_short(recipe) ? short_axis_kernel
-           : recipe->flags & FLAG_FROM_STATES                            ? states_kernel
-           : op_seeks_extreme(recipe->op)                                ? extreme_kernel()
-           : op_needs_squares(recipe->op)                                ? squares_kernel()
-                                                                         : sum_kernel();
+    int op = recipe->op, type = task->input.type;
+    if (is_short(task))
+        return op_needs_squares(op) ? short_axis_kernel<reduce_short_spread>
+                                    : short_axis_kernel<reduce_short_axis>;
+    if (recipe->flags & FLAG_FROM_STATES)
+        return states_kernel;
+    if (reads_pairs(task))
+        return pairs_kernel(task);
+    if (!op_needs_squares(op))
+        return op_seeks_extreme(op) ? extreme_kernel() : sum_kernel();
+    if (recipe->outer * recipe->inner > 1)
+        return op == OP_STATS ? axis_stats_kernel() : squares_kernel();
+    /* Bytes gain more from loads that need no padding than they lose by being ranked. */
+    bool bytes = type_size(type) == 1 && !type_is_float(type);
+    return op == OP_STATS || bytes ? stats_kernel() : squares_kernel();
 }
 
-static unsigned resident_blocks() { return device_limits.multiprocessors * RESIDENT_BLOCKS; }
+static unsigned resident_blocks(const struct task *task) {
+    return device_limits.multiprocessors *
+           (reads_pairs(task) ? PAIR_RESIDENT_BLOCKS : RESIDENT_BLOCKS);
+}
 
 /* So many blocks are brief, and fill `places` on the GPU a whole number of times. */
 static uint64_t even_blocks(const struct task *task, uint64_t places) {
-    uint64_t bytes = task->input.memory == MEMORY_HOST ? HOST_SEGMENT_BYTES : DEVICE_SEGMENT_BYTES;
-    return divide_up(span_bytes(&task->input) + 1, bytes * places) * places;
+    bool on_host = task->input.memory == MEMORY_HOST || task->aux.memory == MEMORY_HOST;
+    uint64_t bytes = on_host ? HOST_SEGMENT_BYTES : DEVICE_SEGMENT_BYTES;
+    return divide_up(input_bytes(task) + 1, bytes * places) * places;
 }
 
 /* Where tiles are few. A share of the GPU never gives more segments than all of it would. */
 static void cut_into_segments(struct tiling *tiling, const struct task *task, uint64_t places) {
-    uint64_t blocks = min(even_blocks(task, places), even_blocks(task, resident_blocks()));
+    uint64_t blocks = min(even_blocks(task, places), even_blocks(task, resident_blocks(task)));
     uint64_t rounds = divide_up(tiling->segment_spans, tiling->shares);
     uint64_t segments = min(blocks / tiling->tiles, rounds);
     if (segments > 1) {
@@ -59,16 +89,25 @@ static void cut_into_segments(struct tiling *tiling, const struct task *task, ui
     }
 }
 
+/* More threads to a row read it in longer runs, but each has its part to merge: little for an
+ * extreme, much for totals. The figures are measured ones. */
+static uint64_t threads_for_axis(const struct task *task, uint64_t batches) {
+    uint64_t usual = batches / BATCHES_FOR_EACH_THREAD;
+    if (task->recipe.inner > 1 || reads_pairs(task) || task->recipe.flags & FLAG_FROM_STATES)
+        return usual;
+    return op_seeks_extreme(task->recipe.op) ? max(usual, min(batches / 4, 4UL))
+                                             : max(usual / 2, min(usual, 2UL));
+}
+
 static struct tiling plan_tiles(const struct task *task, uint64_t places) {
     const struct recipe *recipe = &task->recipe;
     uint64_t outputs = recipe->outer * recipe->inner;
-    if (!outputs || kernel_for(task) == short_axis_kernel)
+    if (!outputs || is_short(task))
         return {outputs, divide_up(outputs, SHORT_ROUNDS * TILE_THREADS), 1, 1, 1, 1, 1};
-    unsigned batch_length =
-        recipe->flags & FLAG_FROM_STATES ? 1 : BATCH_BYTES / type_size(task->input.type);
+    unsigned batch_length = batch_length_of(task);
     uint64_t batches = divide_up(recipe->length, batch_length);
-    uint64_t to_fill_gpu = min(batches, resident_blocks() * TILE_THREADS / outputs);
-    uint64_t threads = max(batches / BATCHES_FOR_EACH_THREAD, to_fill_gpu);
+    uint64_t to_fill_gpu = min(batches, resident_blocks(task) * TILE_THREADS / outputs);
+    uint64_t threads = max(threads_for_axis(task, batches), to_fill_gpu);
     struct tiling tiling = tiling_for(task, threads, batch_length, MOST_SHARED_BYTES);
     cut_into_segments(&tiling, task, places);
     return tiling;
@@ -95,9 +134,7 @@ static size_t place_partials(struct reduce_part *part, void *scratch) {
 }
 
 static size_t shared_bytes_of(const struct reduce_part *part) {
-    return kernel_for(&part->task) == short_axis_kernel
-               ? 0
-               : tile_shared_bytes(&part->tiling, column_limbs(&part->task));
+    return is_short(&part->task) ? 0 : tile_shared_bytes(&part->tiling, column_limbs(&part->task));
 }
 
 static uint64_t blocks_of(const struct reduce_part *part) {
@@ -109,11 +146,11 @@ static void launch_bundle(struct run *run, const struct medium_task *tasks, unsi
                           struct gate gate) {
     uint64_t all_bytes = 1;
     for (const struct medium_task *each = tasks; each < tasks + count; each++)
-        all_bytes += span_bytes(&each->task->input);
+        all_bytes += input_bytes(each->task);
     reduce_bundle parts(gate);
     size_t shared_bytes = 0;
     for (const struct medium_task *each = tasks; each < tasks + count; each++) {
-        uint64_t share = resident_blocks() * (span_bytes(&each->task->input) + 1) / all_bytes;
+        uint64_t share = resident_blocks(each->task) * (input_bytes(each->task) + 1) / all_bytes;
         struct reduce_part part = {*each->task, plan_tiles(each->task, max(share, 1UL))};
         place_partials(&part, each->scratch);
         shared_bytes = max(shared_bytes, shared_bytes_of(&part));
@@ -123,7 +160,7 @@ static void launch_bundle(struct run *run, const struct medium_task *tasks, unsi
 }
 
 static size_t scratch_bytes(const struct task *task) {
-    struct reduce_part part = {*task, plan_tiles(task, resident_blocks())};
+    struct reduce_part part = {*task, plan_tiles(task, resident_blocks(task))};
     return place_partials(&part, NULL);
 }
 
@@ -141,14 +178,14 @@ const struct bundler *reduce_bundler() {
 
 static uint64_t blocks_in_a_chunk(const struct reduce_part *part) {
     uint64_t chunks = 1;
-    for (const struct span *span : {&part->task.input, &part->task.output})
+    for (const struct span *span : {&part->task.input, &part->task.aux, &part->task.output})
         chunks += (span_bytes(span) - !!span->count) /
                   (span->memory == MEMORY_HOST ? HOST_CHUNK_BYTES : DEVICE_CHUNK_BYTES);
     uint64_t blocks =
         max(divide_up(blocks_of(part), chunks), (uint64_t)device_limits.multiprocessors);
     /* A launch that ends on a part fill leaves the GPU half idle. */
-    return blocks > resident_blocks() ? divide_up(blocks, resident_blocks()) * resident_blocks()
-                                      : blocks;
+    uint64_t resident = resident_blocks(&part->task);
+    return blocks > resident ? divide_up(blocks, resident) * resident : blocks;
 }
 
 static __global__ void post_report(const struct reduce_report *report, struct outcome *mailbox) {
@@ -156,7 +193,7 @@ static __global__ void post_report(const struct reduce_report *report, struct ou
 }
 
 void cuda_reduce(struct run *run) {
-    struct reduce_part part = {*run->task, plan_tiles(run->task, resident_blocks())};
+    struct reduce_part part = {*run->task, plan_tiles(run->task, resident_blocks(run->task))};
     size_t bytes = place_partials(&part, NULL);
     place_partials(&part, run_scratch(run, bytes));
     run_memset(run, part.partials.report, 0, bytes);

@@ -99,27 +99,31 @@ static __device__ __forceinline__ void
 tile_totals(const struct task *task, int type, bool with_squares, const struct tiling *tiling,
             const struct partials *partials, uint64_t block, void *shared, Gather gather) {
     struct seat seat = seat_of(task, tiling, block);
-    int32_t *columns = (int32_t *)((char *)shared + handover_bytes(tiling));
+    int32_t *columns = (int32_t *)shared;
     unsigned stride = tiling_columns(tiling);
-    int limbs_type = reduce_limbs_type(task);
-    struct totals mine = totals_at(columns + seat.column, stride, true, limbs_type, with_squares);
+    struct totals mine = reduce_totals_at(task, with_squares, columns + seat.column, stride, true);
     struct limbs my_column = totals_limbs(mine);
-    for (unsigned k = threadIdx.x; k < my_column.count * stride; k += TILE_THREADS)
+    for (unsigned k = threadIdx.x; k < (my_column.count + tiling->bins) * stride; k += TILE_THREADS)
         columns[k] = 0;
     __syncthreads();
 
     struct census census = {};
     if (seat.taken)
         gather(seat, mine, &census);
-    merge_seats<struct census, census_merge>(&census, tiling, seat, shared);
+    if (tiling->bins)
+        __syncthreads();
+    merge_seats<struct census, census_merge>(&census, tiling, seat,
+                                             columns + my_column.count * stride);
     if (!(task->recipe.flags & FLAG_FROM_STATES))
         census_count_values(&census, &task->recipe, seat.segment ? 0 : task->recipe.length);
 
-    struct totals all = totals_at(mine.sum.first - seat.phase * seat.phase_step, stride, true,
-                                  limbs_type, with_squares);
+    struct totals all = reduce_totals_at(
+        task, with_squares, mine.sum.first - seat.phase * seat.phase_step, stride, true);
     if (seat.taken && seat.phase)
-        for (unsigned k = seat.share; k < my_column.count; k += tiling->shares)
-            limbs_add_at(totals_limbs(all), k, *limb_at(my_column, k));
+        for (unsigned first = 4 * seat.share; first < my_column.count; first += 4 * tiling->shares)
+            if (first + 4 > my_column.count || !four_limbs_are_zero(my_column, first))
+                for (unsigned k = first; k < min(first + 4, my_column.count); k++)
+                    limbs_add_at(totals_limbs(all), k, *limb_at(my_column, k));
     __syncthreads();
 
     if (tiling->segments > 1 &&
@@ -186,4 +190,7 @@ using reduce_bundle = bundle<struct reduce_part, REDUCTIONS_IN_A_BUNDLE>;
 typedef void reduce_kernel(reduce_bundle parts);
 reduce_kernel *sum_kernel(void);
 reduce_kernel *squares_kernel(void);
+reduce_kernel *stats_kernel(void);
+reduce_kernel *axis_stats_kernel(void);
 reduce_kernel *extreme_kernel(void);
+reduce_kernel *pairs_kernel(const struct task *task);

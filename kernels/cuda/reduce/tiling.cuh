@@ -14,6 +14,12 @@ enum {
     CACHE_LINE_BYTES = 128,
     BATCH_PACKS = 4,
     BATCH_BYTES = BATCH_PACKS * PACK_BYTES,
+    RESIDENT_BLOCKS = 4, /* on a multiprocessor */
+    PAIR_RESIDENT_BLOCKS = 3,
+    PAIR_BATCH_BITS = 3,
+    LIKE_DOT_BATCH_BITS = 4,
+    SUM_BINS = 72, /* in a column: see bins.cuh */
+    SQUARE_BINS = 136,
 };
 
 struct tiling {
@@ -22,6 +28,7 @@ struct tiling {
     unsigned segments;
     unsigned phases, shares; /* shares is a power of two */
     unsigned batch_length;   /* in elements */
+    unsigned bins;           /* after each column's limbs, or 0 */
 };
 
 PORTABLE unsigned tiling_columns(const struct tiling *tiling) {
@@ -36,16 +43,41 @@ PORTABLE unsigned column_limbs(const struct task *task) {
     if (op_seeks_extreme(task->recipe.op))
         return 0;
     bool with_squares = op_needs_squares(task->recipe.op);
-    return totals_limbs(totals_at(NULL, 0, false, reduce_limbs_type(task), with_squares)).count;
+    return totals_limbs(reduce_totals_at(task, with_squares, NULL, 0, false)).count;
 }
 
-/* Shared memory holds what the later shares hand to the first, and then the columns. */
-PORTABLE unsigned handover_bytes(const struct tiling *tiling) {
-    return (tiling->shares - 1) * tile_outputs(tiling) * sizeof(struct census);
+PORTABLE bool type_has_bins(int type) { return type == TYPE_F32 || type == TYPE_BF16; }
+
+/* The commonest dot products have a kernel that knows their type. */
+PORTABLE bool is_like_dot(const struct task *task) {
+    int type = task->input.type;
+    return task->recipe.op == OP_DOT && task->aux.type == type &&
+           (type == TYPE_F32 || type == TYPE_BF16 || type == TYPE_F16);
 }
 
+PORTABLE unsigned batch_length_of(const struct task *task) {
+    if (task->recipe.flags & FLAG_FROM_STATES)
+        return 1;
+    if (op_takes_pairs(task->recipe.op))
+        return 1 << (is_like_dot(task) ? LIKE_DOT_BATCH_BITS : PAIR_BATCH_BITS);
+    return BATCH_BYTES / type_size(task->input.type);
+}
+
+/* There is room for bins only where all the warps share their columns. */
+PORTABLE unsigned column_bins(const struct task *task, const struct tiling *tiling) {
+    int op = task->recipe.op;
+    if (tiling->batch_length == 1 || tiling_columns(tiling) > WARP || op_seeks_extreme(op) ||
+        op_takes_pairs(op) || !type_has_bins(task->input.type))
+        return 0;
+    return SUM_BINS + (op_needs_squares(op) ? SQUARE_BINS : 0);
+}
+
+/* Shared memory holds the columns' limbs, and after them first their bins and then what the later
+ * shares hand to the first. */
 PORTABLE unsigned tile_shared_bytes(const struct tiling *tiling, unsigned limbs) {
-    return handover_bytes(tiling) + tiling_columns(tiling) * limbs * sizeof(int32_t);
+    unsigned row = tiling_columns(tiling) * sizeof(int32_t);
+    unsigned handover = (tiling->shares - 1) * tile_outputs(tiling) * sizeof(struct census);
+    return limbs * row + (tiling->bins * row > handover ? tiling->bins * row : handover);
 }
 
 /* Gives each output about `threads` threads, or more where the tile would have idle ones or too
@@ -66,6 +98,7 @@ PORTABLE struct tiling tiling_for(const struct task *task, uint64_t threads, uns
             tile_outputs(&tiling) / 2 >= tiling.outputs ||
             tile_shared_bytes(&tiling, limbs) > most_shared_bytes))
         tiling.shares *= 2;
+    tiling.bins = column_bins(task, &tiling);
     tiling.tiles = divide_up(tiling.outputs, tile_outputs(&tiling));
     tiling.segment_spans = divide_up(recipe->length, tiling.phases * batch_length);
     return tiling;

@@ -1,6 +1,6 @@
 /* The fast way through most data. A few integer minima and maxima over a batch of elements give its
  * extremes, and show whether plain f64 arithmetic can sum it without rounding. If so the batch
- * reaches the limbs as a few numbers; if not, the caller adds its elements one by one. */
+ * reaches the limbs as a few numbers; if not, the caller needs another way. */
 #pragma once
 
 #include <math.h>
@@ -143,23 +143,25 @@ PORTABLE bool batch_sums_exactly(struct value_batch batch, int type, bool with_s
     return finest >= fine_grid(batch, ceiling) && ceiling > -910 && ceiling < 1010;
 }
 
-PORTABLE bool batch_add_floats(struct totals totals, struct value_batch batch, int type) {
+/* Whether any batch of the type's finite values has exact sums, so that bounds need not tell. */
+PORTABLE bool type_sums_exactly(struct value_batch batch, int type, bool with_squares) {
+    return batch_sums_exactly(batch, type, with_squares, value_exponent(type, 0),
+                              value_ceiling(type, type_max_bits(type)));
+}
+
+/* Whether totals_add_batch can take the batch. */
+PORTABLE bool batch_is_narrow(struct value_batch batch, int type, bool with_squares) {
     struct bounds bounds = batch.bounds;
-    if (bounds_greatest_magnitude(bounds, type) > type_max_bits(type) ||
-        bounds_hold_nan(bounds, type))
+    if (!type_is_float(type))
+        return !with_squares || type_size(type) < 8 ||
+               !(bounds_highest_rank(bounds, type, OP_ABSMAX) >> 31);
+    uint64_t greatest = bounds_greatest_magnitude(bounds, type);
+    if (greatest > type_max_bits(type) || bounds_hold_nan(bounds, type))
         return false;
-    int finest = value_exponent(type, 0);
-    int ceiling = value_ceiling(type, type_max_bits(type));
-    if (!batch_sums_exactly(batch, type, totals.squares.count, finest, ceiling)) {
-        if (!bounds_greatest_magnitude(bounds, type))
-            return true;
-        finest = value_exponent(type, bounds.least_magnitude);
-        ceiling = value_ceiling(type, bounds_greatest_magnitude(bounds, type));
-        if (!batch_sums_exactly(batch, type, totals.squares.count, finest, ceiling))
-            return false;
-    }
-    batch_sum_floats(totals, batch, type, ceiling);
-    return true;
+    return type_sums_exactly(batch, type, with_squares) || !greatest ||
+           batch_sums_exactly(batch, type, with_squares,
+                              value_exponent(type, bounds.least_magnitude),
+                              value_ceiling(type, greatest));
 }
 
 /* Sums the values, or their squares if those fit 64 bits, in the narrowest integers that will do.
@@ -188,30 +190,32 @@ PORTABLE void batch_sum_integers(struct limbs limbs, struct value_batch batch, i
     limbs_add(limbs, high, 64, 32);
 }
 
-/* Returns false, with nothing changed, if the batch must be added value by value. */
-PORTABLE bool totals_add_batch(struct totals totals, struct census *census,
-                               struct value_batch batch, int type) {
-    struct bounds bounds = batch.bounds;
-    if (type_is_float(type)) {
-        if (!batch_add_floats(totals, batch, type))
-            return false;
-    } else {
-        if (totals.squares.count && type_size(type) == 8 &&
-            bounds_highest_rank(bounds, type, OP_ABSMAX) >> 31)
-            return false;
+/* For a narrow batch. */
+PORTABLE void totals_add_batch(struct totals totals, struct value_batch batch, int type) {
+    if (!type_is_float(type)) {
         batch_sum_integers(totals.sum, batch, type, false);
         if (totals.squares.count)
             batch_sum_integers(totals.squares, batch, type, true);
+        return;
     }
-    /* As a signed integer, -0 is below all else. */
+    uint64_t greatest = type_sums_exactly(batch, type, totals.squares.count)
+                            ? type_max_bits(type)
+                            : bounds_greatest_magnitude(batch.bounds, type);
+    if (greatest)
+        batch_sum_floats(totals, batch, type, value_ceiling(type, greatest));
+}
+
+/* For a batch of finite values. As a signed integer, -0 is below all else. */
+PORTABLE void census_add_batch(struct census *census, struct bounds bounds, int type) {
     if (!type_is_float(type) || bounds.signed_max != type_sign_bit(type))
         census->sightings |= SAW_FINITE;
-    if (totals.squares.count) {
-        census->zeros += bounds.zeros;
-        census->min_rank =
-            higher_of_type(type, census->min_rank, bounds_highest_rank(bounds, type, OP_MIN));
-        census->max_rank =
-            higher_of_type(type, census->max_rank, bounds_highest_rank(bounds, type, OP_MAX));
-    }
-    return true;
+}
+
+/* What stats needs beside that. */
+PORTABLE void census_rank_batch(struct census *census, struct bounds bounds, int type) {
+    census->zeros += bounds.zeros;
+    census->min_rank =
+        higher_of_type(type, census->min_rank, bounds_highest_rank(bounds, type, OP_MIN));
+    census->max_rank =
+        higher_of_type(type, census->max_rank, bounds_highest_rank(bounds, type, OP_MAX));
 }

@@ -1,4 +1,5 @@
-/* What min, max, absmax, argmin and argmax gather: the highest rank, and where it first occurs. */
+/* What min, max, absmax, argmin and argmax gather: the highest rank, and where it first occurs.
+ * maxdiff gathers the same, with a difference in both fields. */
 #pragma once
 
 #include "kernels/element/value.h"
@@ -14,7 +15,8 @@ struct extreme {
 PORTABLE bool op_seeks_index(int op) { return op == OP_ARGMIN || op == OP_ARGMAX; }
 
 PORTABLE bool op_seeks_extreme(int op) {
-    return op == OP_MIN || op == OP_MAX || op == OP_ABSMAX || op_seeks_index(op);
+    return op == OP_MIN || op == OP_MAX || op == OP_ABSMAX || op == OP_MAXDIFF ||
+           op_seeks_index(op);
 }
 
 PORTABLE struct extreme extreme_none(void) {

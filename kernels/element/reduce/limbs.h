@@ -76,39 +76,63 @@ PORTABLE void limbs_add_value(struct limbs limbs, int type, uint64_t bits) {
     }
 }
 
-/* Adds the square of a finite value. */
-PORTABLE void limbs_add_square(struct limbs limbs, int type, uint64_t bits) {
+/* Adds or takes away a * b * 2^exponent. */
+PORTABLE void limbs_add_product(struct limbs limbs, uint64_t a, uint64_t b, int exponent,
+                                bool negative) {
     enum { PIECE_BITS = 62 };
-    uint64_t significand = value_significand(type, bits);
-    int exponent = 2 * value_exponent(type, bits);
-    if (type_size(type) <= 2 || type == TYPE_F32) {
-        limbs_add(limbs, (int64_t)(significand * significand), 16 * (int)type_size(type), exponent);
-        return;
-    }
-    for (__uint128_t rest = (__uint128_t)significand * significand; rest; rest >>= PIECE_BITS) {
-        limbs_add(limbs, (int64_t)((uint64_t)rest & ((1ULL << PIECE_BITS) - 1)), PIECE_BITS,
-                  exponent);
+    for (__uint128_t rest = (__uint128_t)a * b; rest; rest >>= PIECE_BITS) {
+        int64_t piece = (int64_t)((uint64_t)rest & ((1ULL << PIECE_BITS) - 1));
+        limbs_add(limbs, negative ? -piece : piece, PIECE_BITS, exponent);
         exponent += PIECE_BITS;
     }
 }
 
+/* Adds the square of a finite value. */
+PORTABLE void limbs_add_square(struct limbs limbs, int type, uint64_t bits) {
+    uint64_t significand = value_significand(type, bits);
+    int exponent = 2 * value_exponent(type, bits);
+    if (type_size(type) <= 2 || type == TYPE_F32)
+        limbs_add(limbs, (int64_t)(significand * significand), 16 * (int)type_size(type), exponent);
+    else
+        limbs_add_product(limbs, significand, significand, exponent, false);
+}
+
+/* Most limbs are zero, and a GPU thread that looks at one at a time waits for each. */
+PORTABLE bool four_limbs_are_zero(struct limbs limbs, int first) {
+    limbs.first = limb_at(limbs, (unsigned)first);
+    return !(*limb_at(limbs, 0) | *limb_at(limbs, 1) | *limb_at(limbs, 2) | *limb_at(limbs, 3));
+}
+
 /* The highest limb below `end` that is not zero, or -1. It has the sign of all that is below. */
 PORTABLE int limbs_highest_below(struct limbs limbs, int end) {
-    int index = end - 1;
-    while (index >= 0 && !*limb_at(limbs, (unsigned)index))
-        index--;
-    return index < 0 ? -1 : index;
+    while (end >= 4 && four_limbs_are_zero(limbs, end - 4))
+        end -= 4;
+    while (end > 0 && !*limb_at(limbs, (unsigned)end - 1))
+        end--;
+    return end > 0 ? end - 1 : -1;
+}
+
+/* The lowest limb that is not zero, or the count. */
+PORTABLE int limbs_lowest(struct limbs limbs) {
+    unsigned index = 0;
+    while (index + 4 <= limbs.count && four_limbs_are_zero(limbs, (int)index))
+        index += 4;
+    while (index < limbs.count && !*limb_at(limbs, index))
+        index++;
+    return (int)index;
 }
 
 /* Replaces `squares` with count * squares - sum^2, which is count^2 times the variance. The
  * exponent of `squares` is twice that of `sum`. */
 PORTABLE void limbs_center_squares(struct limbs squares, struct limbs sum, uint64_t count) {
     int highest = limbs_highest_below(sum, (int)sum.count);
-    int lowest = 0;
-    while (lowest < highest && !limb_or_zero(sum, lowest))
-        lowest++;
+    int lowest = limbs_lowest(sum);
+    int first = limbs_lowest(squares);
+    int top = limbs_highest_below(squares, (int)squares.count);
+    first = first < 2 * lowest ? first : 2 * lowest;
+    top = top > 2 * highest ? top : 2 * highest;
     __int128_t column = 0;
-    for (int k = 0; k < (int)squares.count; k++) {
+    for (int k = first; k < (int)squares.count && (k <= top || column); k++) {
         int32_t *limb = limb_at(squares, (unsigned)k);
         column += (__int128_t)*limb * (int64_t)count;
         int last = k - lowest < highest ? k - lowest : highest;

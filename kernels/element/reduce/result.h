@@ -3,20 +3,32 @@
 #pragma once
 
 #include "kernels/element/conversion.h"
+#include "kernels/element/reduce/difference.h"
 #include "kernels/element/reduce/leading.h"
 #include "kernels/element/reduce/report.h"
 #include "kernels/element/reduce/state.h"
 
-/* The type of the values. For states it is the first one's, or TYPE_NONE if there is no such. */
+/* The type of the values, or the joint type of pairs. For states it is the first one's, or
+ * TYPE_NONE if there is no such. */
 PORTABLE int reduce_value_type(const struct task *task) {
-    if (!(task->recipe.flags & FLAG_FROM_STATES))
-        return task->input.type;
-    return task->input.count ? state_type(task->input.address) : (int)TYPE_NONE;
+    if (task->recipe.flags & FLAG_FROM_STATES)
+        return task->input.count ? state_type(task->input.address) : (int)TYPE_NONE;
+    return op_takes_pairs(task->recipe.op) ? type_joint(task->input.type, task->aux.type)
+                                           : task->input.type;
 }
 
-/* The type whose range the limbs cover. */
-PORTABLE int reduce_limbs_type(const struct task *task) {
-    return task->recipe.flags & FLAG_FROM_STATES ? (int)TYPE_F64 : task->input.type;
+/* The totals of one of a task's outputs. `with_squares` is op_needs_squares; a constant leaves out
+ * the other code. f32's range holds that of every type but f64. */
+PORTABLE struct totals reduce_totals_at(const struct task *task, bool with_squares, int32_t *first,
+                                        unsigned stride, bool contended) {
+    bool pairs = with_squares && op_takes_pairs(task->recipe.op);
+    int type = task->input.type;
+    if (task->recipe.flags & FLAG_FROM_STATES)
+        type = TYPE_F64;
+    else if (pairs)
+        type = type == TYPE_F64 || task->aux.type == TYPE_F64 ? TYPE_F64 : TYPE_F32;
+    struct totals totals = totals_at(first, stride, contended, type, with_squares);
+    return pairs ? totals_without_sum(totals) : totals;
 }
 
 /* The index in the input of an output's first element; the others follow at steps of `inner`. */
@@ -34,13 +46,18 @@ PORTABLE_CALL struct verdict result_write(const struct task *task, uint64_t outp
                       rounded.event == EVENT_OVERFLOW ? nearest_bits(TYPE_F64, number) : 0);
 }
 
+/* A sum with a NaN or an infinity among its terms. */
+PORTABLE struct number result_not_finite(uint64_t sightings) {
+    if (sightings & SAW_NAN || (sightings & SAW_INFINITY) == SAW_INFINITY)
+        return number_special(NUMBER_NAN, false);
+    return number_special(NUMBER_INFINITE, sightings & SAW_NEGATIVE_INFINITY);
+}
+
 /* The sum of `count` values, or their mean. */
 PORTABLE struct number result_quotient(struct totals totals, uint64_t sightings, uint64_t count,
                                        bool mean) {
-    if (sightings & SAW_NAN || (sightings & SAW_INFINITY) == SAW_INFINITY)
-        return number_special(NUMBER_NAN, false);
-    if (sightings & SAW_INFINITY)
-        return number_special(NUMBER_INFINITE, sightings & SAW_NEGATIVE_INFINITY);
+    if (sightings & (SAW_NAN | SAW_INFINITY))
+        return result_not_finite(sightings);
     if (!(sightings & SAW_FINITE))
         return number_from_parts(count > 0, 0, 0);
     struct leading sum = leading_of_limbs(totals.sum);
@@ -50,19 +67,36 @@ PORTABLE struct number result_quotient(struct totals totals, uint64_t sightings,
 /* Of more than `ddof` finite values. It uses up the squares. */
 PORTABLE struct leading result_variance(struct totals totals, uint64_t count, uint64_t ddof) {
     limbs_center_squares(totals.squares, totals.sum, count);
-    return leading_divide(leading_divide(leading_of_limbs(totals.squares), count), count - ddof);
+    struct leading centered = leading_of_limbs(totals.squares);
+    if (count >> 31)
+        return leading_divide(leading_divide(centered, count), count - ddof);
+    return leading_divide(centered, count * (count - ddof));
 }
 
-/* var, std or norm. */
+/* Any result that comes from the squares or products. */
 PORTABLE_CALL struct number result_spread(struct totals totals, uint64_t sightings, uint64_t count,
                                           int op, uint64_t ddof) {
+    bool centered = op == OP_VAR || op == OP_STD;
     if (sightings & (SAW_NAN | SAW_INFINITY)) {
-        bool infinite = op == OP_NORM && !(sightings & SAW_NAN);
-        return number_special(infinite ? NUMBER_INFINITE : NUMBER_NAN, false);
+        if (op == OP_DOT)
+            return result_not_finite(sightings);
+        return number_special(centered || sightings & SAW_NAN ? NUMBER_NAN : NUMBER_INFINITE,
+                              false);
     }
     struct leading square =
-        op == OP_NORM ? leading_of_limbs(totals.squares) : result_variance(totals, count, ddof);
-    return op == OP_VAR ? leading_to_number(square) : leading_square_root(square);
+        centered ? result_variance(totals, count, ddof) : leading_of_limbs(totals.squares);
+    bool root = op == OP_STD || op == OP_NORM || op == OP_DIST;
+    return root ? leading_square_root(square) : leading_to_number(square);
+}
+
+/* A sum of products of integers can be so large that its lowest bits are not among a number's. This
+ * stands in for it under OVERFLOW_WRAP: it fits no type, and has the same low 64 bits. */
+PORTABLE struct number result_wrapping_as(struct limbs whole) {
+    int ones = -whole.exponent / LIMB_BITS;
+    uint64_t low = ((uint64_t)limb_or_zero(whole, ones + 1) << LIMB_BITS) +
+                   (uint64_t)limb_or_zero(whole, ones);
+    struct number number = {1ULL << 63 | low >> 1, low << 63, 1, false, NUMBER_FINITE};
+    return number;
 }
 
 PORTABLE uint64_t result_widest_bits(int type, int op, uint64_t rank) {
@@ -72,8 +106,8 @@ PORTABLE uint64_t result_widest_bits(int type, int op, uint64_t rank) {
     return (uint64_t)value_as_integer(type, bits);
 }
 
-PORTABLE_CALL void result_write_stats(const struct task *task, int type, struct totals totals,
-                                      struct census census) {
+PORTABLE_CALL void result_write_stats(const struct task *task, int type, uint64_t output,
+                                      struct totals totals, struct census census) {
     double nan = f64_from_bits(type_nan_bits(TYPE_F64));
     struct stats stats = {census.count, census.nans, census.infinities, census.zeros, 0, 0,
                           nan,          nan};
@@ -89,7 +123,7 @@ PORTABLE_CALL void result_write_stats(const struct task *task, int type, struct 
     if (finite > ddof)
         stats.std = f64_from_bits(
             nearest_bits(TYPE_F64, result_spread(totals, sightings, finite, OP_STD, ddof)));
-    *(struct stats *)task->output.address = stats;
+    ((struct stats *)task->output.address)[output] = stats;
 }
 
 /* No states at all have no type, so they cannot make a state. */
@@ -109,17 +143,21 @@ PORTABLE struct verdict totals_finish(const struct task *task, int type, uint64_
         return verdict_of(INCIDENT_NONE, 0);
     }
     if (totals.squares.count && op == OP_STATS) {
-        result_write_stats(task, type, totals, census);
+        result_write_stats(task, type, output, totals, census);
         return verdict_of(INCIDENT_NONE, 0);
     }
     uint64_t count = census.count - census.nans;
     uint64_t ddof = task->recipe.ddof;
-    if (count <= ddof && op != OP_SUM && op != OP_NORM && !(census.sightings & SAW_NAN))
+    bool divides = op == OP_MEAN || op == OP_VAR || op == OP_STD;
+    if (divides && count <= ddof && !(census.sightings & SAW_NAN))
         return verdict_of(INCIDENT_EMPTY, 0);
-    return result_write(task, output,
-                        totals.squares.count
-                            ? result_spread(totals, census.sightings, count, op, ddof)
-                            : result_quotient(totals, census.sightings, count, op == OP_MEAN));
+    if (!totals.squares.count)
+        return result_write(task, output,
+                            result_quotient(totals, census.sightings, count, op == OP_MEAN));
+    struct number result = result_spread(totals, census.sightings, count, op, ddof);
+    bool wraps =
+        task->recipe.overflow == OVERFLOW_WRAP && result.significand && result.exponent > 0;
+    return result_write(task, output, wraps ? result_wrapping_as(totals.squares) : result);
 }
 
 PORTABLE struct verdict extreme_finish(const struct task *task, int type, uint64_t output,
@@ -133,6 +171,8 @@ PORTABLE struct verdict extreme_finish(const struct task *task, int type, uint64
         state_write_extreme(state_cursor_at(&task->output, op, output), op, type, extreme);
         return verdict_of(INCIDENT_NONE, 0);
     }
+    if (op == OP_MAXDIFF && !result_lacks_type(task, type))
+        return result_write(task, output, difference_of_extreme(extreme));
     if (!found)
         return verdict_of(INCIDENT_EMPTY, 0);
 

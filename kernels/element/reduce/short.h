@@ -41,11 +41,21 @@ PORTABLE void short_sum_add_value(struct short_sum *sum, int type, uint64_t bits
     }
 }
 
-enum { SHORT_SUM_WIDEST_GAP = 74 };
+/* Makes the high part the sum rounded to nearest. Returns false if the sum is lost. */
+PORTABLE bool short_sum_settle(struct short_sum *sum) {
+    if (sum->low != 0)
+        sum->low = add_with_error(&sum->high, sum->low);
+    return !sum->lost && value_is_finite(TYPE_F64, f64_to_bits(sum->low));
+}
 
-/* For a high part that is the sum rounded to nearest, and whose last bit is `gap` above the low
- * part's. */
-PORTABLE struct leading short_sum_leading(uint64_t high, uint64_t low, int gap) {
+/* For a settled sum. Returns false if its parts lie too far apart. */
+PORTABLE bool short_sum_leading(struct short_sum parts, struct leading *exact) {
+    enum { WIDEST_GAP = 74 };
+    uint64_t high = f64_to_bits(parts.high);
+    uint64_t low = f64_to_bits(parts.low);
+    int gap = parts.low != 0 ? value_exponent(TYPE_F64, high) - value_exponent(TYPE_F64, low) : 0;
+    if (gap > WIDEST_GAP)
+        return false;
     __uint128_t magnitude = (__uint128_t)value_significand(TYPE_F64, high) << gap;
     bool negative = value_is_negative(TYPE_F64, high);
     uint64_t adjustment = value_significand(TYPE_F64, low);
@@ -53,7 +63,8 @@ PORTABLE struct leading short_sum_leading(uint64_t high, uint64_t low, int gap) 
                                                              : magnitude - adjustment;
     struct leading sum = {magnitude, 0, value_exponent(TYPE_F64, high) - gap - 128, negative,
                           false};
-    return leading_normalize(sum);
+    *exact = leading_normalize(sum);
+    return true;
 }
 
 /* Replaces a sum with a stand-in for its mean, where the hardware's division will do: the nearest
@@ -96,9 +107,7 @@ PORTABLE bool short_sum_store(const struct task *task, uint64_t output, struct s
 PORTABLE bool short_sum_finish(const struct task *task, uint64_t output, struct short_sum sum,
                                struct verdict *verdict) {
     const struct recipe *recipe = &task->recipe;
-    if (sum.low != 0)
-        sum.low = add_with_error(&sum.high, sum.low);
-    if (sum.lost || !value_is_finite(TYPE_F64, f64_to_bits(sum.low)))
+    if (!short_sum_settle(&sum))
         return false;
     bool must_divide = recipe->op == OP_MEAN && !short_sum_divide(&sum, task);
     if (!must_divide && short_sum_store(task, output, sum)) {
@@ -106,12 +115,9 @@ PORTABLE bool short_sum_finish(const struct task *task, uint64_t output, struct 
         return true;
     }
 
-    uint64_t high = f64_to_bits(sum.high);
-    uint64_t low = f64_to_bits(sum.low);
-    int gap = sum.low != 0 ? value_exponent(TYPE_F64, high) - value_exponent(TYPE_F64, low) : 0;
-    if (gap > SHORT_SUM_WIDEST_GAP)
+    struct leading exact;
+    if (!short_sum_leading(sum, &exact))
         return false;
-    struct leading exact = short_sum_leading(high, low, gap);
     *verdict = result_write(
         task, output,
         leading_to_number(must_divide ? leading_divide(exact, recipe->length) : exact));
@@ -120,17 +126,18 @@ PORTABLE bool short_sum_finish(const struct task *task, uint64_t output, struct 
 
 /* Whether short_sum_finish or extreme_finish applies. */
 PORTABLE bool reduce_can_be_short(const struct recipe *recipe) {
-    return recipe->length && !op_needs_squares(recipe->op) && !(recipe->flags & FLAG_FROM_STATES) &&
+    return recipe->length && !op_needs_squares(recipe->op) && !op_takes_pairs(recipe->op) &&
+           !(recipe->flags & FLAG_FROM_STATES) &&
            (op_seeks_extreme(recipe->op) || !(recipe->flags & FLAG_TO_STATE));
 }
 
-/* The way for an output whose short sum failed. */
+/* The way for an output whose short sum failed. f64 has no room here for squares. */
 PORTABLE_CALL struct verdict reduce_with_own_limbs(const struct task *task, uint64_t output) {
     const struct recipe *recipe = &task->recipe;
     int type = task->input.type;
     int32_t storage[MOST_SUM_LIMBS];
-    struct totals totals = totals_at(storage, 1, false, type, false);
-    for (unsigned k = 0; k < totals.sum.count; k++)
+    struct totals totals = totals_at(storage, 1, false, type, op_needs_squares(recipe->op));
+    for (unsigned k = 0; k < totals_limbs(totals).count; k++)
         storage[k] = 0;
     struct census census = {0, 0, 0, 0, 0, 0, 0, 0};
     uint64_t at = reduce_first_element(recipe, output);
@@ -147,18 +154,32 @@ struct short_result {
     struct extreme extreme;
 };
 
+/* Runs a statement with `bits` and `k` for each value of a short axis that begins at element `at`.
+ * Four loads at a time keep a GPU thread from waiting for each. */
+#define FOR_EACH_SHORT_VALUE(task, type, at, statement)                                            \
+    for (unsigned next = 0, length = (unsigned)(task)->recipe.length; next < length; next += 4) {  \
+        uint64_t four[4];                                                                          \
+        for (unsigned j = 0; j < 4; j++, (at) += (task)->recipe.inner)                             \
+            four[j] =                                                                              \
+                next + j < length ? element_load((task)->input.address, type_size(type), at) : 0;  \
+        for (unsigned j = 0; j < 4; j++) {                                                         \
+            unsigned k = next + j;                                                                 \
+            uint64_t bits = four[j];                                                               \
+            if (k < length) {                                                                      \
+                statement;                                                                         \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
 PORTABLE void short_gather_typed(struct short_result *result, const struct task *task, int type,
                                  uint64_t at) {
-    const struct recipe *recipe = &task->recipe;
-    const void *values = task->input.address;
-    unsigned length = (unsigned)recipe->length;
-    if (op_seeks_extreme(recipe->op)) {
-        for (unsigned k = 0; k < length; k++, at += recipe->inner)
-            extreme_add_value(&result->extreme, type, recipe->op, recipe->flags & FLAG_SKIP_NAN,
-                              element_load(values, type_size(type), at), k);
+    int op = task->recipe.op;
+    bool skip_nan = task->recipe.flags & FLAG_SKIP_NAN;
+    if (op_seeks_extreme(op)) {
+        FOR_EACH_SHORT_VALUE(task, type, at,
+                             extreme_add_value(&result->extreme, type, op, skip_nan, bits, k))
     } else {
-        for (unsigned k = 0; k < length; k++, at += recipe->inner)
-            short_sum_add_value(&result->sum, type, element_load(values, type_size(type), at));
+        FOR_EACH_SHORT_VALUE(task, type, at, short_sum_add_value(&result->sum, type, bits))
     }
 }
 

@@ -62,7 +62,7 @@ PORTABLE uint64_t state_header_word(int op, int type, uint64_t flags) {
 
 PORTABLE uint64_t state_flags(uint64_t header) { return header >> 56; }
 
-/* Reads the checksum. `type` is that of the job's first state, so if that is bad, any will do. */
+/* Reads the checksum. The state must be of `type`, unless that is TYPE_NONE. */
 PORTABLE bool state_is_sound(struct state_cursor *cursor, uint64_t header, int op, int type) {
     uint64_t checksum = cursor->checksum;
     int expected = type ? type : state_type(&header);
@@ -70,10 +70,18 @@ PORTABLE bool state_is_sound(struct state_cursor *cursor, uint64_t header, int o
            header == state_header_word(op, expected, state_flags(header));
 }
 
+PORTABLE unsigned state_sum_words(int op) { return op_takes_pairs(op) ? 0 : STATE_SUM_WORDS; }
+
+PORTABLE unsigned state_squares_words(int op) {
+    if (op_takes_pairs(op))
+        return STATE_PRODUCTS_WORDS;
+    return op_needs_squares(op) ? STATE_SQUARES_WORDS : 0;
+}
+
 PORTABLE void state_put_limbs(struct state_cursor *cursor, struct limbs limbs, int exponent,
-                              int words) {
+                              unsigned words) {
     int index = (exponent - limbs.exponent) / LIMB_BITS;
-    for (int k = 0; k < words; k++, index += 2)
+    for (unsigned k = 0; k < words; k++, index += 2)
         state_put(cursor, (uint32_t)limb_or_zero(limbs, index) |
                               (uint64_t)limb_or_zero(limbs, index + 1) << LIMB_BITS);
 }
@@ -86,8 +94,18 @@ PORTABLE void state_add_limbs(struct state_cursor *cursor, struct limbs limbs, u
     }
 }
 
+/* The type that a state records. Where merged states had several, it is their joint type. */
+PORTABLE int state_merged_type(int type, uint64_t sightings) {
+    uint64_t types = sightings / SAW_STATE;
+    if (types & (types - 1))
+        for (int other = TYPE_NONE + 1; other < TYPE_END; other++)
+            type = types >> other & 1 ? type_joint(type, other) : type;
+    return type;
+}
+
 PORTABLE_CALL void state_write_totals(struct state_cursor cursor, int op, int type,
                                       struct totals totals, struct census census) {
+    type = state_merged_type(type, census.sightings);
     if (census.count == census.nans) /* the only finite values were a batch's padding */
         census.sightings &= SAW_NAN;
     state_put(&cursor, state_header_word(op, type, census.sightings));
@@ -100,9 +118,8 @@ PORTABLE_CALL void state_write_totals(struct state_cursor cursor, int op, int ty
         state_put(&cursor, any_finite ? value_of_rank(type, OP_MIN, census.min_rank) : 0);
         state_put(&cursor, any_finite ? value_of_rank(type, OP_MAX, census.max_rank) : 0);
     }
-    state_put_limbs(&cursor, totals.sum, LOWEST_SUM_EXPONENT, STATE_SUM_WORDS);
-    if (op_needs_squares(op))
-        state_put_limbs(&cursor, totals.squares, 2 * LOWEST_SUM_EXPONENT, STATE_SQUARES_WORDS);
+    state_put_limbs(&cursor, totals.sum, LOWEST_SUM_EXPONENT, state_sum_words(op));
+    state_put_limbs(&cursor, totals.squares, 2 * LOWEST_SUM_EXPONENT, state_squares_words(op));
     state_put(&cursor, cursor.checksum);
 }
 
@@ -124,23 +141,29 @@ PORTABLE bool state_merge_totals(struct state_cursor cursor, int op, int type, s
         }
     }
 
-    state_add_limbs(&cursor, totals.sum, STATE_SUM_WORDS);
-    if (op_needs_squares(op))
-        state_add_limbs(&cursor, totals.squares, STATE_SQUARES_WORDS);
+    state_add_limbs(&cursor, totals.sum, state_sum_words(op));
+    state_add_limbs(&cursor, totals.squares, state_squares_words(op));
     bool counts_agree = stored.nans <= count && stored.infinities <= count - stored.nans;
-    if (!state_is_sound(&cursor, header, op, type) || !counts_agree)
+    int required = op == OP_STATS ? type : (int)TYPE_NONE; /* limbs are alike for all types */
+    if (!state_is_sound(&cursor, header, op, required) || !counts_agree)
         return false;
+    stored.sightings |= (uint64_t)SAW_STATE << state_type(&header);
     census_merge(census, stored);
     return true;
 }
 
 PORTABLE_CALL void state_write_extreme(struct state_cursor cursor, int op, int type,
                                        struct extreme extreme) {
-    bool found = extreme.index != EXTREME_NOWHERE;
+    bool found = op != OP_MAXDIFF && extreme.index != EXTREME_NOWHERE;
     state_put(&cursor, state_header_word(op, type, found ? STATE_HAS_VALUE : 0));
-    state_put(&cursor, found ? extreme_bits(extreme, type, op) : 0);
-    if (op_seeks_index(op))
-        state_put(&cursor, found ? extreme.index : 0);
+    if (op == OP_MAXDIFF) {
+        state_put(&cursor, ~extreme.index);
+        state_put(&cursor, extreme.rank);
+    } else {
+        state_put(&cursor, found ? extreme_bits(extreme, type, op) : 0);
+        if (op_seeks_index(op))
+            state_put(&cursor, found ? extreme.index : 0);
+    }
     state_put(&cursor, cursor.checksum);
 }
 
@@ -148,9 +171,12 @@ PORTABLE_CALL void state_write_extreme(struct state_cursor cursor, int op, int t
 PORTABLE bool state_merge_extreme(struct state_cursor cursor, int op, int type,
                                   struct extreme *extreme) {
     uint64_t header = state_get(&cursor);
-    uint64_t bits = state_get(&cursor) & type_mask(type);
-    uint64_t index = op_seeks_index(op) ? state_get(&cursor) : 0;
-    if (state_flags(header) & STATE_HAS_VALUE)
-        extreme_add_value(extreme, type, op, false, bits, index);
+    uint64_t first = state_get(&cursor);
+    uint64_t second = op_seeks_index(op) || op == OP_MAXDIFF ? state_get(&cursor) : 0;
+    struct extreme difference = {second, ~first};
+    if (op == OP_MAXDIFF)
+        extreme_merge(extreme, difference);
+    else if (state_flags(header) & STATE_HAS_VALUE)
+        extreme_add_value(extreme, type, op, false, first & type_mask(type), second);
     return state_is_sound(&cursor, header, op, type);
 }

@@ -1,17 +1,19 @@
 /* What sum, mean, var, std, norm and stats gather: the exact sum of the finite values, the exact
- * sum of their squares where it is needed, and a census of all the values. */
+ * sum of their squares where it is needed, and a census of all the values. dot, sqdist and dist
+ * have no sum, and keep their products in the place of the squares. */
 #pragma once
 
 #include "kernels/element/reduce/limbs.h"
 #include "kernels/task.h"
 
-/* The bits are part of the stored format. */
+/* The low eight bits are part of the stored format. */
 enum sighting {
     SAW_NAN = 1 << 0, /* that was not skipped */
     SAW_POSITIVE_INFINITY = 1 << 1,
     SAW_NEGATIVE_INFINITY = 1 << 2,
     SAW_FINITE = 1 << 3, /* other than -0 */
     SAW_INFINITY = SAW_POSITIVE_INFINITY | SAW_NEGATIVE_INFINITY,
+    SAW_STATE = 1 << 8, /* shifted by the state's type */
 };
 
 /* All zeros is empty. Only stats keeps the zeros and the ranks. */
@@ -52,7 +54,8 @@ PORTABLE void census_count_values(struct census *census, const struct recipe *re
 }
 
 PORTABLE bool op_needs_squares(int op) {
-    return op == OP_VAR || op == OP_STD || op == OP_NORM || op == OP_STATS;
+    return op == OP_VAR || op == OP_STD || op == OP_NORM || op == OP_STATS ||
+           (op_takes_pairs(op) && op != OP_MAXDIFF);
 }
 
 /* Without squares, `squares` has no limbs. Its limbs follow those of `sum` in memory. */
@@ -80,22 +83,31 @@ PORTABLE struct totals totals_at(int32_t *first, unsigned stride, bool contended
     return totals;
 }
 
+PORTABLE struct totals totals_without_sum(struct totals totals) {
+    totals.squares.first = totals.sum.first;
+    totals.sum.count = 0;
+    return totals;
+}
+
 /* Both numbers as one, to clear or add them. */
 PORTABLE struct limbs totals_limbs(struct totals totals) {
     totals.sum.count += totals.squares.count;
     return totals.sum;
 }
 
+PORTABLE void census_add_special(struct census *census, bool nan, bool negative) {
+    if (nan) {
+        census->nans++;
+        return;
+    }
+    census->infinities++;
+    census->sightings |= negative ? SAW_NEGATIVE_INFINITY : SAW_POSITIVE_INFINITY;
+}
+
 PORTABLE void totals_add_value(struct totals totals, struct census *census, int type,
                                uint64_t bits) {
     if (!value_is_finite(type, bits)) {
-        if (value_is_nan(type, bits)) {
-            census->nans++;
-            return;
-        }
-        census->infinities++;
-        census->sightings |=
-            value_is_negative(type, bits) ? SAW_NEGATIVE_INFINITY : SAW_POSITIVE_INFINITY;
+        census_add_special(census, value_is_nan(type, bits), value_is_negative(type, bits));
         return;
     }
     if (!type_is_float(type) || bits != type_sign_bit(type))

@@ -1,0 +1,75 @@
+/* The CPU's inner loops for reductions of two operands. */
+#include "kernels/element/reduce/pairs.h"
+
+#include "kernels/cpu/reduce/reduce.h"
+#include "kernels/cpu/vector.h"
+
+PORTABLE void widen_typed(double *restrict to, const void *restrict from, int type, uint64_t stride,
+                          unsigned count) {
+    unsigned size = type_size(type);
+    if (stride > 1) {
+        for (unsigned k = 0; k < count; k++)
+            to[k] = pair_widen(type, element_load(from, size, k * stride));
+        return;
+    }
+    prefetch_after(from, count * size);
+    for (unsigned k = 0; k < count; k++)
+        to[k] = pair_widen(type, element_load(from, size, k));
+}
+
+VECTORISED static void widen(double *to, const struct span *span, uint64_t at, uint64_t stride,
+                             unsigned count) {
+    const char *from = (const char *)span->address + at * type_size(span->type);
+    switch (span->type) {
+#define AS_WIDEN(id, ...)                                                                          \
+    case TYPE_##id:                                                                                \
+        widen_typed(to, from, TYPE_##id, stride, count);                                           \
+        break;
+        TYPES(AS_WIDEN)
+    }
+}
+
+/* Adds the odd pairs of a batch that begins at `at`, and leaves zeros in their place. */
+PORTABLE void take_odd_pairs(struct accumulator *accumulator, const struct task *task,
+                             struct pair_batch batch, uint64_t at) {
+    unsigned odd = 0;
+    for (unsigned k = 0; k < batch.count; k++)
+        odd += pair_is_odd(batch.a[k], batch.b[k]);
+    for (unsigned k = 0; odd && k < batch.count; k++, at += task->recipe.inner) {
+        if (!pair_is_odd(batch.a[k], batch.b[k]))
+            continue;
+        batch.a[k] = batch.b[k] = 0;
+        if (task->recipe.op == OP_MAXDIFF)
+            extreme_merge(&accumulator->extreme, extreme_of_pair(task, at));
+        else
+            totals_add_pair(accumulator->totals, &accumulator->census, task, at);
+    }
+}
+
+VECTORISED static void add_batches(struct accumulator *accumulator, const struct task *task,
+                                   uint64_t at, uint64_t count) {
+    const struct recipe *recipe = &task->recipe;
+    _Alignas(CACHE_LINE) double a[CPU_BATCH], b[CPU_BATCH], terms[CPU_BATCH];
+    struct limbs products = accumulator->totals.squares;
+    struct widest_pair widest = {0, 0};
+    for (uint64_t start = 0; start < count; start += CPU_BATCH, at += CPU_BATCH * recipe->inner) {
+        struct pair_batch batch = {a, b, terms, (unsigned)at_most(count - start, CPU_BATCH),
+                                   CPU_BATCH_BITS};
+        widen(a, &task->input, at, recipe->inner, batch.count);
+        widen(b, &task->aux, at, recipe->inner, batch.count);
+        take_odd_pairs(accumulator, task, batch, at);
+        if (recipe->op == OP_DOT)
+            limbs_add_products(products, batch, a, b);
+        else if (recipe->op == OP_MAXDIFF)
+            widest_pair_add_batch(&widest, batch);
+        else
+            limbs_add_squared_differences(products, batch);
+    }
+    extreme_merge(&accumulator->extreme, extreme_of_widest_pair(widest));
+}
+
+void accumulate_pairs(struct accumulator *accumulator, const struct task *task, uint64_t at,
+                      uint64_t count) {
+    add_batches(accumulator, task, at, count);
+    census_count_values(&accumulator->census, &task->recipe, count);
+}
