@@ -10,7 +10,7 @@ gpujobctl - convert, fill, reduce and update arrays and checkpoints on a shared 
 
 *gpujobctl submit fill* *--type* _type_ *--value* _v_ [*-o* _output_]
 
-*gpujobctl submit reduce* *--op* _op_ _input_ [*-o* _output_]
+*gpujobctl submit reduce* *--op* _op_ _input_ [_input_] [*-o* _output_]
 
 *gpujobctl submit atomic* *--op* _op_ *--index* _indices_
 (*--values* _values_ | *--value* _v_) _target_ [*-o* _output_]
@@ -114,6 +114,7 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 *--op* _op_
 	*sum*, *mean*, *var*, *std*, *norm*, *min*, *max*, *absmax*, *argmin*,
 	*argmax* or *stats*. On a checkpoint, *stats* gives a row for each tensor.
+	*dot*, *sqdist*, *dist* and *maxdiff* take two inputs of one shape.
 
 *--to* _type_, *--axis* _k_, *--skip-nan*, *--ddof* _n_
 	The result's type; one axis to reduce; leaves NaNs out; what var, std and stats

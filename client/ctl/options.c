@@ -159,7 +159,7 @@ static bool refuse_command(struct words words) {
 static bool check_usage(const struct options *options, const struct syntax *syntax,
                         const bool *given) {
     const char *name = syntax->second_word ? syntax->second_word : syntax->word;
-    size_t most = options->command == COMMAND_REDUCE && !options->merge ? 1 : syntax->most;
+    size_t most = syntax->most;
     for (size_t i = 0; i < COUNT_OF(RULES); i++)
         if (given[i] && !(RULES[i].commands & (int)syntax->command))
             return misuse("%s does not take --%s", name, RULES[i].name);

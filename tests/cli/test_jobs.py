@@ -196,6 +196,45 @@ def test_merged_states_give_the_bits_of_one_job(run, words, op):
     assert words(f"submit reduce --op {op} --merge joined.bin") == whole
 
 
+def test_states_of_different_types_give_their_joint_type(run, words):
+    run("submit reduce --op sum --type u8 --state - -o whole.npy", input="1 2")
+    run("submit reduce --op sum --type f16 --state - -o half.npy", input="0.5")
+    assert words("submit reduce --op sum --merge whole.npy half.npy") == ["3.5"]
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (1500, 1001)], ids=str)
+def test_reductions_of_two_inputs(run, words, shape):
+    a, b = np.random.default_rng(0).integers(-99, 100, (2, *shape))
+    np.save("a.npy", a.astype(np.int8))
+    np.save("b.npy", np.asfortranarray(b, np.int32))
+    assert words("submit reduce --op dot a.npy b.npy") == [str((a * b).sum())]
+    for axis in (0, 1):
+        run(f"submit reduce --op sqdist --axis {axis} a.npy b.npy -o out.npy")
+        assert_same(np.load("out.npy"), ((a - b) ** 2).sum(axis).astype(np.uint64))
+    run("submit reduce --op maxdiff --state a.npy b.npy -o state.npy")
+    assert words("submit reduce --op maxdiff --merge state.npy") == [str(abs(a - b).max())]
+
+
+def test_two_inputs_need_one_shape(words, refusal):
+    np.save("a.npy", np.array([3, 4, 0], np.float16))
+    assert words("submit reduce --op dist --type u8 a.npy -", input="0\n0\n0") == ["5"]
+    assert "has [3] and" in refusal("submit reduce --op dot a.npy -", input="1\n2")
+
+
+def test_stats_along_an_axis(run, words):
+    table = "1 nan\n3 0"
+    assert words("submit reduce --op var --axis 0 --skip-nan -", input=table) == ["1", "0"]
+    rows = run("submit reduce --op stats --axis 0 -", input=table).stdout.splitlines()
+    assert [row.split()[:6] for row in rows[:2]] == [
+        ["index", "count", "min", "max", "mean", "std"],
+        ["0", "2", "1", "3", "2", "1"],
+    ]
+    done = run("submit reduce --op stats --axis 0 --json --require-finite -", input=table, status=6)
+    report = json.loads(done.stdout)
+    assert (report["shape"], [each["nans"] for each in report["results"]]) == ([2], [0, 1])
+    assert "index 1: 1 NaN" in done.stderr
+
+
 def test_states_along_an_axis(run, words, refusal):
     run("submit reduce --op sum --axis 0 --state - -o a.npy", input="1 2\n3 4")
     run("submit reduce --op sum --state - -o whole.npy", input="1")

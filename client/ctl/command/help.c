@@ -53,9 +53,9 @@ static const char FILL[] =
     "  gpujobctl submit fill --value 0 -o @histogram\n";
 
 static const char REDUCE[] =
-    "Usage: gpujobctl submit reduce --op OP INPUT [-o OUTPUT]\n"
+    "Usage: gpujobctl submit reduce --op OP INPUT [INPUT] [-o OUTPUT]\n"
     "\n"
-    "  --op OP             what to compute\n"
+    "  --op OP             what to compute; dot, sqdist, dist and maxdiff take two inputs\n"
     "  --to TYPE           the result's type\n"
     "  --axis K            reduce along one axis; -1 is the last\n"
     "  --skip-nan          leave NaNs out\n"
@@ -70,6 +70,7 @@ static const char REDUCE[] =
     "Examples:\n"
     "  gpujobctl submit reduce --op mean --column price sales.csv\n"
     "  gpujobctl submit reduce --op stats --require-finite model/\n"
+    "  gpujobctl submit reduce --op dot sales.csv:price sales.csv:amount\n"
     "  gpujobctl submit reduce --op sum --state part1.npy -o state1.npy\n"
     "  gpujobctl submit reduce --op sum --merge state1.npy state2.npy\n";
 

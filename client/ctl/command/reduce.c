@@ -12,10 +12,26 @@
 struct plan {
     gpujob_job job;
     struct source source;
-    gpujob_type value_type; /* of the input, or of what went into its states */
+    struct source *second;  /* the other input of an operation on pairs, or NULL */
+    gpujob_type value_type; /* of the inputs, or of what went into their states */
     struct extents extents;
     struct shape results;
 };
+
+static bool takes_pairs(gpujob_op op) { return op >= GPUJOB_DOT && op <= GPUJOB_MAXDIFF; }
+
+static bool check_inputs(const struct options *options, gpujob_op op) {
+    struct words inputs = options->arguments;
+    size_t needed = takes_pairs(op) ? 2 : 1;
+    if (options->merge)
+        return !options->axis || misuse("--merge does not take --axis");
+    if (inputs.count > needed)
+        return misuse("reduce has one argument too many: %s", inputs.items[needed]);
+    if (inputs.count < needed)
+        return misuse("%s needs two inputs", options->op);
+    return needed == 1 || strcmp(inputs.items[0], "-") != 0 || strcmp(inputs.items[1], "-") != 0 ||
+           misuse("only one input can be standard input");
+}
 
 static bool check_options(const struct options *options, gpujob_op *op) {
     if (!options->op)
@@ -23,8 +39,8 @@ static bool check_options(const struct options *options, gpujob_op *op) {
     if (gpujob_parse_op(options->op, GPUJOB_REDUCE, op) != GPUJOB_OK)
         return misuse("--op: %s", gpujob_error()->message);
     bool has_spread = *op == GPUJOB_VAR || *op == GPUJOB_STD || *op == GPUJOB_STATS;
-    if (options->axis && (has_spread || *op == GPUJOB_NORM || options->merge))
-        return misuse("%s does not take --axis", options->merge ? "--merge" : options->op);
+    if (!check_inputs(options, *op))
+        return false;
     if (options->ddof.given && !has_spread)
         return misuse("--ddof applies to var, std and stats");
     if (options->base.given && (options->merge || (*op != GPUJOB_ARGMIN && *op != GPUJOB_ARGMAX)))
@@ -118,10 +134,14 @@ static bool plan_merge(struct plan *plan, struct words inputs) {
                           shape_of_vector(all->file.size), .file = all->file};
     uint64_t results = plan->results.count;
     plan->extents = (struct extents){1, all->shape.count / state_size / results, results};
-    void *first = scope_allocate(state_size, 1);
-    if (!array_read(all, 0, state_size, first))
-        return false;
-    plan->value_type = gpujob_state_type(first);
+    void *state = scope_allocate(state_size, 1);
+    for (uint64_t i = 0; i < plan->extents.length; i++) {
+        if (!array_read(all, i * results * state_size, state_size, state))
+            return false;
+        gpujob_type type = gpujob_state_type(state);
+        plan->value_type =
+            i && type != plan->value_type ? gpujob_joint_type(type, plan->value_type) : type;
+    }
     return plan->value_type ||
            refuse("%s: does not hold exact states; --state writes them", inputs.items[0]);
 }
@@ -130,9 +150,32 @@ static bool open_input(struct plan *plan, const struct options *options) {
     if (options->merge)
         return plan_merge(plan, options->arguments);
     struct reading reading = source_reading(options);
+    gpujob_op op = plan->job.op;
     reading.any_order =
-        !options->axis && plan->job.op != GPUJOB_ARGMIN && plan->job.op != GPUJOB_ARGMAX;
-    return source_open(&plan->source, options->arguments.items[0], &reading);
+        !options->axis && op != GPUJOB_ARGMIN && op != GPUJOB_ARGMAX && !takes_pairs(op);
+    reading.type_is_shared = takes_pairs(op);
+    plan->second = takes_pairs(op) ? scope_allocate(1, sizeof *plan->second) : NULL;
+    return source_open(&plan->source, options->arguments.items[0], &reading) &&
+           (!plan->second || source_open(plan->second, options->arguments.items[1], &reading));
+}
+
+static bool narrow_input(struct source *source) {
+    if (!source_narrow_to_array(source))
+        return false;
+    if (source->tensor && is_fp8(source->array.type))
+        note("%s is read as stored, without any scales; convert applies them", source->array.name);
+    return true;
+}
+
+static bool plan_pairs(struct plan *plan, const struct options *options) {
+    const struct array *a = &plan->source.array, *b = &plan->second->array;
+    if (!narrow_input(plan->second) || !source_check_output(plan->second, options->output))
+        return false;
+    gpujob_result_merge(&plan->source.tallies, &plan->second->tallies, &plan->job);
+    plan->value_type = gpujob_joint_type(a->type, b->type);
+    return shape_equals(a->shape, b->shape) ||
+           refuse("%s needs inputs of one shape, but %s has %s and %s has %s", options->op, a->name,
+                  shape_text(a->shape), b->name, shape_text(b->shape));
 }
 
 static bool plan_array(struct plan *plan, const struct options *options) {
@@ -140,37 +183,36 @@ static bool plan_array(struct plan *plan, const struct options *options) {
         return misuse("--only and --except choose among the tensors of a checkpoint, for stats");
     if (options->merge)
         return true;
-    if (!source_narrow_to_array(&plan->source))
+    if (!narrow_input(&plan->source))
         return false;
-    if (plan->source.tensor && is_fp8(plan->source.array.type))
-        note("%s is read as stored, without any scales; convert applies them",
-             plan->source.array.name);
     plan->value_type = plan->source.array.type;
+    if (plan->second && !plan_pairs(plan, options))
+        return false;
     plan->extents = (struct extents){1, plan->source.array.shape.count, 1};
     return options->axis ? plan_axis(plan, options->axis) : shape_make(&plan->results, 0, NULL);
 }
 
 static bool run_plan(struct plan *plan, const struct array *output, gpujob_result *tallies) {
-    struct reduction reduction = {&plan->source.array, output, plan->extents};
+    struct reduction reduction = {&plan->source.array, output, plan->extents,
+                                  plan->second ? &plan->second->array : NULL};
     return reduce_arrays(plan->job, &reduction, 1, tallies);
-}
-
-static bool run_stats(struct plan *plan, const struct options *options) {
-    struct array output = {"stats", GPUJOB_U64, .shape = shape_of_vector(result_width(&plan->job))};
-    gpujob_stats stats;
-    return array_place_in_scratch(&output) && run_plan(plan, &output, &(gpujob_result){0}) &&
-           array_read(&output, 0, output.shape.count, &stats) &&
-           report_array_stats(&plan->source, plan->value_type, &stats, options);
 }
 
 static bool shape_of_output(const struct plan *plan, struct shape *shape) {
     *shape = plan->results;
-    if (!(plan->job.flags & GPUJOB_TO_STATE))
+    if (result_width(&plan->job) == 1)
         return true;
     uint64_t sizes[ARRAY_MAX_RANK + 1];
     memcpy(sizes, shape->sizes, shape->rank * sizeof *sizes);
     sizes[shape->rank] = result_width(&plan->job);
-    return shape_make(shape, shape->rank + 1, sizes) || refuse("there would be too many states");
+    return shape_make(shape, shape->rank + 1, sizes) || refuse("there would be too many results");
+}
+
+static bool run_stats(struct plan *plan, const struct options *options) {
+    struct array words = {"stats", .type = GPUJOB_U64};
+    return shape_of_output(plan, &words.shape) && array_place_in_scratch(&words) &&
+           run_plan(plan, &words, &(gpujob_result){0}) &&
+           report_array_stats(&plan->source, plan->value_type, &words, plan->results, options);
 }
 
 static bool run_to_sink(struct plan *plan, const struct options *options) {
@@ -197,7 +239,7 @@ bool run_reduce(const struct options *options) {
         !open_input(&plan, options))
         return false;
     bool gives_stats = plan.job.op == GPUJOB_STATS && !options->state;
-    if (gives_stats && source_is_checkpoint(&plan.source))
+    if (gives_stats && !options->axis && source_is_checkpoint(&plan.source))
         return report_checkpoint_stats(plan.source.checkpoint, plan.job, options);
     return plan_array(&plan, options) &&
            (gives_stats ? run_stats(&plan, options) : run_to_sink(&plan, options));

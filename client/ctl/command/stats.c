@@ -21,7 +21,8 @@ struct report {
     struct row *rows;
     size_t count;
     bool is_checkpoint;
-    json_t *unchecked; /* the names of its tensors and files that are not read */
+    json_t *unchecked;    /* the names of its tensors and files that are not read */
+    struct shape results; /* of an array: a row for each */
 };
 
 static void print_array(FILE *stream, const struct row *row, bool json) {
@@ -53,22 +54,36 @@ static void print_tensors_as_json(FILE *stream, const struct report *report) {
     fputs("}\n", stream);
 }
 
-static void print_tensors_as_table(FILE *stream, const struct report *report) {
+static void print_results_as_json(FILE *stream, const struct report *report) {
+    fprintf(stream, "{\"shape\": %s, \"results\": [", shape_text(report->results));
+    for (size_t i = 0; i < report->count; i++) {
+        fprintf(stream, "%s\n  {", i ? "," : "");
+        print_stats_members(stream, &report->rows[i].stats, report->rows[i].type);
+        fputc('}', stream);
+    }
+    fputs("\n]}\n", stream);
+}
+
+static void print_table(FILE *stream, const struct report *report) {
     json_t *table = table_create();
     table_add_row(table);
-    table_add_cell(table, "name");
-    table_add_cell(table, "type");
-    table_add_cell(table, "shape");
+    table_add_cell(table, report->is_checkpoint ? "name" : "index");
+    if (report->is_checkpoint) {
+        table_add_cell(table, "type");
+        table_add_cell(table, "shape");
+    }
     for (size_t field = 0; field < STATS_FIELDS; field++)
         table_add_cell(table, STATS_NAMES[field]);
     for (size_t i = 0; i < report->count; i++) {
         const struct row *row = &report->rows[i];
         char fields[STATS_FIELDS][GPUJOB_NUMBER_TEXT_SIZE];
-        format_stats(fields, &row->stats, row->type, true);
+        format_stats(fields, &row->stats, row->type, report->is_checkpoint);
         table_add_row(table);
         table_add_cell(table, row->name);
-        table_add_cell(table, gpujob_type_name(row->type));
-        table_add_cell(table, shape_text(row->shape));
+        if (report->is_checkpoint) {
+            table_add_cell(table, gpujob_type_name(row->type));
+            table_add_cell(table, shape_text(row->shape));
+        }
         for (size_t field = 0; field < STATS_FIELDS; field++)
             table_add_cell(table, fields[field]);
     }
@@ -87,12 +102,14 @@ static bool print_report(const struct report *report, const struct options *opti
             return false;
         json |= has_extension(path, ".json");
     }
-    if (!report->is_checkpoint)
+    if (!report->is_checkpoint && !report->results.rank)
         print_array(stream, &report->rows[0], json);
-    else if (json)
+    else if (!json)
+        print_table(stream, report);
+    else if (report->is_checkpoint)
         print_tensors_as_json(stream, report);
     else
-        print_tensors_as_table(stream, report);
+        print_results_as_json(stream, report);
     return !output || (stream_flush(stream, path) && output_commit(output));
 }
 
@@ -104,8 +121,9 @@ static bool check_finite(const struct report *report) {
         checked += stats->count;
         if (!stats->nans && !stats->infinities)
             continue;
-        note("%s: %" PRIu64 " NaN and %" PRIu64 " infinite among %" PRIu64 " values",
-             report->rows[i].name, stats->nans, stats->infinities, stats->count);
+        note("%s%s: %" PRIu64 " NaN and %" PRIu64 " infinite among %" PRIu64 " values",
+             report->results.rank ? "index " : "", report->rows[i].name, stats->nans,
+             stats->infinities, stats->count);
         bad++;
     }
     if (bad && !report->is_checkpoint)
@@ -121,11 +139,17 @@ static bool deliver(const struct report *report, const struct options *options) 
     return print_report(report, options) && (!options->require_finite || check_finite(report));
 }
 
-bool report_array_stats(const struct source *source, gpujob_type type, const gpujob_stats *stats,
-                        const struct options *options) {
-    struct row row = {source->array.name, type, source->array.shape, .stats = *stats};
-    return source_check_output(source, options->output) &&
-           deliver(&(struct report){row.name, &row, .count = 1}, options);
+bool report_array_stats(const struct source *source, gpujob_type type, const struct array *words,
+                        struct shape results, const struct options *options) {
+    struct report report = {source->array.name, scope_allocate(results.count, sizeof(struct row)),
+                            results.count, .results = results};
+    gpujob_stats *stats = scope_allocate(results.count, sizeof *stats);
+    if (!array_read(words, 0, words->shape.count, stats))
+        return false;
+    for (size_t i = 0; i < report.count; i++)
+        report.rows[i] = (struct row){results.rank ? scope_print("%zu", i) : report.subject, type,
+                                      .stats = stats[i]};
+    return source_check_output(source, options->output) && deliver(&report, options);
 }
 
 static void add_unchecked(struct report *report, const char *name, const char *reason) {
@@ -174,10 +198,9 @@ bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job
         add_rows(&report, &checkpoint->models[i], options);
     for (size_t i = 0; i < report.count; i++) {
         const struct row *row = &report.rows[i];
-        reductions[i] =
-            (struct reduction){row->array,
-                               array_append(&results, row->name, GPUJOB_U64, one_result),
-                               {1, row->shape.count, 1}};
+        reductions[i] = (struct reduction){
+            row->array, array_append(&results, row->name, GPUJOB_U64, one_result),
+            .extents = {1, row->shape.count, 1}};
     }
     if (!reduce_arrays(job, reductions, report.count, NULL))
         return false;

@@ -3,8 +3,9 @@
 
 #include "client/ctl/operand/source.h"
 
-bool report_array_stats(const struct source *source, gpujob_type type, const gpujob_stats *stats,
-                        const struct options *options);
+/* `words` holds a gpujob_stats for each of the results. */
+bool report_array_stats(const struct source *source, gpujob_type type, const struct array *words,
+                        struct shape results, const struct options *options);
 
 /* Runs the job on each chosen tensor, and prints a row for each. */
 bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job,

@@ -17,8 +17,8 @@ bool reduce_arrays(gpujob_job job, const struct reduction *reductions, size_t co
         job.length = each->extents.length;
         job.inner = each->extents.inner;
         if (job.outer && job.inner)
-            *end++ =
-                (struct array_job){each->input->name, job, each->input, .output = each->output};
+            *end++ = (struct array_job){each->input->name, job, each->input, each->output,
+                                        .aux = each->second};
     }
     return pipeline_run(array_jobs, (size_t)(end - array_jobs), tallies);
 }

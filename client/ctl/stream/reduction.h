@@ -9,7 +9,8 @@ struct extents {
 
 struct reduction {
     const struct array *input, *output;
-    struct extents extents; /* in states, where the job is from states */
+    struct extents extents;     /* in states, where the job is from states */
+    const struct array *second; /* the other input of an operation on pairs */
 };
 
 /* The elements of the output's type that one result takes. */
