@@ -3,6 +3,9 @@
 import itertools
 import math
 import os
+from fractions import Fraction
+from functools import partial
+from operator import methodcaller
 
 import gpujob
 import numpy as np
@@ -18,6 +21,7 @@ CUB = "CUB's inexact f32 sum"
 
 def rows(bench):
     on_the_device = exact_sums, independent_sums, every_type, stats, awkward_values, axes
+    on_the_device += spread_values, dots, variances
     for part in (*on_the_device, host_buffer, on_the_cpu, compiled_stats):
         yield from part(bench)
         bench.release_memory()
@@ -183,6 +187,74 @@ def awkward_values(bench):
             right = math.fsum(period.astype(float).tolist()) * (odd.size // PERIOD)
             ours, _ = whole_rate(bench, odd, "sum", right)
         yield Row("7+", f"Exact sum of {type} at an odd offset", ours, CUB, peer, "GB/s")
+
+
+def spread_values(bench):
+    """Values that span about 70 binades, as squared gradients and softmax outputs do."""
+    count, torch = 1 << 28, bench.torch
+    normal, other = np.random.default_rng(0).normal(size=(2, PERIOD))
+    for type in ("f32", "bf16"):
+        period = (normal * np.exp(4 * other)).astype(gpujob.dtype(type))
+        values = period.astype(float)
+        tensor = torch.from_numpy(values).to("cuda", bench.torch_type(type)).repeat(count // PERIOD)
+        total = expected(period, "sum", count)
+        norm = nearest_root(exact_dot(values, values) * (count // PERIOD))
+        with repeated(bench, period, tensor.nbytes) as array:
+            for op, right, target in (("sum", total, 0.85), ("norm", norm, 0.7)):
+                ours = tensor.nbytes / whole_rate(bench, array, op, right)[0] / 1e3
+                peer = 1e6 * bench.theirs(getattr(tensor, op))
+                work = f"Exact {op} of 2^28 widely spread {type}"
+                yield Row("M", work, ours, "PyTorch", peer, "µs", target)
+
+
+def exact_dot(a, b):
+    """Of values whose products f64 holds."""
+    return sum(map(Fraction, (a * b).tolist()))
+
+
+def nearest_root(square):
+    return float(Fraction(math.isqrt(int(square * 4**400)), 2**400))
+
+
+def dots(bench):
+    count, torch = 1 << 28, bench.torch
+    output = bench.client.device_array(1, "f64")
+    for type, target in (("f32", 0.8), ("bf16", None)):
+        periods = np.random.default_rng(0).normal(size=(2, PERIOD)).astype(gpujob.dtype(type))
+        a, b = values = periods.astype(float)
+        x, y = (
+            torch.from_numpy(values).to("cuda", bench.torch_type(type)).repeat(1, count // PERIOD)
+        )
+        dot = exact_dot(a, b) * (count // PERIOD)
+        squares = (exact_dot(a, a) + exact_dot(b, b)) * (count // PERIOD)
+        cases = (
+            ("dot", float(dot), partial(torch.dot, x, y), target),
+            ("dist", nearest_root(squares - 2 * dot), partial(torch.dist, x, y), None),
+            ("maxdiff", abs(a - b).max(), partial(torch.dist, x, y, math.inf), None),
+        )
+        with (
+            repeated(bench, periods[0], x.nbytes) as first,
+            repeated(bench, periods[1], y.nbytes) as second,
+        ):
+            for op, right, peer, goal in cases:
+                ours = bench.ours(
+                    methodcaller("job", "reduce", op, input=first, aux=second, output=output)
+                )
+                assert output.read()[0] == right, (op, type)
+                work = f"Exact {op} of two arrays of 2^28 {type}"
+                yield Row("S", work, 1e6 * ours, "PyTorch", 1e6 * bench.theirs(peer), "µs", goal)
+
+
+def variances(bench):
+    tensor = bench.torch.randn(262144, 1024, device="cuda")
+    with bench.upload(tensor) as array:
+        for axis in (0, 1):
+            output = bench.client.device_array(tensor.shape[1 - axis], "f64")
+            ours = bench.ours(methodcaller("reduce", array, "var", axis=axis, ddof=1, out=output))
+            peer = bench.theirs(partial(tensor.var, axis))
+            assert bench.download(output).allclose(tensor.double().var(axis), rtol=1e-12, atol=0)
+            work = f"Exact var of f32 {list(tensor.shape)} along axis {axis}"
+            yield Row("S", work, 1e6 * ours, "PyTorch", 1e6 * peer, "µs", 0.8)
 
 
 def axis_row(bench, tensor, array, op, shape):
