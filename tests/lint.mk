@@ -5,7 +5,7 @@ sources = $(shell find $(SOURCE_FOLDERS) -name build -prune -o -name '*.$(1)' -p
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(call sources,c))
 
 .PHONY: lint lint-layers
-lint: $(TIDY_STAMPS)
+lint: lint-layers $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(foreach suffix,c h cu cuh,$(call sources,$(suffix)))
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .

@@ -193,8 +193,8 @@ static bool plan_array(struct plan *plan, const struct options *options) {
 }
 
 static bool run_plan(struct plan *plan, const struct array *output, gpujob_result *tallies) {
-    struct reduction reduction = {&plan->source.array, output, plan->extents,
-                                  plan->second ? &plan->second->array : NULL};
+    struct array_reduction reduction = {&plan->source.array, output, plan->extents,
+                                        plan->second ? &plan->second->array : NULL};
     return reduce_arrays(plan->job, &reduction, 1, tallies);
 }
 

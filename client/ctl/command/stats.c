@@ -16,7 +16,7 @@ struct row {
     const struct array *array; /* of a checkpoint */
 };
 
-struct report {
+struct stats_report {
     const char *subject;
     struct row *rows;
     size_t count;
@@ -38,7 +38,7 @@ static void print_array(FILE *stream, const struct row *row, bool json) {
         fprintf(stream, "%-11s %s\n", STATS_NAMES[i], fields[i]);
 }
 
-static void print_tensors_as_json(FILE *stream, const struct report *report) {
+static void print_tensors_as_json(FILE *stream, const struct stats_report *report) {
     fputs("{\"tensors\": [", stream);
     for (size_t i = 0; i < report->count; i++) {
         const struct row *row = &report->rows[i];
@@ -54,7 +54,7 @@ static void print_tensors_as_json(FILE *stream, const struct report *report) {
     fputs("}\n", stream);
 }
 
-static void print_results_as_json(FILE *stream, const struct report *report) {
+static void print_results_as_json(FILE *stream, const struct stats_report *report) {
     fprintf(stream, "{\"shape\": %s, \"results\": [", shape_text(report->results));
     for (size_t i = 0; i < report->count; i++) {
         fprintf(stream, "%s\n  {", i ? "," : "");
@@ -64,7 +64,7 @@ static void print_results_as_json(FILE *stream, const struct report *report) {
     fputs("\n]}\n", stream);
 }
 
-static void print_table(FILE *stream, const struct report *report) {
+static void print_table(FILE *stream, const struct stats_report *report) {
     json_t *table = table_create();
     table_add_row(table);
     table_add_cell(table, report->is_checkpoint ? "name" : "index");
@@ -90,7 +90,7 @@ static void print_table(FILE *stream, const struct report *report) {
     table_print(table, stream);
 }
 
-static bool print_report(const struct report *report, const struct options *options) {
+static bool print_report(const struct stats_report *report, const struct options *options) {
     const char *path = options->output;
     struct output *output = NULL;
     FILE *stream = stdout;
@@ -113,7 +113,7 @@ static bool print_report(const struct report *report, const struct options *opti
     return !output || (stream_flush(stream, path) && output_commit(output));
 }
 
-static bool check_finite(const struct report *report) {
+static bool check_finite(const struct stats_report *report) {
     uint64_t checked = 0;
     size_t bad = 0;
     for (size_t i = 0; i < report->count; i++) {
@@ -135,14 +135,15 @@ static bool check_finite(const struct report *report) {
            refuse("%s: there are no values, so nothing was checked", report->subject);
 }
 
-static bool deliver(const struct report *report, const struct options *options) {
+static bool deliver(const struct stats_report *report, const struct options *options) {
     return print_report(report, options) && (!options->require_finite || check_finite(report));
 }
 
 bool report_array_stats(const struct source *source, gpujob_type type, const struct array *words,
                         struct shape results, const struct options *options) {
-    struct report report = {source->array.name, scope_allocate(results.count, sizeof(struct row)),
-                            results.count, .results = results};
+    struct stats_report report = {source->array.name,
+                                  scope_allocate(results.count, sizeof(struct row)), results.count,
+                                  .results = results};
     gpujob_stats *stats = scope_allocate(results.count, sizeof *stats);
     if (!array_read(words, 0, words->shape.count, stats))
         return false;
@@ -152,12 +153,12 @@ bool report_array_stats(const struct source *source, gpujob_type type, const str
     return source_check_output(source, options->output) && deliver(&report, options);
 }
 
-static void add_unchecked(struct report *report, const char *name, const char *reason) {
+static void add_unchecked(struct stats_report *report, const char *name, const char *reason) {
     note("%s is unchecked: %s", name, reason);
     json_array_append_new(report->unchecked, json_string(name));
 }
 
-static void add_unread_files(struct report *report, const struct folder *folder) {
+static void add_unread_files(struct stats_report *report, const struct folder *folder) {
     for (; folder; folder = folder->next)
         for (const struct folder_entry *entry = folder->entries;
              entry < folder->entries + folder->count; entry++)
@@ -166,7 +167,7 @@ static void add_unread_files(struct report *report, const struct folder *folder)
                               entry->reason ? entry->reason : "its format is not read");
 }
 
-static void add_rows(struct report *report, const struct model *model,
+static void add_rows(struct stats_report *report, const struct model *model,
                      const struct options *options) {
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct tensor *tensor = model->tensors[i];
@@ -185,9 +186,9 @@ static void add_rows(struct report *report, const struct model *model,
 bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job,
                              const struct options *options) {
     size_t most = checkpoint->tensor_count;
-    struct report report = {checkpoint->path, scope_allocate(most, sizeof(struct row)),
-                            .is_checkpoint = true, .unchecked = scope_json(json_array())};
-    struct reduction *reductions = scope_allocate(most, sizeof *reductions);
+    struct stats_report report = {checkpoint->path, scope_allocate(most, sizeof(struct row)),
+                                  .is_checkpoint = true, .unchecked = scope_json(json_array())};
+    struct array_reduction *reductions = scope_allocate(most, sizeof *reductions);
     struct shape one_result = shape_of_vector(result_width(&job));
     struct file results;
     if (!checkpoint_check_patterns(checkpoint, options->only, options->except) ||
@@ -198,7 +199,7 @@ bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job
         add_rows(&report, &checkpoint->models[i], options);
     for (size_t i = 0; i < report.count; i++) {
         const struct row *row = &report.rows[i];
-        reductions[i] = (struct reduction){
+        reductions[i] = (struct array_reduction){
             row->array, array_append(&results, row->name, GPUJOB_U64, one_result),
             .extents = {1, row->shape.count, 1}};
     }

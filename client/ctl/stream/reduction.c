@@ -8,11 +8,11 @@ uint64_t result_width(const gpujob_job *job) {
     return job->op == GPUJOB_STATS ? sizeof(gpujob_stats) / sizeof(uint64_t) : 1;
 }
 
-bool reduce_arrays(gpujob_job job, const struct reduction *reductions, size_t count,
+bool reduce_arrays(gpujob_job job, const struct array_reduction *reductions, size_t count,
                    gpujob_result *tallies) {
     struct array_job *array_jobs = scope_allocate(count, sizeof *array_jobs), *end = array_jobs;
     job.kind = GPUJOB_REDUCE;
-    for (const struct reduction *each = reductions; each < reductions + count; each++) {
+    for (const struct array_reduction *each = reductions; each < reductions + count; each++) {
         job.outer = each->extents.outer;
         job.length = each->extents.length;
         job.inner = each->extents.inner;

@@ -3,7 +3,7 @@
 #include "kernels/cuda/scale/groups.cuh"
 #include "kernels/cuda/scale/patch.cuh"
 
-enum pass {
+enum scale_pass {
     PASS_WHOLE,    /* finds each tile's scale and applies it */
     PASS_MEASURE,  /* raises `largest` */
     PASS_MEASURED, /* applies the scales that follow from `largest` */
@@ -14,7 +14,7 @@ struct scale_launch {
     struct task task;
     struct conversion to_f32, from_f32;
     struct patching cut;
-    enum pass pass;
+    enum scale_pass pass;
     uint64_t first, end; /* patches; or elements, for scale_each */
     unsigned *largest;
     struct tally_slot *slots;
@@ -132,7 +132,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
 }
 
 template <class Scaler>
-static void launch_pass(struct run *run, scale_launch launch, enum pass pass) {
+static void launch_pass(struct run *run, scale_launch launch, enum scale_pass pass) {
     const struct task *task = &launch.task;
     const struct patching *cut = &launch.cut;
     unsigned threads = cut->team > WARP ? cut->team : SWEEP_THREADS;
