@@ -50,10 +50,30 @@ def test_whole_reductions(reduce, client, op, chunks):
 
 
 @pytest.mark.parametrize("chunks", CHUNKINGS, ids=str)
-@pytest.mark.parametrize(("op", "axis"), [("sum", 0), ("sum", -1), ("argmin", 0), ("argmin", 1)])
+@pytest.mark.parametrize(
+    ("op", "axis"), [("sum", 0), ("sum", -1), ("argmin", 0), ("argmin", 1), ("std", 0)]
+)
 def test_along_an_axis(reduce, client, op, axis, chunks):
     expected = client.reduce(VALUES, op, axis=axis)
     assert_same_bits(reduce(da.from_array(VALUES, chunks), op, axis=axis), expected)
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS, ids=str)
+@pytest.mark.parametrize("axis", [None, 0])
+def test_pairs_with_different_chunks_and_types(client, chunks, axis):
+    other = VALUES[::-1].astype("f4")
+    a, b = da.from_array(VALUES, chunks), da.from_array(other, 90)
+    assert_same_bits(
+        gpujob.dask.dot(a, b, axis=axis).compute(), client.dot(VALUES, other, axis=axis)
+    )
+    distance = gpujob.dask.reduce_pairs(a, b, "dist", axis=axis).compute()
+    assert_same_bits(distance, client.reduce_pairs(VALUES, other, "dist", axis=axis))
+
+
+def test_stats_along_an_axis(reduce, client):
+    values = np.array([[1, math.nan], [3, math.inf], [8, math.nan]])
+    expected = [client.reduce(column, "stats") for column in values.T]
+    assert reduce(da.from_array(values, 2), "stats", axis=0).tolist() == expected
 
 
 def test_options_apply_once(reduce, client):
@@ -76,9 +96,10 @@ def test_query_planning_and_no_daemon(run_python):
         for op, axis in [("sum", None), ("argmax", None), ("sum", 0), ("argmin", 1)]:
             lazy = gpujob.dask.reduce(da.from_array(values, (3, 7)), op, axis=axis)
             print(np.array_equal(lazy.compute(), getattr(values, op)(axis)))
+        print(gpujob.dask.dot(da.from_array(values, 7), values).compute() == (values**2).sum())
     """
     output = run_python(script, DASK_ARRAY__QUERY_PLANNING="True", GPUJOB_ENDPOINT="/nonexistent")
-    assert output == "True\n" * 4
+    assert output == "True\n" * 5
 
 
 def test_ties_go_to_the_first_index(reduce):

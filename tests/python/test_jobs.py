@@ -200,6 +200,32 @@ def test_merged_states_equal_one_job(client, op, type):
     assert client.merge([client.merge(states[:2], op, to_state=True), states[2]], op) == whole
 
 
+def test_stats_along_an_axis(client):
+    table = np.array([[0, math.nan, 1], [4, math.inf, 1]])
+    stats = client.reduce(table, "stats", axis=0)
+    assert (stats.count.tolist(), stats.zeros.tolist()) == ([2, 2, 2], [1, 0, 0])
+    assert np.array_equal([stats.max, stats.std], [[4, math.nan, 1], [2, math.nan, 0]], True)
+    assert client.reduce([[2**62 + 1, 0]], "stats", axis=1).max.tolist() == [2**62 + 1]
+    assert client.reduce(table[:, ::2], "var", axis=0, ddof=1).tolist() == [8, 0]
+
+
+@pytest.mark.parametrize("axis", [None, 1, (0, 2)])
+def test_pairs_of_any_types_and_layouts(client, axis):
+    other = np.asfortranarray(CUBE[::-1].astype("i2"))
+    products = CUBE.astype("f8") * other
+    for jobs in (client, gpujob):
+        assert_same_bits(jobs.dot(CUBE, other, axis=axis), products.sum(axis))
+        largest = jobs.reduce_pairs(CUBE.astype("i4"), other, "maxdiff", axis=axis)
+        assert_same_bits(largest, abs(CUBE - other).max(axis).astype("u8"))
+
+
+def test_states_of_pairs_merge(client):
+    states = [client.dot([a], [b], to_state=True) for a, b in [(2**30, 2**30), (1, 1)]]
+    assert repr(client.merge(states, "dot")) == repr(np.int64(2**60 + 1))
+    with pytest.raises(gpujob.InvalidError, match="one shape"):
+        client.dot(np.ones((3, 1)), np.ones(3))
+
+
 def test_states_along_an_axis(client):
     states = [client.reduce(half, "sum", axis=0, to_state=True) for half in (CUBE[:1], CUBE[1:])]
     assert_same_bits(client.merge(states, "sum"), CUBE.sum(0, "f8"))

@@ -1,6 +1,7 @@
 """Many arrays in one call."""
 
 import math
+from fractions import Fraction
 
 import gpujob
 import numpy as np
@@ -64,6 +65,16 @@ def test_a_list_of_any_shapes_is_reduced_as_a_whole(way, op):
     jobs, place = way
     whole = gpujob.reduce(np.concatenate([array.ravel() for array in ARRAYS]), op)
     assert repr(jobs.reduce(map(place, ARRAYS), op)) == repr(whole)
+
+
+def test_a_list_of_mixed_types(way):
+    jobs, place = way
+    halves = gpujob.convert([0.5, -(2.0**60)], "bf16")
+    arrays = [place(each) for each in (np.array([2**60 + 1]), halves, np.array([2**-20], "f2"))]
+    assert jobs.reduce(arrays, "sum") == Fraction(3, 2) + Fraction(1, 2**20)
+    assert jobs.reduce([place(np.array([3], "u1")), place(np.array([4], "f4"))], "norm") == 5
+    total = jobs.reduce([place(np.array([2**63 + 1], "u8")), place(np.array([-2], "i1"))], "sum")
+    assert (type(total), total) == (np.int64, 2**63 - 1)
 
 
 def test_empty_lists(way):

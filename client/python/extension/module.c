@@ -32,6 +32,12 @@ static PyObject *result_type(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return PyLong_FromLong(gpujob_result_type(op, type));
 }
 
+static PyObject *joint_type(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int a, b;
+    return PyArg_ParseTuple(arguments, "ii", &a, &b) ? PyLong_FromLong(gpujob_joint_type(a, b))
+                                                     : NULL;
+}
+
 static PyObject *state_size(PyObject *Py_UNUSED(module), PyObject *name) {
     gpujob_op op;
     return as_reduction(name, &op) ? PyLong_FromSize_t(gpujob_state_size(op)) : NULL;
@@ -90,6 +96,7 @@ static PyMethodDef functions[] = {
     {"submit", FASTCALL(call_submit), NULL},
     {"parse_type", parse_type, METH_O, NULL},
     {"result_type", result_type, METH_VARARGS, NULL},
+    {"joint_type", joint_type, METH_VARARGS, NULL},
     {"state_size", state_size, METH_O, NULL},
     {"arrays_within", arrays_within, METH_O, NULL},
     {"bounds_of", bounds_function, METH_O, NULL},

@@ -38,6 +38,8 @@ fill = _default.job_function(_elements.fill)
 fill_each = _default.job_function(_elements.fill_each)
 reduce = _default.job_function(_reductions.reduce)
 reduce_each = _default.job_function(_reductions.reduce_each)
+reduce_pairs = _default.job_function(_reductions.reduce_pairs)
+dot = _default.job_function(_reductions.dot)
 merge = _default.job_function(_reductions.merge)
 atomic = _default.job_function(_atomics.atomic)
 bin = _default.job_function(_atomics.bin)
@@ -88,6 +90,7 @@ __all__ = [
     "default_client",
     "dequantize",
     "device_array",
+    "dot",
     "dtype",
     "fill",
     "fill_each",
@@ -97,6 +100,7 @@ __all__ = [
     "quantize",
     "reduce",
     "reduce_each",
+    "reduce_pairs",
     "remove_named",
     "status",
     "to_device",

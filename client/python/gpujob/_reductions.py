@@ -20,7 +20,7 @@ from ._operands import Array, Input, Output, each_of, output, readable, rearrang
 from ._plan import REDUCE, Options, Plan
 from ._stand_ins import Deferred
 from ._tensors import is_tensor
-from ._types import TYPES, Dtype, TypeLike, dtype, joint_dtype, result_dtype
+from ._types import TYPES, Dtype, TypeLike, dtype, joint_dtype, result_dtype, widest_dtype
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,6 +31,7 @@ FINAL_OPTIONS = ("round", "overflow", "seed", "ddof")  # they act when a state b
 
 _STATS_WORDS = 8
 _STATE_TYPE_BYTE = 6  # docs/reductions.md has the format
+_MIXING_TYPES = ("sum", "mean", "var", "std", "norm")  # whose states of any types merge
 
 _dtype_of = operator.attrgetter("dtype")
 
@@ -81,7 +82,7 @@ def reduce(
         if _is_list_of_arrays(array):
             sources = each_of(list(array), readable)  # type: ignore[arg-type]
             types = set(map(_dtype_of, sources))
-            if len(set(map(dtype, types))) == 1:
+            if len(set(map(dtype, types))) == 1 or op.lower() in _MIXING_TYPES:
                 return _total(op, sources, joint_dtype(types), to, out, to_state, fields)
         elif options.get("skip_nan") and op.lower() != "stats":
             array = without_missing_integers(array)
@@ -156,6 +157,48 @@ def reduce_each(
         destination = [rearranged(destination, operator.itemgetter(each)) for each in places]
     copy_together(sources, destination if isinstance(destination, list) else [])
     return REDUCE, op, (sources, destination), options, result
+
+
+def reduce_pairs(
+    a: Input,
+    b: Input,
+    op: str,
+    *,
+    axis: Axis = None,
+    to: TypeLike | None = None,
+    out: Output | None = None,
+    to_state: bool = False,
+    **options: Unpack[ReduceOptions],
+) -> Plan[Any]:
+    """Reduces two arrays of one shape exactly, by dot, sqdist, dist or maxdiff.
+
+    Their types may differ. The rest is as for `reduce`.
+    """
+    first, second = readable(a), readable(b)
+    if first.shape != second.shape:
+        raise InvalidError(f"{op} takes arrays of one shape, not {first.shape} and {second.shape}")
+    fields: Any = options
+    shape: tuple[int, ...] = ()
+    if axis is not None:
+        first, shape = _along(first, first.shape, axis, fields)
+        second, shape = _along(second, second.shape, axis, fields)
+    values = widest_dtype((first.dtype, second.dtype))
+    destination, result = _result(op, values, shape, to, out, to_state, fields)
+    return REDUCE, op, (first, destination, None, second), fields, result
+
+
+def dot(
+    a: Input,
+    b: Input,
+    *,
+    axis: Axis = None,
+    to: TypeLike | None = None,
+    out: Output | None = None,
+    to_state: bool = False,
+    **options: Unpack[ReduceOptions],
+) -> Plan[Any]:
+    """The exact sum of a * b, over all elements or along `axis`. It is no matrix product."""
+    return reduce_pairs(a, b, "dot", axis=axis, to=to, out=out, to_state=to_state, **options)
 
 
 def merge(

@@ -90,10 +90,13 @@ def result_dtype(op: str, type: TypeLike) -> Dtype:
     return _dtype_of(_core.result_type(op, type_code(type)))
 
 
+def widest_dtype(types: Iterable[Dtype]) -> Dtype:
+    """f64 if any is a float or there is none, else u64 if all are unsigned, else i64."""
+    codes = [*map(type_code, types)] or [type_code("f64")]
+    return _dtype_of(functools.reduce(_core.joint_type, codes, codes[0]))
+
+
 def joint_dtype(types: Iterable[Dtype]) -> Dtype:
-    """The one type if all are alike. Otherwise f64 beside a float, else i64 or u64."""
+    """The one type if all are alike, else the widest."""
     distinct = set(map(dtype, types))
-    if len(distinct) == 1:
-        return distinct.pop()
-    widest = {result_dtype("sum", each).kind for each in distinct}
-    return dtype("u64" if widest == {"u"} else "i64" if widest and "f" not in widest else "f64")
+    return distinct.pop() if len(distinct) == 1 else widest_dtype(distinct)
