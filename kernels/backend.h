@@ -13,12 +13,6 @@ typedef int device_code;
 
 enum { DEVICE_BUSY = -1 };
 
-enum task_size {
-    TASK_SMALL,  /* takes microseconds */
-    TASK_MEDIUM, /* can share a launch, but takes up to a millisecond */
-    TASK_LARGE,  /* must run alone */
-};
-
 enum { MOST_TASKS = 2048 }; /* in one launch */
 
 /* An ordered queue on the device, used by one thread at a time. */

@@ -43,6 +43,12 @@ struct remainders {
     bool kept;    /* by a journalled add; any other task starts afresh what it updates */
 };
 
+enum task_size {
+    TASK_SMALL,  /* takes microseconds */
+    TASK_MEDIUM, /* can share a launch, but takes up to a millisecond */
+    TASK_LARGE,  /* must run alone */
+};
+
 /* Spans do not overlap if one is written, but for a convert exactly in place. */
 struct task {
     struct recipe recipe;
@@ -56,6 +62,7 @@ struct task {
     uint64_t stamp;          /* never 0, and new for each use of a journal */
     void *destination;       /* in a launch: where the output is copied on success; aligned alike */
     uint32_t after;          /* how many tasks of its launch must succeed before it begins */
+    uint8_t size;            /* as its backend's size_of gave it */
     struct remainders remainders;
 
     /* Not 0 for an add that stands for several jobs. It fails if a new value's magnitude has higher

@@ -149,14 +149,19 @@ static void take_message(struct message *message, const struct failure *refusal)
         take_from(client, message, refusal);
 }
 
+/* A lone job's client waits for it, so it starts before the next message is read. Otherwise such
+ * clients fall into step, and each waits for the daemon's work on all of them. */
 bool messages_take(const struct failure *refusal) {
-    uint64_t enough = metrics.received + JOBS_IN_A_TURN;
+    uint64_t before = metrics.received;
     unsigned taken = 0;
-    for (struct message *message; taken < MESSAGES_IN_A_TURN && metrics.received < enough &&
-                                  (message = transports_receive());
-         taken++) {
+    for (struct message *message; taken < MESSAGES_IN_A_TURN &&
+                                  metrics.received < before + JOBS_IN_A_TURN &&
+                                  (message = transports_receive());) {
         take_message(message, refusal);
         message_unref(message);
+        taken++;
+        if (metrics.received == before + 1 && scheduler_has_vacancy())
+            break;
     }
     return taken;
 }

@@ -4,6 +4,6 @@
 
 #include "proto/status.h"
 
-/* Takes about a launch's worth of jobs, if so many have come, and returns whether any message had.
+/* Takes about a launch's worth of jobs, or a lone one, and returns whether any message had come.
  * With a `refusal`, every job fails so. */
 bool messages_take(const struct failure *refusal);

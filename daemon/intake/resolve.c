@@ -96,10 +96,10 @@ static bool is_all_on_host(const struct task *task) {
     return true;
 }
 
-static enum track choose_track(const struct admitted_job *job) {
+static enum track choose_track(struct admitted_job *job) {
     bool fits_a_batch = !job->scratch_roles || (job->written_roles == 1U << ROLE_OUTPUT &&
                                                 span_bytes(&job->task.output) <= MOST_HELD_BYTES);
-    enum task_size size = fits_a_batch ? device->size_of(&job->task) : TASK_LARGE;
+    enum task_size size = job->task.size = fits_a_batch ? device->size_of(&job->task) : TASK_LARGE;
     return size == TASK_SMALL      ? TRACK_SMALL
            : size == TASK_MEDIUM   ? TRACK_MEDIUM
            : job->cost > HUGE_COST ? TRACK_HUGE

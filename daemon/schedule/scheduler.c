@@ -134,6 +134,8 @@ static bool fill_batch(enum track track) {
     return true;
 }
 
+bool scheduler_has_vacancy(void) { return turns_are_due(TRACK_SMALL) && batch_vacant(TRACK_SMALL); }
+
 bool scheduler_fill_batches(void) {
     bool any = fill_batch(TRACK_SMALL);
     return fill_batch(TRACK_MEDIUM) || any;

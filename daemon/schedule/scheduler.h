@@ -17,6 +17,9 @@ bool scheduler_run_on_host(void);
 bool scheduler_fill_batches(void);
 bool scheduler_fill_lanes(void);
 
+/* Whether a small job is due, and a batch is vacant for it. */
+bool scheduler_has_vacancy(void);
+
 /* Answers the jobs whose launch has ended, and those whose deadline has come while they waited. */
 bool scheduler_collect(void);
 

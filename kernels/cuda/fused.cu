@@ -1,4 +1,6 @@
-/* The fused kernel: many tasks of any kinds, a block to each. */
+/* The fused kernel: many tasks of any kinds, each in one block. */
+#include <cuda_pipeline_primitives.h>
+
 #include "kernels/cuda/convert/edges.cuh"
 #include "kernels/cuda/fused_launch.cuh"
 #include "kernels/cuda/small.cuh"
@@ -20,8 +22,8 @@ static __device__ __noinline__ void conclude_medium(const struct task *task, str
         ((uint4 *)scratch.address)[k] = {};
 }
 
-/* Of progress.ended: its blocks count from the low bits, and those that failed from here. */
-enum { FAILED_BLOCK = 1 << 16 };
+/* Of progress.ended: its tasks count from the low bits, and those that failed from here. */
+enum { FAILED_TASK = 1 << 16 };
 
 /* Waits for the earlier waves, whose blocks start first. Returns whether they all succeeded. */
 static __device__ __forceinline__ bool await_wave(const struct fused_launch &launch,
@@ -29,31 +31,25 @@ static __device__ __forceinline__ bool await_wave(const struct fused_launch &lau
     struct gate gate = {&launch.progress->failed, launch.first_serial, after};
     bool shut = gate_is_shut(gate);
     unsigned ended = 0;
-    while (after > launch.settled && ended % FAILED_BLOCK < after - launch.begin)
+    while (gridDim.x > 1 && after > launch.settled && ended % FAILED_TASK < after - launch.begin)
         asm volatile("ld.acquire.gpu.u32 %0, [%1];"
                      : "=r"(ended)
                      : "l"(&launch.progress->ended)
                      : "memory");
-    return !(ended < FAILED_BLOCK ? shut : gate_is_shut(gate));
+    return !(ended < FAILED_TASK ? shut : gate_is_shut(gate));
 }
 
-/* Copies the block's task to shared memory. Returns whether it is to run. */
-static __device__ __forceinline__ bool take_task(const struct fused_launch &launch,
-                                                 struct task *task, struct scratch *scratch) {
-    unsigned index = launch.begin + blockIdx.x;
-    const struct task *source = blockIdx.x ? &launch.tasks[index] : &launch.first_task;
+/* Starts to copy a task across the bus, so that it can arrive while the one before it runs. */
+static __device__ __forceinline__ void fetch_task(struct task *to, const struct task *from) {
     if (threadIdx.x < TASK_WORDS)
-        ((uint64_t *)task)[threadIdx.x] = ((const uint64_t *)source)[threadIdx.x];
-    if (threadIdx.x == FUSED_THREADS - 1 && launch.scratches)
-        *scratch = blockIdx.x ? launch.scratches[index] : launch.first_scratch;
-    __syncthreads();
-    return !task->after || __syncthreads_or(!threadIdx.x && await_wave(launch, task->after));
+        __pipeline_memcpy_async((uint64_t *)to + threadIdx.x, (const uint64_t *)from + threadIdx.x,
+                                sizeof(uint64_t));
+    __pipeline_commit();
 }
 
-/* The last block to end tells the host, which saves it a call into the driver. */
-static __device__ __forceinline__ void end_task(const struct fused_launch &launch,
+/* The last task to end tells the host, which saves it a call into the driver. */
+static __device__ __forceinline__ void end_task(const struct fused_launch &launch, unsigned index,
                                                 const struct outcome *outcome) {
-    unsigned index = launch.begin + blockIdx.x;
     if (outcome)
         launch.outcomes[index] = *outcome;
     bool failed = outcome && outcome->status;
@@ -63,11 +59,13 @@ static __device__ __forceinline__ void end_task(const struct fused_launch &launc
         unsigned before;
         asm volatile("atom.release.gpu.add.u32 %0, [%1], %2;"
                      : "=r"(before)
-                     : "l"(&launch.progress->ended), "r"(failed ? FAILED_BLOCK + 1 : 1)
+                     : "l"(&launch.progress->ended), "r"(failed ? FAILED_TASK + 1 : 1)
                      : "memory");
-        if (before % FAILED_BLOCK != gridDim.x - 1)
+        if (before % FAILED_TASK != launch.end - launch.begin - 1)
             return;
         launch.progress->ended = 0;
+    } else if (index + 1 < launch.end) {
+        return;
     }
     if (launch.ended) {
         __threadfence_system();
@@ -77,19 +75,34 @@ static __device__ __forceinline__ void end_task(const struct fused_launch &launc
 
 static __global__ void __launch_bounds__(FUSED_THREADS, 4)
     fused_kernel(const __grid_constant__ struct fused_launch launch) {
-    __shared__ struct task task;
+    __shared__ struct task tasks[2];
     __shared__ struct scratch scratch;
     __shared__ struct outcome outcome;
-    clear_outcome(&outcome);
-    if (take_task(launch, &task, &scratch)) {
-        if (launch.scratches && scratch.address)
-            conclude_medium(&task, scratch, &outcome);
-        else
-            run_small(&task, &outcome, launch.plans);
-        deliver_output(&task, &outcome);
+    unsigned index = launch.begin + blockIdx.x;
+    if (blockIdx.x)
+        fetch_task(tasks, &launch.tasks[index]);
+    else if (threadIdx.x < TASK_WORDS)
+        ((uint64_t *)tasks)[threadIdx.x] = ((const uint64_t *)&launch.first_task)[threadIdx.x];
+    if (threadIdx.x == FUSED_THREADS - 1 && launch.scratches) /* each block then has one task */
+        scratch = blockIdx.x ? launch.scratches[index] : launch.first_scratch;
+
+    for (unsigned turn = 0; index < launch.end; index += gridDim.x, turn ^= 1) {
+        const struct task *task = &tasks[turn];
+        __pipeline_wait_prior(0);
+        __syncthreads();
+        if (index + gridDim.x < launch.end)
+            fetch_task(&tasks[turn ^ 1], &launch.tasks[index + gridDim.x]);
+        clear_outcome(&outcome);
+        if (__syncthreads_or(!threadIdx.x && (!task->after || await_wave(launch, task->after)))) {
+            if (task->size == TASK_MEDIUM)
+                conclude_medium(task, scratch, &outcome);
+            else
+                run_small(task, &outcome, launch.plans);
+            deliver_output(task, &outcome);
+        }
+        if (threadIdx.x == 0)
+            end_task(launch, index, outcome_tells(&outcome) ? &outcome : NULL);
     }
-    if (threadIdx.x == 0)
-        end_task(launch, outcome_tells(&outcome) ? &outcome : NULL);
 }
 
 bool fused_takes(const struct task *task) { return is_small(task); }

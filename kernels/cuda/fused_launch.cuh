@@ -6,16 +6,17 @@
 /* A stream's words on the device. */
 struct progress {
     uint64_t failed; /* see struct gate */
-    unsigned ended;  /* blocks of the running kernel; 0 between kernels */
+    unsigned ended;  /* tasks of the running kernel; 0 between kernels */
 };
 
-/* Block b has task `begin + b`. It runs a small one, and concludes a medium one. */
+/* Tasks `begin` to `end` have a block each, or all have the only one. It runs a small task, and
+ * concludes a medium one. */
 struct fused_launch {
     const struct task *tasks;
-    const struct scratch *scratches; /* no address for a small task; NULL if all are small */
+    const struct scratch *scratches; /* of the medium tasks; NULL if there are none */
     struct outcome *outcomes;        /* zeroed by the host */
     const struct conversion *plans;
-    unsigned begin;
+    unsigned begin, end;
     unsigned settled;       /* so many tasks have done their work before the kernel starts */
     struct task first_task; /* here too, to spare a lone task a trip across PCIe */
     struct scratch first_scratch;

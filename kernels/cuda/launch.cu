@@ -56,16 +56,13 @@ static void plan_step(struct step *step, struct stream *stream, const struct tas
     step->medium_count = 0;
     for (step->begin = step->settled = step->end; step->end < count; step->end++) {
         const struct task *task = &tasks[step->end];
-        if (fused_takes(task))
+        if (task->size == TASK_SMALL)
             continue;
         size_t bytes = divide_up(bundler_of(task)->scratch_bytes(task), 256) * 256;
         if (task->after > step->settled || step->medium_count == MOST_MEDIUM_TASKS ||
             used + bytes > STREAM_SCRATCH_BYTES)
             return;
-        struct scratch *scratches = stream->page->scratches;
-        if (!step->medium_count)
-            memset(&scratches[step->begin], 0, (count - step->begin) * sizeof *scratches);
-        scratches[step->end] = {stream->zeros + used, bytes};
+        stream->page->scratches[step->end] = {stream->zeros + used, bytes};
         step->medium[step->medium_count++] = {task, stream->zeros + used};
         used += bytes;
         if (tasks[count - 1].after && step->settled == step->end)
@@ -87,6 +84,14 @@ static void launch_bundles(struct run *run, struct step *step, struct gate gate)
     }
 }
 
+/* A plain chain is quickest in one block, which then has its code in the cache. */
+static unsigned fused_blocks(const struct step *step, const struct task *tasks) {
+    uint32_t next = step->begin + 1;
+    while (!step->medium_count && next < step->end && tasks[next].after == next)
+        next++;
+    return next == step->end ? 1 : step->end - step->begin;
+}
+
 static device_code launch_in_steps(struct stream *stream, const struct task *tasks,
                                    struct outcome *outcomes, uint32_t count) {
     struct outcome error = {};
@@ -104,14 +109,15 @@ static device_code launch_in_steps(struct stream *stream, const struct task *tas
         launch_bundles(&run, &step,
                        {&stream->progress->failed, launch.first_serial, tasks[step.begin].after});
         launch.begin = step.begin;
+        launch.end = step.end;
         launch.settled = step.settled;
         launch.first_task = tasks[step.begin];
         launch.scratches = step.medium_count ? stream->page->scratches : NULL;
         launch.first_scratch = stream->page->scratches[step.begin];
         launch.ended = step.end == count ? &stream->page->ended : NULL;
         if (run_ok(&run))
-            stream->kernels += run_check(&run, STAGE_LAUNCH,
-                                         fused_start(&launch, step.end - step.begin, run.queue));
+            stream->kernels += run_check(
+                &run, STAGE_LAUNCH, fused_start(&launch, fused_blocks(&step, tasks), run.queue));
     }
     if (!stream->kernels)
         return error.device_code;
@@ -123,18 +129,24 @@ static device_code launch_in_steps(struct stream *stream, const struct task *tas
 
 static bool can_stand(const struct task *tasks, uint32_t count) {
     return standing_has_room(count) && !tasks[count - 1].after &&
-           std::all_of(tasks, tasks + count, [](const task &each) { return fused_takes(&each); });
+           std::all_of(tasks, tasks + count,
+                       [](const task &each) { return each.size == TASK_SMALL; });
 }
 
 static device_code launch_tasks(struct stream *stream, const struct task *tasks,
                                 struct outcome *outcomes, uint32_t count) {
-    uint64_t now = stream->last_query = clock_read();
     bool fits = can_stand(tasks, count);
-    prompt_launches = fits && now - last_end < STANDING_IDLE ? prompt_launches + 1 : 0;
+    bool stands = fits && standing_is_up();
+    if (!stands) {
+        bool prompt = fits && clock_read() - last_end < STANDING_IDLE;
+        prompt_launches = prompt ? prompt_launches + 1 : 0;
+        stands = prompt_launches >= PROMPT_LAUNCHES;
+    }
+    stream->last_query = 0;
     stream->tasks = tasks;
     stream->outcomes = outcomes;
     stream->boxes = 0;
-    if (fits && (prompt_launches >= PROMPT_LAUNCHES || standing_is_up()))
+    if (stands)
         return standing_post(tasks, count, &stream->boxes);
     return launch_in_steps(stream, tasks, outcomes, count);
 }
@@ -150,6 +162,7 @@ static device_code poll_launch(struct stream *stream) {
         last_end = now;
         return 0;
     }
+    stream->last_query = stream->last_query ? stream->last_query : now;
     if (now - stream->last_query < QUERY_PERIOD) /* only a fault needs a query */
         return DEVICE_BUSY;
     stream->last_query = now;

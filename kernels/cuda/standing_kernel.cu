@@ -24,11 +24,16 @@ static __device__ __forceinline__ unsigned time_passed(struct vigil *vigil) {
     return passed;
 }
 
-/* Later loads of the block then see all that was written before the word was. */
-static __device__ __forceinline__ uint64_t load_acquiring(const uint64_t *word) {
-    uint64_t value;
-    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
-    return value;
+/* One statement, so that the two cross the bus together. Later loads of the block see all that was
+ * written before the first word was. */
+static __device__ __forceinline__ void load_words(const uint64_t *words, uint64_t *first,
+                                                  uint64_t *second) {
+    asm volatile("ld.relaxed.sys.global.u64 %1, [%3];"
+                 "ld.acquire.sys.global.u64 %0, [%2];"
+                 : "=l"(*first), "=&l"(*second)
+                 : "l"(&words[min(threadIdx.x, BOX_WORDS - 1)]),
+                   "l"(&words[min(threadIdx.x + WARP, BOX_WORDS - 1)])
+                 : "memory");
 }
 
 static __device__ __forceinline__ void unpack(struct task *task, unsigned index, uint64_t word) {
@@ -40,32 +45,31 @@ static __device__ __forceinline__ void unpack(struct task *task, unsigned index,
 
 /* The first warp waits for a task. Returns false if the kernel is to end instead. */
 static __device__ __forceinline__ bool await_task(const struct standing_launch &launch,
-                                                  struct vigil *vigil, struct task *task) {
+                                                  struct vigil *kept, struct task *task) {
     volatile struct standing_state *state = launch.state;
     const uint64_t *words = launch.page->boxes[blockIdx.x].words;
-    unsigned tag = (vigil->tag + 1) % 256, high = threadIdx.x + WARP;
+    struct vigil vigil = *kept;
+    unsigned tag = (vigil.tag + 1) % 256;
     for (unsigned idle = 0, seen = 0;;) {
-        uint64_t second = (uint64_t)tag << BOX_TAG_SHIFT;
-        if (high < BOX_WORDS)
-            second = *(const volatile uint64_t *)&words[high];
+        idle += time_passed(&vigil);
         unsigned ending = state->ending, taken = state->taken;
-        idle += time_passed(vigil);
-        uint64_t first = load_acquiring(&words[min(threadIdx.x, BOX_WORDS - 1)]);
+        uint64_t first, second;
+        load_words(words, &first, &second);
         idle = taken == seen ? idle : 0;
         seen = taken;
         bool posted =
             __all_sync(FULL_WARP, first >> BOX_TAG_SHIFT == tag && second >> BOX_TAG_SHIFT == tag);
-        if (__any_sync(FULL_WARP, ending == launch.generation || vigil->lived > STANDING_LIFE ||
+        if (__any_sync(FULL_WARP, ending == launch.generation || vigil.lived > STANDING_LIFE ||
                                       (!posted && idle > STANDING_IDLE)))
             break;
         if (posted) {
             unpack(task, threadIdx.x, first);
-            unpack(task, high, second);
-            vigil->tag = tag;
+            unpack(task, threadIdx.x + WARP, second);
+            *kept = {tag, vigil.lived, vigil.last_time};
             return true;
         }
     }
-    state->tags[blockIdx.x] = (uint8_t)vigil->tag;
+    state->tags[blockIdx.x] = (uint8_t)vigil.tag;
     state->ending = launch.generation;
     *(volatile unsigned *)&launch.page->ending = launch.generation;
     return false;
@@ -93,13 +97,15 @@ static __device__ __forceinline__ void answer(struct box *box, unsigned tag,
                  : "memory");
 }
 
-/* With few blocks it can have the registers to spill none, which would be slow after a poll. */
+/* With few blocks it can have more registers, and a spill is slow after a poll. */
 static __global__ void __launch_bounds__(FUSED_THREADS, 2)
     standing_kernel(const __grid_constant__ struct standing_launch launch) {
     __shared__ struct task task;
     __shared__ struct outcome outcome;
     __shared__ uint64_t result;
-    struct vigil vigil = {launch.state->tags[blockIdx.x], 0, nanoseconds()};
+    __shared__ struct vigil vigil;
+    if (!threadIdx.x)
+        vigil = {launch.state->tags[blockIdx.x], 0, nanoseconds()};
     for (;;) {
         bool posted = false;
         if (threadIdx.x < WARP) {

@@ -76,7 +76,8 @@ static struct task *prepare(size_t shape) {
 }
 
 static int execute(void) {
-    if (backend->size_of(&arena->task) == TASK_LARGE) {
+    arena->task.size = backend->size_of(&arena->task);
+    if (arena->task.size == TASK_LARGE) {
         backend->run(stream, &arena->task, &always, &arena->outcome);
         return arena->outcome.status;
     }

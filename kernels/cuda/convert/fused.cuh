@@ -1,79 +1,127 @@
-/* A small convert, from one stage in shared memory to another. */
+/* A small convert: a few elements to a thread at a time, by a plan that is read at run time. */
 #pragma once
 
+#include "kernels/cuda/constant_type.cuh"
 #include "kernels/cuda/convert/plans.cuh"
 #include "kernels/cuda/stage.cuh"
 #include "kernels/cuda/tally.cuh"
 
 static inline bool convert_fusable(const struct task *task) {
     bool copies = conversion_is_copy(task->input.type, task->output.type);
-    return span_bytes(&task->input) <= 64 << 10 && (copies || task->input.count <= 4 << 10);
+    return span_bytes(&task->input) <= 64 << 10 && (copies || task->input.count <= 8 << 10);
 }
 
-/* `index` includes the job's base. */
+enum { SMALL_CONVERT_DEPTH = 4, SMALL_CONVERT_STAGE = 32 << 10 };
+
+#define EACH_LANE(k) _Pragma("unroll") for (int k = 0; k < SMALL_CONVERT_DEPTH; k++)
+
+/* Element k has index `index + k * FUSED_THREADS`, which includes the job's base. */
 template <class lane>
-static __device__ __forceinline__ struct rounded convert_in_lane(const struct conversion *plan,
-                                                                 lane bits, uint64_t index) {
+static __device__ __forceinline__ void
+convert_lanes(const struct conversion *plan, const uint64_t (&inputs)[SMALL_CONVERT_DEPTH],
+              uint64_t index, struct rounded (&results)[SMALL_CONVERT_DEPTH]) {
     using logic = lanes_of<lane>;
-    lane random = plan->stochastic ? logic::lane_random(plan, index) : 0;
-    lane carrier = logic::lane_decode(plan, plan->decoder, bits, random);
-    auto encoded = logic::lane_encode(plan, plan->encoder, carrier, random);
-    if (!encoded.exceptional)
-        return rounded_as(encoded.bits, encoded.flushed ? EVENT_FLUSHED : EVENT_NONE);
-    return rounded_as(logic::lane_exception(plan, plan->encoder, carrier),
-                      !logic::lane_is_out_of_range(plan, carrier) ? EVENT_NONE
-                      : plan->fails                               ? EVENT_OVERFLOW
-                                                                  : EVENT_CLAMPED);
+    lane random[SMALL_CONVERT_DEPTH] = {}, carriers[SMALL_CONVERT_DEPTH];
+    typename logic::encoded encoded[SMALL_CONVERT_DEPTH];
+    if (plan->stochastic)
+        EACH_LANE (k)
+            random[k] = logic::lane_random(plan, index + k * FUSED_THREADS);
+#define AS_DECODING_LANES(decoder)                                                                 \
+    case decoder:                                                                                  \
+        EACH_LANE (k)                                                                              \
+            carriers[k] = logic::lane_decode(plan, decoder, (lane)inputs[k], random[k]);           \
+        break;
+    switch (plan->decoder) { DECODERS(AS_DECODING_LANES) }
+#define AS_ENCODING_LANES(encoder)                                                                 \
+    case encoder:                                                                                  \
+        EACH_LANE (k)                                                                              \
+            encoded[k] = logic::lane_encode(plan, encoder, carriers[k], random[k]);                \
+        break;
+    switch (plan->encoder) { ENCODERS(AS_ENCODING_LANES) }
+    EACH_LANE (k) {
+        results[k] = rounded_as(encoded[k].bits, encoded[k].flushed ? EVENT_FLUSHED : EVENT_NONE);
+        if (encoded[k].exceptional)
+            results[k] = rounded_as(logic::lane_exception(plan, plan->encoder, carriers[k]),
+                                    !logic::lane_is_out_of_range(plan, carriers[k]) ? EVENT_NONE
+                                    : plan->fails                                   ? EVENT_OVERFLOW
+                                                  : EVENT_CLAMPED);
+    }
+}
+
+/* Calls act(size), with the size as a constant. */
+template <class Act> static __device__ __forceinline__ void with_size(unsigned size, Act act) {
+    size == 4 ? act(4) : size == 2 ? act(2) : size == 1 ? act(1) : act(8);
+}
+
+/* Elements [first, end), which begin at `source`. */
+static __device__ __forceinline__ void
+convert_stretch(const struct task *task, const struct conversion *plan, const char *source,
+                unsigned first, unsigned end, struct tally *tally, uint64_t *offender) {
+    void *target = task->output.address;
+    unsigned from = type_size(task->input.type), to = type_size(task->output.type);
+    for (unsigned at = first + threadIdx.x; at < end; at += SMALL_CONVERT_DEPTH * FUSED_THREADS) {
+        uint64_t inputs[SMALL_CONVERT_DEPTH];
+        with_size(from, [&](unsigned size) INLINED {
+            EACH_LANE (k)
+                inputs[k] = at + k * FUSED_THREADS < end
+                                ? element_load(source, size, at - first + k * FUSED_THREADS)
+                                : 0;
+        });
+        struct rounded results[SMALL_CONVERT_DEPTH];
+        if (plan->wide)
+            convert_lanes<uint64_t>(plan, inputs, task->recipe.base + at, results);
+        else
+            convert_lanes<uint32_t>(plan, inputs, task->recipe.base + at, results);
+        with_size(to, [&](unsigned size) INLINED {
+            EACH_LANE (k)
+                if (at + k * FUSED_THREADS < end)
+                    element_store(target, size, at + k * FUSED_THREADS, results[k].bits);
+        });
+        EACH_LANE (k)
+            if (results[k].event) { /* never for the zeros past the end */
+                *offender = tally->offending ? *offender : inputs[k];
+                tally_note(tally, results[k].event, at + k * FUSED_THREADS);
+            }
+    }
 }
 
 static __device__ __noinline__ void convert_fused(const struct task *task, struct outcome *outcome,
                                                   void *shared, const struct conversion *plans) {
 #ifdef __CUDA_ARCH__
     __builtin_assume(__isShared(shared));
+    __builtin_assume(__isShared(task));
 #endif
     const char *source = (const char *)task->input.address;
     char *target = (char *)task->output.address;
     unsigned count = (unsigned)task->input.count;
     unsigned from = type_size(task->input.type);
-    unsigned to = type_size(task->output.type);
     bool copies = conversion_is_copy(task->input.type, task->output.type);
     if (copies && (source - target) % PACK_BYTES == 0)
         return block_copy(target, source, count * from);
 
-    struct conversion *plan = (struct conversion *)((char *)shared + 2 * STAGE_ROOM);
-    const uint64_t *plan_words =
+    struct conversion *plan = (struct conversion *)shared;
+    const uint64_t *words =
         (const uint64_t *)&plans[plan_index(task->input.type, task->output.type, &task->recipe)];
     bool is_seed = threadIdx.x == offsetof(struct conversion, seed) / sizeof(uint64_t);
-    unsigned word = min(threadIdx.x, (unsigned)(sizeof *plan / sizeof(uint64_t)) - 1);
-    uint64_t plan_word = is_seed ? task->recipe.seed : plan_words[word];
+    if (threadIdx.x < sizeof *plan / sizeof(uint64_t))
+        ((uint64_t *)plan)[threadIdx.x] = is_seed ? task->recipe.seed : words[threadIdx.x];
 
-    char *inputs = stage_for(shared, source);
-    char *outputs = stage_for((char *)shared + STAGE_ROOM, target);
-    unsigned capacity = STAGE_BYTES / max(from, to);
-    uint64_t base = task->recipe.base;
+    bool staged = task->input.memory == MEMORY_HOST;
+    char *stage = stage_for((char *)shared + 512, source);
+    static_assert(sizeof *plan <= 512, "the stage follows the plan");
+    unsigned capacity = SMALL_CONVERT_STAGE / from;
     struct tally tally = {};
     uint64_t offender = 0;
-    for (unsigned first = 0; first < count; first += capacity) {
-        unsigned staged = min(capacity, count - first);
-        block_copy(inputs, source + first * from, staged * from);
-        if (!first && word == threadIdx.x)
-            ((uint64_t *)plan)[word] = plan_word;
+    for (unsigned first = 0; first < count; first += capacity, source += SMALL_CONVERT_STAGE) {
+        unsigned end = min(first + capacity, count);
+        if (first)
+            __syncthreads();
+        if (staged)
+            block_copy(stage, source, (end - first) * from);
         __syncthreads();
-        for (unsigned i = threadIdx.x; i < staged; i += FUSED_THREADS) {
-            uint64_t bits = element_load(inputs, from, i);
-            struct rounded result = plan->wide
-                                        ? convert_in_lane<uint64_t>(plan, bits, base + first + i)
-                                        : convert_in_lane<uint32_t>(plan, bits, base + first + i);
-            element_store(outputs, to, i, result.bits);
-            if (result.event) {
-                offender = tally.offending ? offender : bits;
-                tally_note(&tally, result.event, first + i);
-            }
-        }
-        __syncthreads();
-        block_copy(target + first * to, outputs, staged * to);
+        convert_stretch(task, plan, staged ? stage : source, first, end, &tally, &offender);
     }
-    if (tally_report(tally, base, outcome)) {
+    if (tally_report(tally, task->recipe.base, outcome)) {
         outcome->status = STATUS_DOES_NOT_FIT;
         outcome->offenders.first_bits = offender;
         outcome->offenders.first_type = task->input.type;
