@@ -177,17 +177,17 @@ enum { JOBS = COMMAND_CONVERT | COMMAND_FILL | COMMAND_REDUCE | COMMAND_ATOMIC }
 /* Completion reads these lines. */
 static const struct {
     int commands;
-    const char *placeholder, *words; /* or with no words, the library's list */
-    gpujob_list list;
+    gpujob_list list; /* the library's, where there are no words */
+    const char *placeholder, *words;
 } CHOICES[] = {
-    {COMMAND_REDUCE, "OP", .list = GPUJOB_LIST_REDUCE_OPS},
-    {COMMAND_ATOMIC, "OP", .list = GPUJOB_LIST_ATOMIC_OPS},
-    {JOBS | COMMAND_CREATE, "TYPE", .list = GPUJOB_LIST_TYPES},
-    {COMMAND_CONVERT, "KIND", .words = "tensor row block none"},
-    {JOBS, "ROUNDING", .list = GPUJOB_LIST_ROUNDS},
-    {JOBS, "OVERFLOW", .list = GPUJOB_LIST_OVERFLOWS},
-    {JOBS & ~COMMAND_FILL, "D", .words = ", ; | : tab space"},
-    {JOBS & ~COMMAND_FILL, "MARK", .words = ", . ' space none"},
+    {COMMAND_REDUCE, GPUJOB_LIST_REDUCE_OPS, "OP", NULL},
+    {COMMAND_ATOMIC, GPUJOB_LIST_ATOMIC_OPS, "OP", NULL},
+    {JOBS | COMMAND_CREATE, GPUJOB_LIST_TYPES, "TYPE", NULL},
+    {COMMAND_CONVERT, .placeholder = "KIND", "tensor row block none"},
+    {JOBS, GPUJOB_LIST_ROUNDS, "ROUNDING", NULL},
+    {JOBS, GPUJOB_LIST_OVERFLOWS, "OVERFLOW", NULL},
+    {JOBS & ~COMMAND_FILL, .placeholder = "D", ", ; | : tab space"},
+    {JOBS & ~COMMAND_FILL, .placeholder = "MARK", ", . ' space none"},
 };
 
 static void print_choices(enum command command) {

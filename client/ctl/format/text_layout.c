@@ -177,7 +177,7 @@ static bool check_all_wanted(const struct sample *sample, const struct text_row 
                              const struct text_row *first) {
     size_t width = sample->width, filled_width = filled_width_from(sample, first), named = 1;
     size_t names = above && above->start[0] != '#' ? json_array_size(names_in(sample, above)) : 0;
-    if (names == width && above->filled_width > 1) {
+    if (above && names == width && above->filled_width > 1) {
         for (const char *name = above->cells; !*name; name = next_cell(name))
             named++;
         return REFUSE_ROW(sample, above,
