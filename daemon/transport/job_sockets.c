@@ -141,7 +141,7 @@ ssize_t recv(int descriptor, void *data, size_t capacity, int flags) {
     return -1;
 }
 
-int close(int descriptor) {
+static void note_closing(int descriptor) {
     struct socket_record *record = on_zeromq_thread ? record_of(descriptor) : NULL;
     if (record && record->user) {
         inline_memory_add(record->user, -(int64_t)record->frames.arriving);
@@ -153,6 +153,11 @@ int close(int descriptor) {
         sockets.all_settled_at = record->settled_at;
         pthread_mutex_unlock(&sockets.lock);
     }
+}
+
+/* Uninstrumented, this ends in a jump, so ThreadSanitizer still sees which library called it. */
+__attribute__((no_sanitize("thread"))) int close(int descriptor) {
+    note_closing(descriptor);
     return REAL(close)(descriptor);
 }
 
