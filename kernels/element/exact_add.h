@@ -5,22 +5,7 @@
 
 #include "kernels/element/fold.h"
 #include "kernels/element/remainder.h"
-
-/* high + low, if it is still `exact`. It is -0 only if every term is. */
-struct double_sum {
-    double high, low;
-    bool exact;
-};
-
-PORTABLE struct double_sum double_sum_empty(void) {
-    struct double_sum sum = {-0.0, 0, true};
-    return sum;
-}
-
-/* An infinity or a NaN makes it inexact. */
-PORTABLE void double_sum_add(struct double_sum *sum, double term) {
-    sum->exact &= add_with_error(&sum->low, add_with_error(&sum->high, term)) == 0;
-}
+#include "kernels/element/short_sum.h"
 
 /* To round the result once more, to fewer bits, is to round high + low. */
 PORTABLE double rounded_to_odd(double high, double low) {
@@ -31,11 +16,11 @@ PORTABLE double rounded_to_odd(double high, double low) {
 }
 
 /* Rounds to nearest. False where it cannot tell the result, or the result is no ordinary number. */
-PORTABLE bool double_sum_finish(const struct task *task, int type, struct double_sum sum,
-                                uint64_t old, uint64_t remainder, struct finished *result) {
-    double_sum_add(&sum, value_as_double(type, old));
+PORTABLE bool finish_short_sum(const struct task *task, int type, struct short_sum sum,
+                               uint64_t old, uint64_t remainder, struct finished *result) {
+    short_sum_add(&sum, value_as_double(type, old));
     if (remainder)
-        double_sum_add(&sum, f64_from_bits(remainder));
+        short_sum_add(&sum, f64_from_bits(remainder));
     double rest = sum.low != 0 ? add_with_error(&sum.high, sum.low) : 0;
     uint64_t bits = f64_to_bits(sum.high);
     if (type != TYPE_F64) {
@@ -43,11 +28,11 @@ PORTABLE bool double_sum_finish(const struct task *task, int type, struct double
         bits = type == TYPE_F32 ? f32_to_bits((float)odd)
                                 : nearest_bits(type, number_decode(TYPE_F64, f64_to_bits(odd)));
         double lost = add_with_error(&rest, sum.high - value_as_double(type, bits));
-        sum.exact &= lost == 0 || !task->remainders.kept;
+        sum.lost |= lost != 0 && task->remainders.kept;
     }
     struct finished found = {bits, 0, EVENT_NONE, rest != 0 ? f64_to_bits(rest) : 0};
     *result = found;
-    return sum.exact && value_is_finite(type, old) &&
+    return !sum.lost && value_is_finite(type, old) &&
            (value_magnitude(type, bits) - 1 < type_max_bits(type) || sum.high == 0);
 }
 
@@ -167,7 +152,7 @@ PORTABLE struct finished finish_total(const struct task *task, int type, const s
     unsigned marks = slots_marks(slots)[slot];
     uint64_t remainder = remainder_load(&task->remainders, type_size(type), element, old);
     struct finished result = {old, 0, EVENT_NONE, remainder};
-    struct double_sum sum = double_sum_empty();
+    struct short_sum sum = short_sum_empty();
     bool empty = !marks;
     for (int digit = 0; digit < window.digits; digit++) {
         double amount = (double)digits[digit * slots->count];
@@ -175,15 +160,15 @@ PORTABLE struct finished finish_total(const struct task *task, int type, const s
         if (amount == 0)
             continue;
         empty = false;
-        sum.exact &= fabs(amount) < 0x1p53 && exponent > -1023 && exponent < 1024;
-        double_sum_add(&sum, amount * f64_power_of_two(exponent));
+        sum.lost |= fabs(amount) >= 0x1p53 || exponent <= -1023 || exponent >= 1024;
+        short_sum_add(&sum, amount * f64_power_of_two(exponent));
     }
     if (empty)
         return result;
     if (marks & MARK_PLUS_ZERO)
-        double_sum_add(&sum, 0);
-    sum.exact &= !(marks & ~(MARK_PLUS_ZERO | MARK_MINUS_ZERO));
-    if (!double_sum_finish(task, type, sum, old, remainder, &result))
+        short_sum_add(&sum, 0);
+    sum.lost |= (marks & ~(MARK_PLUS_ZERO | MARK_MINUS_ZERO)) != 0;
+    if (!finish_short_sum(task, type, sum, old, remainder, &result))
         result = finish_long_digits(task, digit_sum_of(digits, slots->count, window, marks),
                                     element, old, remainder);
     return finished_within_limits(task, type, result);

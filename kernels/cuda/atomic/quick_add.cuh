@@ -88,15 +88,15 @@ static __device__ __forceinline__ bool quick_add_finish(const struct task *task,
     uint64_t remainder = task->remainders.kept
                              ? remainder_load(&task->remainders, type_size(type), element, old)
                              : 0;
-    struct double_sum sum = double_sum_empty();
+    struct short_sum sum = short_sum_empty();
     unsigned update = last;
     for (unsigned taken = 0; update && taken < LONGEST_LIST; taken++) {
-        double_sum_add(&sum, value_as_double(type, block->values[update - 1]));
+        short_sum_add(&sum, value_as_double(type, block->values[update - 1]));
         update = block->earlier[update - 1];
     }
-    sum.exact &= !update;
+    sum.lost |= update != 0;
     struct finished result;
-    bool usual = double_sum_finish(task, type, sum, old, remainder, &result);
+    bool usual = finish_short_sum(task, type, sum, old, remainder, &result);
     result = finished_within_limits(task, type, result);
     block->values[last - 1] = result.bits;
     block->remainders[last - 1] = result.remainder;

@@ -113,10 +113,10 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
 /* For a target of any type. Where doubles do not serve, it reads the column again. */
 static __device__ __noinline__ struct finished
 finish_any(const struct row_plan &plan, unsigned first, unsigned count, uint64_t column,
-           struct double_sum sum, uint64_t element, uint64_t old, uint64_t remainder) {
+           struct short_sum sum, uint64_t element, uint64_t old, uint64_t remainder) {
     const struct task *task = &plan.task;
     struct finished result;
-    if (!double_sum_finish(task, task->output.type, sum, old, remainder, &result)) {
+    if (!finish_short_sum(task, task->output.type, sum, old, remainder, &result)) {
         struct long_sum all = {};
         for (unsigned member = first; member < first + count; member++)
             long_sum_add_value(
@@ -131,14 +131,14 @@ finish_any(const struct row_plan &plan, unsigned first, unsigned count, uint64_t
 template <int usual>
 static __device__ __forceinline__ void
 finish_column(const struct row_plan &plan, const struct row_list &group, uint64_t column,
-              struct double_sum sum, uint64_t old, struct finisher *finisher) {
+              struct short_sum sum, uint64_t old, struct finisher *finisher) {
     const struct task *task = &plan.task;
     unsigned size = type_size(task->output.type);
     uint64_t element = group.start + column, slot = group.group * task->recipe.inner + column;
     uint64_t remainder =
         task->remainders.kept ? remainder_load(&task->remainders, size, element, old) : 0;
     struct finished result;
-    if (task->output.type == usual && double_sum_finish(task, usual, sum, old, remainder, &result))
+    if (task->output.type == usual && finish_short_sum(task, usual, sum, old, remainder, &result))
         result = finished_within_limits(task, usual, result);
     else
         result = finish_any(plan, group.first, group.count, column, sum, element, old, remainder);
@@ -165,10 +165,10 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
         const struct row_list part = plan.parts[thread / spacing];
         uint64_t first = thread % spacing, olds[COLUMNS_AT_ONCE];
         auto column = [&](int i) { return at_most(first + i * spacing, width - 1); };
-        struct double_sum sums[COLUMNS_AT_ONCE];
+        struct short_sum sums[COLUMNS_AT_ONCE];
 #pragma unroll
         for (int i = 0; i < COLUMNS_AT_ONCE; i++) {
-            sums[i] = double_sum_empty();
+            sums[i] = short_sum_empty();
             olds[i] = span_element(&task->output, part.start + column(i));
         }
         for (unsigned done = 0; done < part.count; done += ROWS_AT_ONCE) {
@@ -185,7 +185,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
                 if (done + row < part.count) {
 #pragma unroll
                     for (int i = 0; i < COLUMNS_AT_ONCE; i++)
-                        double_sum_add(&sums[i], as_double<type>(bits[row][i]));
+                        short_sum_add(&sums[i], as_double<type>(bits[row][i]));
                 }
         }
 #pragma unroll
@@ -197,7 +197,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
                                                                       sums[i], olds[i], &finisher);
             else
                 plan.partials[part.partial * width + column(i)] = {
-                    sums[i].high, sums[i].exact ? sums[i].low : NAN};
+                    sums[i].high, sums[i].lost ? NAN : sums[i].low};
         }
     }
     report_finishes(plan.report, finisher);
@@ -213,7 +213,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
         uint64_t column = thread % width;
         uint64_t old = span_element(&plan.task.output, group.start + column);
         unsigned parts = (group.count + PART_ROWS - 1) / PART_ROWS;
-        struct double_sum sum = double_sum_empty();
+        struct short_sum sum = short_sum_empty();
         for (unsigned done = 0; done < parts; done += PARTS_AT_ONCE) {
             double2 partials[PARTS_AT_ONCE];
 #pragma unroll
@@ -223,9 +223,9 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
 #pragma unroll
             for (int i = 0; i < PARTS_AT_ONCE; i++) {
                 if (done + i < parts)
-                    double_sum_add(&sum, partials[i].x);
+                    short_sum_add(&sum, partials[i].x);
                 if (done + i < parts && partials[i].y != 0)
-                    double_sum_add(&sum, partials[i].y);
+                    short_sum_add(&sum, partials[i].y);
             }
         }
         finish_column<TYPE_F32>(plan, group, column, sum, old, &finisher);

@@ -1,24 +1,8 @@
-/* Reductions of a few values, where setting up limbs would cost more than the additions. Two f64
- * hold almost any short sum exactly, and tell when they do not. */
+/* Reductions of a few values, where setting up limbs would cost more than the additions. */
 #pragma once
 
 #include "kernels/element/reduce/result.h"
-
-/* The sum is high + low, unless it is lost. */
-struct short_sum {
-    double high, low;
-    bool lost;
-};
-
-/* It starts from -0, which only other -0 leave as it is. */
-PORTABLE struct short_sum short_sum_empty(void) {
-    struct short_sum sum = {-0.0, 0, false};
-    return sum;
-}
-
-PORTABLE void short_sum_add(struct short_sum *sum, double value) {
-    sum->lost |= add_with_error(&sum->low, add_with_error(&sum->high, value)) != 0;
-}
+#include "kernels/element/short_sum.h"
 
 PORTABLE void short_sum_merge(struct short_sum *into, struct short_sum other) {
     into->lost |= other.lost | (add_with_error(&into->low, other.low) != 0);
