@@ -64,7 +64,7 @@ static unsigned record_bits_wanted(const struct named_buffer *buffer, uint64_t l
 bool remainders_grow(struct named_buffer *buffer, uint64_t lacking, struct stream *stream,
                      struct failure *failure) {
     unsigned record_bits = record_bits_wanted(buffer, lacking);
-    struct mapping old = buffer->remainders, fresh;
+    struct mapping old = buffer->remainders, fresh = {0};
     if (!remainders_create(buffer->record, record_bits, &fresh, failure))
         return blame_totals(buffer->record, failure);
     if (old.serial && !device_copy(stream, device_bytes(fresh.memory.address, old.bytes),

@@ -109,7 +109,7 @@ static bool read_header(const char *file, struct saved_header *header, struct fa
 }
 
 static bool read_description(const char *file, struct saved_copy *copy, struct failure *failure) {
-    struct saved_header header;
+    struct saved_header header = {0};
     if (!read_header(file, &header, failure))
         return false;
     *copy = (struct saved_copy){
@@ -219,14 +219,14 @@ static bool pass_piece(struct passage *passage, struct span on_device, struct fa
 
 static bool pass_body(struct passage *passage, const struct named_buffer *buffer,
                       struct failure *failure) {
-    const struct mapping *parts[] = {&buffer->contents, &buffer->remainders};
+    const struct mapping parts[] = {buffer->contents, buffer->remainders};
     if (fseek(passage->file, sizeof(struct saved_header), SEEK_SET) != 0)
         return fail_on_file(failure, "seek in", passage->name);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        for (uint64_t at = 0; at < parts[i]->bytes; at += TRANSFER_BYTES)
+        for (uint64_t at = 0; at < parts[i].bytes; at += TRANSFER_BYTES)
             if (!pass_piece(passage,
-                            device_bytes((char *)parts[i]->memory.address + at,
-                                         MIN(parts[i]->bytes - at, TRANSFER_BYTES)),
+                            device_bytes((char *)parts[i].memory.address + at,
+                                         MIN(parts[i].bytes - at, TRANSFER_BYTES)),
                             failure))
                 return false;
     return true;
