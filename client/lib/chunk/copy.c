@@ -13,14 +13,14 @@ void copy_list_add(struct copy_list *list, const struct checked_job *job, int ro
     uint64_t step = spacing.run ? spacing.step * type_size(plain->type) : share;
     uint64_t runs = divide_up(share, run);
     list->copies[list->count++] = (struct operand_copy){
-        storage, (uintptr_t)plain->data,      packed, inward, bytes, run, step,
+        storage, (char *)plain->data,         packed, inward, bytes, run, step,
         runs,    divide_up(bytes, runs * run)};
 }
 
 /* Inlined for each constant size, a run of one element is one move. */
 PORTABLE void move_runs(const struct operand_copy copy, uint64_t first, uint64_t end, size_t size) {
     for (uint64_t run = first; run < end; run++) {
-        char *plain = (char *)copy.plain + run * copy.step_bytes;
+        char *plain = copy.plain + run * copy.step_bytes;
         char *packed = copy.packed + run * copy.run_bytes;
         memcpy(copy.inward ? packed : plain, copy.inward ? plain : packed, size);
     }
@@ -28,7 +28,7 @@ PORTABLE void move_runs(const struct operand_copy copy, uint64_t first, uint64_t
 
 static bool call_storage(const struct operand_copy *copy, uint64_t run, size_t size) {
     const gpujob_storage *storage = copy->storage;
-    uint64_t offset = copy->plain - STORAGE_ORIGIN + run * copy->step_bytes;
+    uint64_t offset = (uintptr_t)copy->plain - STORAGE_ORIGIN + run * copy->step_bytes;
     char *packed = copy->packed + run * copy->run_bytes;
     return copy->inward ? storage->read(storage->context, offset, packed, size)
                         : storage->write(storage->context, offset, packed, size);

@@ -14,7 +14,7 @@ struct copy_list {
     unsigned count;
     struct operand_copy {
         const gpujob_storage *storage; /* or NULL */
-        uintptr_t plain;               /* the operand's address */
+        char *plain;
         char *packed;
         bool inward;
         uint64_t bytes, run_bytes, step_bytes; /* the last run ends with the operand */

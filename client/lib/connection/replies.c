@@ -18,10 +18,13 @@ struct reply_slot {
     struct sent_job *job; /* NULL once it is abandoned */
 };
 
-#define FOR_EACH_TAKEN(slot, table)                                                                \
-    for (struct reply_slot *slot = (table)->slots;                                                 \
-         (table)->count && slot < (table)->slots + SLOTS; slot++)                                  \
+/* The first that is taken after `slot`, or of all for NULL. */
+static struct reply_slot *next_taken(const struct reply_table *table, struct reply_slot *slot) {
+    for (slot = slot ? slot + 1 : table->slots; table->count && slot < table->slots + SLOTS; slot++)
         if (slot->id)
+            return slot;
+    return NULL;
+}
 
 static struct reply_slot *find(const struct reply_table *table, uint64_t id) {
     return table->count && id && table->slots[id % SLOTS].id == id ? &table->slots[id % SLOTS]
@@ -115,7 +118,7 @@ bool replies_find_overdue(struct link *link, uint64_t now, bool abandon) {
     bool found = false;
     fail(&why, STATUS_TIMED_OUT, "the job's deadline passed, and gpujobd does not answer");
     table->alarm = NEVER;
-    FOR_EACH_TAKEN (slot, table) {
+    for (struct reply_slot *slot = NULL; (slot = next_taken(table, slot));) {
         if (!slot->job || slot->job->expires > now) {
             table->alarm = MIN(table->alarm, slot->job ? slot->job->expires : NEVER);
         } else if (abandon) {
@@ -165,7 +168,7 @@ void replies_lose(struct link *link, const struct failure *why) {
     failure.effect = EFFECT_MAY_HAVE_RUN;
     if (failure.stage == STAGE_VALIDATE)
         failure.stage = STAGE_NONE;
-    FOR_EACH_TAKEN (slot, &link->replies) {
+    for (struct reply_slot *slot = NULL; (slot = next_taken(&link->replies, slot));) {
         if (!is_doubtful(slot))
             resolve_or_doubt(link, slot, &failure);
     }
@@ -180,7 +183,7 @@ void replies_resolve_doubts(struct link *link, const struct bytes *applied) {
             resolve(link, slot, NULL);
         }
     }
-    FOR_EACH_TAKEN (slot, &link->replies) {
+    for (struct reply_slot *slot = NULL; (slot = next_taken(&link->replies, slot));) {
         if (!is_doubtful(slot))
             continue;
         gpujob_result result = *slot->job->failure;
