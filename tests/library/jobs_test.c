@@ -20,6 +20,20 @@ static void runs_each_kind(void **state) {
     assert_int_equal(sum_of(longs(NULL, 0)), 0);
 }
 
+static void reduces_pairs_of_mixed_types(void **state) {
+    (void)state;
+    const uint8_t a[] = {200, 100};
+    const int16_t b[] = {-300, 2};
+    gpujob_type type = gpujob_result_type(GPUJOB_DOT, gpujob_joint_type(GPUJOB_U8, GPUJOB_I16));
+    assert_int_equal(type, GPUJOB_I64);
+    int64_t dot = 0;
+    gpujob_job job =
+        gpujob_prepare_reduce_pairs(GPUJOB_DOT, gpujob_plain(&dot, type, 1),
+                                    gpujob_plain(a, GPUJOB_U8, 2), gpujob_plain(b, GPUJOB_I16, 2));
+    assert_status(gpujob_run(connection, &job, NULL), GPUJOB_OK);
+    assert_int_equal(dot, -59800);
+}
+
 static void reports_offenders_and_leaves_the_output(void **state) {
     (void)state;
     int64_t values[] = {1, 300, 400};
@@ -398,6 +412,7 @@ static void close_waits_for_jobs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(runs_each_kind),
+        DAEMON_TEST(reduces_pairs_of_mixed_types),
         DAEMON_TEST(reports_offenders_and_leaves_the_output),
         DAEMON_TEST(refuses_bad_arguments),
         DAEMON_TEST(gives_one_result_for_each_job_past_its_credit),
