@@ -104,7 +104,8 @@ static __device__ __forceinline__ void walk_pairs(const struct task *task,
             for (; odd; odd &= odd - 1)
                 visit_odd(pair_index(place, PAIR_BATCH, __ffs(odd) - 1));
         }
-        visit_batch({a, b, terms, PAIR_BATCH, PAIR_BATCH_BITS});
+        struct pair_batch batch = {a, b, terms, PAIR_BATCH, PAIR_BATCH_BITS};
+        visit_batch(batch);
     });
 }
 
@@ -141,24 +142,29 @@ add_like_products(const struct task *task, struct pair_place place, struct total
             totals_add_pair(totals, census, task, pair_index(place, run, k));
 }
 
+/* Not a generic lambda, on which CUDA 12.0's compiler crashes. */
+template <int type>
+static __device__ __forceinline__ void
+walk_like_products(const struct task *task, const struct tiling *tiling, struct seat seat,
+                   struct totals totals, struct census *census) {
+    walk_places<LIKE_DOT_BATCH, PACK_BYTES / size_of_type<type>>(
+        task, tiling, seat, [&](struct pair_place place) INLINED {
+            add_like_products<type>(task, place, totals, census);
+        });
+}
+
 static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
     like_dot_kernel(const __grid_constant__ reduce_bundle parts) {
     parts.run([](const reduce_part &part, struct block_place block) INLINED {
         const struct task *task = &part.task;
         auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
             __builtin_assume(__isShared(totals.squares.first));
-            auto walk = [&](auto type) INLINED {
-                walk_places<LIKE_DOT_BATCH, PACK_BYTES / size_of_type<type>>(
-                    task, &part.tiling, seat, [&](struct pair_place place) INLINED {
-                        add_like_products<type>(task, place, totals, census);
-                    });
-            };
             if (task->input.type == TYPE_F32)
-                walk(constant_type<TYPE_F32>());
+                walk_like_products<TYPE_F32>(task, &part.tiling, seat, totals, census);
             else if (task->input.type == TYPE_BF16)
-                walk(constant_type<TYPE_BF16>());
+                walk_like_products<TYPE_BF16>(task, &part.tiling, seat, totals, census);
             else
-                walk(constant_type<TYPE_F16>());
+                walk_like_products<TYPE_F16>(task, &part.tiling, seat, totals, census);
         };
         tile_totals(task, TYPE_F64, true, &part.tiling, &part.partials,
                     part.first_block + block.block, dynamic_shared(), gather);
