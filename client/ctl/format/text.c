@@ -145,8 +145,8 @@ static void take_bare_rows(struct parser *parser) {
     reader->line = line;
 }
 
-static void on_cell(struct row_reader *reader, const char *text) {
-    struct parser *parser = reader->context;
+static void on_cell(void *context, const char *text) {
+    struct parser *parser = context;
     if (parser->width == 0 && !text) {
         parser->bare_cells++;
         return;
@@ -163,8 +163,8 @@ static void on_cell(struct row_reader *reader, const char *text) {
     take_cell(parser, text ? text : "");
 }
 
-static void on_row(struct row_reader *reader) {
-    struct parser *parser = reader->context;
+static void on_row(void *context) {
+    struct parser *parser = context;
     if (!parser->bare_rows.count || parser->bare_cells < parser->bare_width)
         parser->bare_width = parser->bare_cells;
     if (parser->width > 0)
@@ -222,11 +222,8 @@ static bool parse_rows(struct parser *parser) {
     struct row_reader *reader = &parser->layout.reader;
     parser->selected = scope_allocate(parser->layout.columns.count, sizeof *parser->selected);
     parser->size = gpujob_type_size(parser->job.output.type);
-    reader->cell = on_cell;
-    reader->row = on_row;
-    reader->context = parser;
     progress_begin(parser->file->size);
-    bool is_read = rows_read(reader, parser->file);
+    bool is_read = rows_read(reader, parser->file, (struct row_handler){on_cell, on_row, parser});
     progress_end();
     if (!is_read || reader->trouble)
         return is_read && REFUSE_HERE(parser, "%s", reader->trouble);

@@ -70,11 +70,6 @@ static const char *choice(const struct sample *sample, size_t first, size_t last
     return scope_print(first < last ? "%s%zu-%zu" : "%s%zu", option, first, last);
 }
 
-static void begin_after(struct text_layout *layout, const struct sample *sample, uint64_t line) {
-    layout->reader = (struct row_reader){sample->reader.delimiter, sample->reader.merges_blanks,
-                                         .skip_lines = line};
-}
-
 /* Between blanks, "time (s)" is one name. */
 static json_t *names_in(const struct sample *sample, const struct text_row *row) {
     json_t *names = scope_json(json_array());
@@ -125,12 +120,12 @@ static bool find_by_name(struct text_layout *layout, const struct sample *sample
         if (!(found = has_names && place_names(layout, sample, row, json_array_size(names))))
             scope_close(scope);
         layout->has_title = found && row > sample->rows;
-        begin_after(layout, sample, row[row + 1 < sample->end && is_rule(row + 1)].last_line);
+        layout->reader.skip_lines = row[row + 1 < sample->end && is_rule(row + 1)].last_line;
     }
     const json_t *names = names_in_comment(sample);
     if (!found && json_array_size(names) == sample->width) {
         found = columns_by_name(&layout->columns, form->columns, names, &repeated);
-        begin_after(layout, sample, sample->rows->line - 1);
+        layout->reader.skip_lines = sample->rows->line - 1;
     }
     if (!found && misfit)
         return REFUSE_ROW(sample, misfit,
@@ -239,7 +234,7 @@ static bool find_by_position(struct text_layout *layout, const struct sample *sa
     while (!is_titled &&
            (first == sample->end || (first > sample->rows && !first[-1].filled_width)))
         first--;
-    begin_after(layout, sample, first->line - 1);
+    layout->reader.skip_lines = first->line - 1;
     layout->has_title = is_titled || (above && above > sample->rows);
     return check_first_row(layout, sample, above, first);
 }
@@ -249,7 +244,8 @@ bool text_find_layout(struct text_layout *layout, const struct file *file,
     const struct sample *sample = sample_read(file, form);
     if (!sample || sample->reader.trouble)
         return sample && REFUSE_LINE(file, sample->reader.line, "%s", sample->reader.trouble);
-    begin_after(layout, sample, form->skip_lines);
+    layout->reader = (struct row_reader){sample->reader.delimiter, sample->reader.merges_blanks,
+                                         .skip_lines = form->skip_lines};
     if (sample->end == sample->rows)
         return true;
     if (form->columns && !columns_by_number(&layout->columns, form->columns, sample->width))

@@ -40,6 +40,7 @@ bool text_decode(struct file *file) {
 
 struct splitter {
     struct row_reader *reader;
+    struct row_handler handler;
     struct csv_parser csv;
     enum { BETWEEN_ROWS, IN_ROW, IN_SKIPPED_LINE } state;
     uint64_t row_bytes, cell_end; /* how much libcsv has had, and had when it last gave a cell */
@@ -50,7 +51,7 @@ static void pass_cell(void *text, size_t length, void *context) {
     struct splitter *splitter = context;
     splitter->cell_end = splitter->row_bytes;
     if ((text || !splitter->reader->merges_blanks) && !splitter->reader->stop)
-        splitter->reader->cell(splitter->reader, text);
+        splitter->handler.cell(splitter->handler.context, text);
 }
 
 static void pass_row(int terminator, void *context) {
@@ -58,7 +59,7 @@ static void pass_row(int terminator, void *context) {
     struct splitter *splitter = context;
     splitter->state = BETWEEN_ROWS;
     if (!splitter->reader->stop)
-        splitter->reader->row(splitter->reader);
+        splitter->handler.row(splitter->handler.context);
 }
 
 static void feed(struct splitter *splitter, char *text, size_t length) {
@@ -146,8 +147,8 @@ static size_t take_block(struct splitter *splitter, char *block, size_t size, bo
     return (size_t)(text - block);
 }
 
-bool rows_read(struct row_reader *reader, const struct file *file) {
-    struct splitter splitter = {.reader = reader};
+bool rows_read(struct row_reader *reader, const struct file *file, struct row_handler handler) {
+    struct splitter splitter = {.reader = reader, .handler = handler};
     csv_init(&splitter.csv, CSV_OPTIONS);
     csv_set_delim(&splitter.csv, (unsigned char)reader->delimiter);
     csv_set_blk_size(&splitter.csv, BLOCK_SIZE / 4);

@@ -6,16 +6,18 @@
 
 enum { ROW_START_SIZE = 200 };
 
+struct row_handler {
+    void (*cell)(void *context, const char *text); /* NULL for nothing, not even quotes */
+    void (*row)(void *context);
+    void *context;
+};
+
 struct row_reader {
     char delimiter;
     bool merges_blanks;              /* any run of spaces and tabs is one delimiter */
     bool trims;                      /* a delimiter that ends a line is dropped */
     uint64_t skip_lines, byte_limit; /* the second counts only rows; 0 for none */
-    /* `text` is NULL where there is nothing, not even quotes, between two delimiters. */
-    void (*cell)(struct row_reader *reader, const char *text);
-    void (*row)(struct row_reader *reader);
-    void *context;
-    bool stop; /* for those two to set */
+    bool stop;                       /* for the handler to set */
 
     uint64_t line, last_line;   /* of the row, from 1 */
     char start[ROW_START_SIZE]; /* of its text */
@@ -27,4 +29,4 @@ struct row_reader {
 bool text_decode(struct file *file);
 
 /* False only if the file cannot be read: see reader->trouble. */
-bool rows_read(struct row_reader *reader, const struct file *file);
+bool rows_read(struct row_reader *reader, const struct file *file, struct row_handler handler);

@@ -5,21 +5,21 @@
 /* The last rows of the sample are the surest to be data; a footer may spoil one or two. */
 enum { SAMPLE_BYTES = 4 << 20, ROWS_TO_WEIGH = 7, WORDS_TO_WEIGH = 4 };
 
-static void keep_cell(struct row_reader *reader, const char *text) {
-    struct sample *sample = reader->context;
+static void keep_cell(void *context, const char *text) {
+    struct sample *sample = context;
     sample->end->width++;
     if (text && *text)
         sample->end->filled_width = sample->end->width;
     sample->room = stpcpy(sample->room, text ? text : "") + 1;
 }
 
-static void keep_row(struct row_reader *reader) {
-    struct sample *sample = reader->context;
+static void keep_row(void *context) {
+    struct sample *sample = context;
     struct text_row *row = sample->end++;
-    row->line = reader->line;
-    row->last_line = reader->last_line;
-    memcpy(row->start, reader->start, sizeof row->start);
-    if (!(reader->stop = sample->end == sample->rows + SAMPLE_ROWS))
+    row->line = sample->reader.line;
+    row->last_line = sample->reader.last_line;
+    memcpy(row->start, sample->reader.start, sizeof row->start);
+    if (!(sample->reader.stop = sample->end == sample->rows + SAMPLE_ROWS))
         sample->end->cells = sample->room;
 }
 
@@ -47,17 +47,12 @@ static struct sample *split_by(const struct file *file, const struct text_form *
     sample->typical = sample->end = sample->rows;
     sample->room = scope_allocate(smaller(file->size, 2 * SAMPLE_BYTES) + 1, 1);
     sample->rows->cells = sample->room;
-    sample->reader = (struct row_reader){delimiter,
-                                         merges_blanks,
-                                         .skip_lines = form->skip_lines,
-                                         .byte_limit = SAMPLE_BYTES,
-                                         keep_cell,
-                                         keep_row,
-                                         sample};
-    if (!rows_read(&sample->reader, file))
+    sample->reader = (struct row_reader){delimiter, merges_blanks, .skip_lines = form->skip_lines,
+                                         .byte_limit = SAMPLE_BYTES};
+    if (!rows_read(&sample->reader, file, (struct row_handler){keep_cell, keep_row, sample}))
         return NULL;
     if (sample->end == sample->rows && sample->rows->width > 0) /* judged by the part that fits */
-        keep_row(&sample->reader);
+        keep_row(sample);
     size_t most = 0;
     for (const struct text_row *row = first_to_weigh(sample); row < sample->end; row++) {
         bool is_steady = row > sample->rows && row[-1].width == row->width;
