@@ -112,6 +112,25 @@ def test_a_first_row_like_a_header_can_be_confirmed(read):
     assert read("2020 2021\n1999 2003\n") == [[2020, 2021], [1999, 2003]]
 
 
+@pytest.mark.parametrize(
+    ("text", "column", "skip"),
+    [
+        ("city,1,2,3\na,5,1,9\nb,7,2,9\n", "2", 1),  # unstack
+        (",v,v\n,sum,max\ncity,,\na,5,1\nb,7,2\n", "sum", 3),  # groupby and agg
+        (",v,v\n,sum,max\ncity,,\na,5,1\nb,7,2\n", "2", 3),
+        (",v\n,sum\nyear,\n2020,5.0\n2021,7.0\n", "v", 3),
+    ],
+)
+def test_the_header_of_a_pandas_summary_is_not_data(read, refusal, text, column, skip):
+    message = refusal(f"submit reduce --op sum --column {column} -", input=text)
+    assert f"give --skip-lines {skip} " in message
+    assert read(text, f"--skip-lines {skip} --column 2") == [5, 7]
+
+
+def test_a_row_like_the_name_of_an_index_can_be_confirmed(read):
+    assert str(read(",v,v\n,sum,max\na,,\nb,7,2\n", "--skip-lines 2 --column 2")) == "[nan, 7.0]"
+
+
 def test_hexadecimal_is_read_as_an_integer_or_with_an_exponent(read):
     assert read("0x10", "--type u8") == read("0x10p0") == [16]
 
@@ -216,6 +235,7 @@ def test_refusals(refusal, text, options, line, cause):
         ('p\n1\n""\n3\n', "", 3),
         ("1\n#N/A\n3\n", "", 2),
         ("1,,3\n", "", 1),
+        ("p,\n1,\n,\n3,\n", "", 3),
         ("x,y\na,1\n,\nc,3\n", "--column y", 3),
         ("x y\n1 5\n 6\n3 7\n", "--column x", 3),
     ],

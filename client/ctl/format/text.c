@@ -138,7 +138,7 @@ static void take_bare_rows(struct parser *parser) {
     uint64_t line = reader->line;
     reader->line = parser->bare_rows.line;
     for (; parser->bare_rows.count > 0 && !reader->stop; parser->bare_rows.count--) {
-        while (parser->width < parser->bare_width)
+        while (parser->width < parser->bare_width - (reader->trims && parser->bare_width == 2))
             take_cell(parser, "");
         end_row(parser);
     }

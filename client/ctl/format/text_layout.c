@@ -43,7 +43,7 @@ static bool are_numbered(const struct sample *sample, const struct text_row *row
 }
 
 /* Whether the row could be a header in spite of its numbers: it has a word over a number, pandas'
- * 0, 1, 2, years over other values, or rising whole numbers over fractions. */
+ * 0, 1, 2 or "city, 1, 2", years over other values, or rising whole numbers over fractions. */
 static bool may_be_header(const struct sample *sample, const struct text_row *row) {
     const char *cell = row->cells, *below = sample->typical->cells;
     bool rises = true, counts = true, years = true, over_years = true;
@@ -56,7 +56,7 @@ static bool may_be_header(const struct sample *sample, const struct text_row *ro
             continue;
         rises &= cell_label(cell) > last;
         last = cell_label(cell);
-        counts &= last == labels++;
+        counts &= last == labels++ || (last == (long)i && row->width > 2);
         years &= label_is_year(last);
         over_years &= label_is_year(cell_label(below));
         over_fractions &= strpbrk(below, ".,") != NULL;
@@ -239,6 +239,19 @@ static bool find_by_position(struct text_layout *layout, const struct sample *sa
     return check_first_row(layout, sample, above, first);
 }
 
+/* Under several rows of names, pandas gives the name of its index a row of its own. */
+static bool check_index_name(const struct sample *sample) {
+    const struct text_row *row = sample->rows;
+    while (row < sample->end && !*row->cells && row_count(row, CELL_WORD))
+        row++;
+    return row < sample->rows + 2 || row == sample->end || !*row->cells ||
+           row->filled_width == row->width || row_count(row, VALUES | CELL_MISSING) ||
+           REFUSE_ROW(sample, row,
+                      "may end the header; number the columns, and give --skip-lines %" PRIu64
+                      " if it does, or --skip-lines %" PRIu64 " if values are missing",
+                      row->last_line, row->line - 1);
+}
+
 bool text_find_layout(struct text_layout *layout, const struct file *file,
                       const struct text_form *form) {
     const struct sample *sample = sample_read(file, form);
@@ -249,6 +262,6 @@ bool text_find_layout(struct text_layout *layout, const struct file *file,
     if (sample->end == sample->rows)
         return true;
     if (form->columns && !columns_by_number(&layout->columns, form->columns, sample->width))
-        return find_by_name(layout, sample);
-    return find_by_position(layout, sample);
+        return check_index_name(sample) && find_by_name(layout, sample);
+    return check_index_name(sample) && find_by_position(layout, sample);
 }
