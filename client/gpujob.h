@@ -75,6 +75,18 @@ typedef enum gpujob_op {
     GPUJOB_MAXDIFF,       /* the greatest |a - b| */
 } gpujob_op;
 
+/* Of a scale job. In all but the first, a scale serves a block of neighbours in one row. */
+typedef enum gpujob_format {
+    GPUJOB_FP8,
+    GPUJOB_NVFP4, /* its global scale divides, and is the job's index: see gpujob_global_scale */
+    GPUJOB_MXFP4,
+    GPUJOB_MXFP8,
+    GPUJOB_INT4,
+    GPUJOB_INT8,
+    GPUJOB_INT8_PACKED,
+    GPUJOB_NVFP4_MODELOPT, /* its global scale multiplies; only for GPUJOB_DEQUANTIZE */
+} gpujob_format;
+
 typedef enum gpujob_round {
     GPUJOB_ROUND_DEFAULT, /* nearest into floats, zero into integers */
     GPUJOB_ROUND_NEAREST,
@@ -99,6 +111,7 @@ enum gpujob_flag {
     GPUJOB_RELAXED = 1 << 4,     /* atomic */
     GPUJOB_BIN = 1 << 5,         /* atomic: set by gpujob_prepare_bin */
     GPUJOB_FLOW = 1 << 6,        /* binning: each axis has bins + 2 places, the ends for outliers */
+    GPUJOB_NO_SEARCH = 1 << 7,   /* scale: each block takes the reference's scale */
 };
 
 typedef enum gpujob_status {
@@ -230,7 +243,8 @@ typedef struct gpujob_job {
     uint64_t tile_rows, tile_columns; /* scale: what shares a scale; 0 for the whole axis */
     uint64_t timeout_us;              /* a deadline, from submission; 0 for none */
     uint64_t tag;                     /* comes back in the result */
-    uint64_t reserved[6];
+    uint64_t format;                  /* scale: a gpujob_format */
+    uint64_t reserved[5];
 } gpujob_job;
 
 typedef struct gpujob_result {
@@ -282,7 +296,11 @@ gpujob_job gpujob_prepare_atomic(gpujob_op op, gpujob_array target, gpujob_array
 gpujob_job gpujob_prepare_bin(gpujob_op op, gpujob_array target, gpujob_array coordinates,
                               const gpujob_bin_axis *axes, size_t axis_count, gpujob_array values);
 
-/* One scale for the matrix; set the tile to 1 x 0 for one a row, or 128 x 128 for one a block. */
+/* NVFP4's global scale for matrices whose largest magnitude is this, as an f32 scalar. */
+gpujob_array gpujob_global_scale(float largest);
+
+/* One scale for the matrix; set the tile to 1 x 0 for one a row, or 128 x 128 for one a block.
+ * Or set a format, and for integers give the block as tile_columns. */
 gpujob_job gpujob_prepare_scale(gpujob_op op, gpujob_array output, gpujob_array input,
                                 gpujob_array scales, uint64_t rows, uint64_t columns);
 
@@ -454,6 +472,7 @@ typedef enum gpujob_list {
     GPUJOB_LIST_REDUCE_OPS,
     GPUJOB_LIST_ATOMIC_OPS,
     GPUJOB_LIST_SCALE_OPS,
+    GPUJOB_LIST_FORMATS,
 } gpujob_list;
 
 /* The names that a user can choose from, for help and completion; NULL past the last. */
@@ -461,6 +480,7 @@ const char *gpujob_listed_name(gpujob_list list, size_t index);
 
 gpujob_status gpujob_parse_type(const char *name, gpujob_type *type);
 gpujob_status gpujob_parse_op(const char *name, gpujob_kind kind, gpujob_op *op);
+gpujob_status gpujob_parse_format(const char *name, gpujob_format *format);
 gpujob_status gpujob_parse_round(const char *name, gpujob_round *round);
 gpujob_status gpujob_parse_overflow(const char *name, gpujob_overflow *overflow);
 

@@ -7,14 +7,14 @@
 #include "proto/system.h"
 #include "proto/writer.h"
 
-enum format { NUMBER, TEXT, BINARY, SHAPE, FAILURE };
+enum value_form { NUMBER, TEXT, BINARY, SHAPE, FAILURE };
 
 #define FIELD(key, format, member)                                                                 \
     { key, format, offsetof(struct control, member), sizeof((struct control *)0)->member }
 
 static const struct field {
     const char *key;
-    enum format format;
+    enum value_form format;
     size_t offset, size;
 } FIELDS[] = {
     FIELD("id", NUMBER, id),

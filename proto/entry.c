@@ -20,7 +20,8 @@
     X(9, recipe.stride)                                                                            \
     X(10, recipe.ddof)                                                                             \
     X(11, recipe.tile_rows)                                                                        \
-    X(12, recipe.tile_columns)
+    X(12, recipe.tile_columns)                                                                     \
+    X(13, recipe.format)
 
 bool encode_token(msgpack_sbuffer *message, const uint8_t token[TOKEN_SIZE]) {
     struct writer writer = writer_onto(message);

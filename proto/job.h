@@ -8,7 +8,7 @@
  *   atomic   values or scalar  target, updated   indices, or with  cas: expected     old values
  *                                                FLAG_BIN [n,d]    FLAG_BIN: axes
  *                                                coordinates
- *   scale    [outer,length]    [outer,length]                      f32 scales, one a tile;
+ *   scale    [outer,length]    [outer,length]    a global scale    scales, one a tile;
  *                                                                  OP_QUANTIZE writes them
  *
  * Where an atomic job has an `inner`, an index or a point picks a row of that many elements, and
@@ -16,6 +16,7 @@
  */
 #pragma once
 
+#include "proto/formats.h"
 #include "proto/status.h"
 
 enum {
@@ -33,7 +34,8 @@ enum job_flag {
     FLAG_FROM_STATES = 1 << 3, /* reduce: each input element is an exact state, in u8 */
     FLAG_RELAXED = 1 << 4,     /* atomic */
     FLAG_BIN = 1 << 5,         /* atomic */
-    FLAG_FLOW = 1 << 6, /* binning: each axis has a bin before its first and after its last */
+    FLAG_FLOW = 1 << 6,      /* binning: each axis has a bin before its first and after its last */
+    FLAG_NO_SEARCH = 1 << 7, /* scale: each block takes the reference's scale */
 };
 
 /* One axis of a binning job's target. The aux operand holds d of them, inline, as f64. Where low
@@ -54,7 +56,8 @@ struct stats {
 /* Everything about a job but where its data is. */
 struct recipe {
     uint8_t kind, op, round, overflow;
-    uint32_t flags;
+    uint8_t format; /* scale */
+    uint16_t flags;
     uint64_t outer, length, inner; /* reduce and scale; all 0 stands for (1, input count, 1) */
     uint64_t base; /* the index of the first element, where the job is a chunk of a larger one */
     uint64_t seed;
@@ -104,6 +107,12 @@ PORTABLE uint64_t row_width(const struct recipe *recipe) { return recipe->inner 
 /* The number of an atomic job's axes, or 0 if it has indices. */
 PORTABLE uint64_t bin_rank(const struct recipe *recipe, uint64_t aux_count) {
     return !(recipe->flags & FLAG_BIN) ? 0 : recipe->length ? recipe->length : aux_count / 3;
+}
+
+/* What so many of a scale job's values take of its input or output, which may hold two a byte. */
+PORTABLE uint64_t operand_elements(const struct recipe *recipe, int role, uint64_t values) {
+    bool holds_codes = (role == ROLE_INPUT) == (recipe->op == OP_DEQUANTIZE);
+    return holds_codes ? values / codes_in_byte(recipe->format) : values;
 }
 
 PORTABLE uint64_t divide_up(uint64_t dividend, uint64_t divisor) {

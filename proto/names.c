@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "proto/formats.h"
 #include "proto/status.h"
 
 #define AS_NAME(id, name) name,
@@ -18,7 +19,8 @@ static const char *const OP_NAMES[] = {"none", OPS(AS_FIRST_NAME)};
 static const char *const ROUND_NAMES[] = {"default", ROUNDS(AS_NAME)};
 static const char *const OVERFLOW_NAMES[] = {OVERFLOWS(AS_NAME)};
 static const char *const FLAG_NAMES[] = {"bits",    "skip_nan", "to_state", "from_states",
-                                         "relaxed", "bin",      "flow"};
+                                         "relaxed", "bin",      "flow",     "no_search"};
+static const char *const FORMAT_NAMES[] = {FORMATS(AS_FIRST_NAME)};
 static const char *const STATUS_NAMES[] = {STATUSES(AS_NAME)};
 static const char *const STAGE_NAMES[] = {STAGES(AS_NAME)};
 static const char *const EFFECT_NAMES[] = {EFFECTS(AS_NAME)};
@@ -33,6 +35,7 @@ const char *kind_name(int kind) { return name_in(KIND_NAMES, KIND_END, kind); }
 const char *op_name(int op) { return name_in(OP_NAMES, OP_END, op); }
 const char *round_name(int round) { return name_in(ROUND_NAMES, ROUND_END, round); }
 const char *overflow_name(int overflow) { return name_in(OVERFLOW_NAMES, OVERFLOW_END, overflow); }
+const char *format_name(int format) { return name_in(FORMAT_NAMES, FORMAT_END, format); }
 const char *flag_name(int bit) {
     return name_in(FLAG_NAMES, sizeof FLAG_NAMES / sizeof *FLAG_NAMES, bit);
 }
@@ -63,6 +66,8 @@ int type_from_name(const char *name) {
 
 int op_from_name(const char *name) { return row_with_name(OP_NAMES, 1, OP_END, name); }
 int round_from_name(const char *name) { return row_with_name(ROUND_NAMES, 0, ROUND_END, name); }
+
+int format_from_name(const char *name) { return row_with_name(FORMAT_NAMES, 0, FORMAT_END, name); }
 
 int overflow_from_name(const char *name) {
     return row_with_name(OVERFLOW_NAMES, 0, OVERFLOW_END, name);

@@ -9,6 +9,7 @@ const char *kind_name(int kind);
 const char *op_name(int op);
 const char *round_name(int round);
 const char *overflow_name(int overflow);
+const char *format_name(int format);
 const char *flag_name(int bit);
 const char *status_name(int status);
 const char *stage_name(int stage);
@@ -19,6 +20,7 @@ const char *effect_name(int effect);
 int type_from_name(const char *name);
 int op_from_name(const char *name);
 int round_from_name(const char *name);
+int format_from_name(const char *name);
 int overflow_from_name(const char *name);
 
 bool op_suits_kind(int op, int kind);

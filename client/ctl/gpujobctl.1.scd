@@ -88,6 +88,14 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 *--to* _type_
 	The result's type. To or from a named buffer, the buffer's is the default.
 
+*--to* *nvfp4*|*mxfp4*|*mxfp8*|*w4a16*|*w8a8*
+	Quantizes a checkpoint or a matrix to a block format, in compressed-tensors'
+	layout.
+
+*--no-search*
+	The 4-bit formats take compressed-tensors' scale for each block, instead of the
+	one with the least error.
+
 *--scale* *tensor*|*row*|*block*|*none*
 	Scaled FP8, with *--to e4m3fn*. A checkpoint goes to FP8 only with this
 	option. Going back to a wide type, scales are found and applied. A model whose

@@ -37,10 +37,11 @@ static const struct rule {
     RULE("decimal-comma", parse_flag, form.decimal_comma, READERS),
     RULE("thousands", parse_thousands, form.thousands, READERS),
     RULE("skip-lines", parse_whole_number, skip_lines, READERS),
-    RULE("to", parse_type, to, COMMAND_CONVERT | COMMAND_REDUCE),
+    RULE("to", parse_text, target, COMMAND_CONVERT | COMMAND_REDUCE),
     RULE("only", parse_word_list, only, COMMAND_CONVERT | COMMAND_REDUCE),
     RULE("except", parse_word_list, except, COMMAND_CONVERT | COMMAND_REDUCE),
     RULE("scale", parse_scale, scale, COMMAND_CONVERT),
+    RULE("no-search", parse_flag, no_search, COMMAND_CONVERT),
     RULE("value", parse_text, value, COMMAND_FILL | COMMAND_ATOMIC),
     RULE("count", parse_whole_number, count, COMMAND_FILL | COMMAND_CREATE),
     RULE("shape", parse_shape, shape, COMMAND_FILL | COMMAND_CREATE),
@@ -156,6 +157,34 @@ static bool refuse_command(struct words words) {
                   *word ? "unknown command " : "no command", word);
 }
 
+/* A block format stands for its scales, and for bytes as the type. */
+static bool settle_target(struct options *options) {
+    static const char *const FORMATS[SCALE_END] = {[SCALE_NVFP4] = "nvfp4",
+                                                   [SCALE_MXFP4] = "mxfp4",
+                                                   [SCALE_MXFP8] = "mxfp8",
+                                                   [SCALE_W4A16] = "w4a16",
+                                                   [SCALE_W8A8] = "w8a8"};
+    bool converts = options->command == COMMAND_CONVERT;
+    for (enum scale_kind kind = SCALE_NVFP4; converts && options->target && kind < SCALE_END;
+         kind++) {
+        if (strcasecmp(options->target, FORMATS[kind]) != 0)
+            continue;
+        if (options->scale)
+            return misuse("--to %s has its own scales, and takes no --scale", FORMATS[kind]);
+        options->target = FORMATS[kind];
+        options->to = GPUJOB_U8;
+        options->scale = kind;
+        return true;
+    }
+    const char *wrong = options->target ? parse_type(options->target, &options->to) : NULL;
+    if (wrong)
+        return misuse("--to %s: %s%s", options->target, wrong,
+                      converts ? "; or nvfp4, mxfp4, mxfp8, w4a16, w8a8" : "");
+    options->target = gpujob_type_name(options->to);
+    return !options->no_search ||
+           misuse("--no-search applies to the block formats, such as --to nvfp4");
+}
+
 static bool check_usage(const struct options *options, const struct syntax *syntax,
                         const bool *given) {
     const char *name = syntax->second_word ? syntax->second_word : syntax->word;
@@ -190,7 +219,8 @@ bool options_parse(struct options *options, int count, char **arguments) {
         options->command = COMMAND_LIST;
     if (options->help || options->version)
         return true;
-    return syntax ? check_usage(options, syntax, given) : refuse_command(options->arguments);
+    return syntax ? check_usage(options, syntax, given) && settle_target(options)
+                  : refuse_command(options->arguments);
 }
 
 gpujob_job options_job(const struct options *options) {

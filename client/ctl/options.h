@@ -18,7 +18,20 @@ enum command {
     COMMAND_BATCH = 1 << 9,
 };
 
-enum scale_kind { SCALE_NOT_GIVEN, SCALE_TENSOR, SCALE_ROW, SCALE_BLOCK, SCALE_NONE };
+/* --scale gives one of the first four, and --to one of the rest. */
+enum scale_kind {
+    SCALE_NOT_GIVEN,
+    SCALE_TENSOR,
+    SCALE_ROW,
+    SCALE_BLOCK,
+    SCALE_NONE,
+    SCALE_NVFP4,
+    SCALE_MXFP4,
+    SCALE_MXFP8,
+    SCALE_W4A16,
+    SCALE_W8A8,
+    SCALE_END,
+};
 
 enum { MOST_AXIS_OPTIONS = 8 };
 
@@ -46,6 +59,7 @@ struct options {
     struct words arguments; /* after the command's own words */
     struct words only, except;
     struct axis_options axes;
+    const char *target; /* the name of what --to gives */
     const char *endpoint, *output, *op, *axis, *mode, *group;
     const char *index, *value, *values, *expected, *expected_values, *fetch;
     double timeout;
@@ -59,7 +73,7 @@ struct options {
     enum scale_kind scale;
     struct print_style style;
     bool help, version, skip_nan, require_finite, state, merge, relaxed, prometheus, keep_going;
-    bool rows, flow, rounded;
+    bool rows, flow, rounded, no_search;
 };
 
 /* arguments[0] is the program's name. The array may be reordered. */

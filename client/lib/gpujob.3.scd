@@ -49,7 +49,7 @@ of threads may use one connection. _gpujob.h_ has each function's arguments.
 *gpujob_copy*
 	Copy bits unchanged between two arrays of the same size.
 
-*gpujob_prepare_convert*, *gpujob_prepare_fill*, *gpujob_prepare_reduce*, *gpujob_prepare_reduce_pairs*, *gpujob_prepare_atomic*, *gpujob_prepare_bin*, *gpujob_prepare_scale*
+*gpujob_prepare_convert*, *gpujob_prepare_fill*, *gpujob_prepare_reduce*, *gpujob_prepare_reduce_pairs*, *gpujob_prepare_atomic*, *gpujob_prepare_bin*, *gpujob_prepare_scale*, *gpujob_global_scale*
 	Make a *gpujob_job*, whose other fields can then be set.
 
 *gpujob_run*

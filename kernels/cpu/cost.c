@@ -15,6 +15,6 @@ uint64_t cpu_cost(const struct task *task) {
     case KIND_ATOMIC:
         return 3000 + 8 * (inputs + task->index.count * row_width(&task->recipe)) + outputs / 16;
     default:
-        return 400 + inputs + 20 * task->aux.count;
+        return 400 + inputs * (task->recipe.format ? 4 : 1) + 20 * task->aux.count;
     }
 }

@@ -6,7 +6,7 @@
 
 #include "kernels/element/conversion.h"
 
-enum { F32_INFINITY = 0x7f800000, F32_MAGNITUDE = 0x7fffffff };
+enum { F32_INFINITY = 0x7f800000, F32_NAN = 0x7fc00000, F32_MAGNITUDE = 0x7fffffff };
 
 PORTABLE uint32_t f32_magnitude(float value) { return f32_to_bits(value) & F32_MAGNITUDE; }
 PORTABLE bool f32_is_finite(float value) { return f32_magnitude(value) < F32_INFINITY; }
@@ -63,6 +63,11 @@ PORTABLE struct scaled dequantize_element(float value, float scale, int to, stru
     if (result.event == EVENT_OVERFLOW)
         return scaled_as(product.bits, EVENT_OVERFLOW, TYPE_F32);
     return scaled_as(result.bits, result.event ? result.event : product.event, to);
+}
+
+/* Whether a plain product or quotient of `value` is one that only the reference handles. */
+PORTABLE bool product_is_rare(float value, float result) {
+    return (f32_magnitude(result) >= F32_INFINITY) | ((result == 0) & (value != 0));
 }
 
 /* An element of a type that f32 holds. */

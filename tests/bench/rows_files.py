@@ -14,7 +14,7 @@ REPEATS = 3
 
 
 def rows(bench):
-    for part in (checkpoint, small_tensors, memory):
+    for part in (checkpoint, small_tensors, memory, nvfp4):
         yield from part(bench)
 
 
@@ -96,3 +96,23 @@ def memory(bench):
             save_checkpoint(bench, source, tensors, (4096, 4096))
             peaks.append(peak_mib(bench, f"convert --to bf16 {source} -o {output}"))
     yield Row(15, "Peak memory to convert 6,400 MiB", peaks[1], "640 MiB", peaks[0], "MiB")
+
+
+def nvfp4(bench):
+    from safetensors.torch import save_file
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
+        weights = bench.torch.randn(32, 4096, 8192, device="cuda").half()
+        names = (f"model.layers.{i}.mlp.down_proj.weight" for i in range(len(weights)))
+        save_file({name: each.cpu() for name, each in zip(names, weights, strict=True)}, source)
+        Path(folder, "config.json").write_text('{"model_type": "llama"}')
+
+        def seconds_to(target):
+            command = "submit", "convert", "--to", target, source, "-o", output
+            return seconds_to_write(output, lambda: bench.daemon.ctl(*command))
+
+        work = "2 GiB of f16 weights to NVFP4, with the search"
+        yield Row(
+            "U", work, seconds_to("nvfp4"), "gpujobctl, to bf16", seconds_to("bf16"), "s", 0.75
+        )

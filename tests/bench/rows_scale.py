@@ -1,6 +1,8 @@
-"""Scaled FP8: 1 GiB of bf16 on the device, beside PyTorch's eager and compiled code."""
+"""Scaled formats: 1 GiB of bf16 on the device, beside PyTorch's eager and compiled code."""
 
 import itertools
+
+import gpujob
 
 from .harness import Row
 
@@ -85,6 +87,47 @@ def dequantize(bench):
     yield Row(14, work, 1e3 * ours, "PyTorch", 1e3 * bench.theirs(widen, 4), "ms")
 
 
+def to_fp4(blocks, global_scale, torch):
+    """NVFP4 with a global scale, else MXFP4, as compressed-tensors computes them for f32."""
+    values = blocks.float()
+    largest = values.abs().amax(-1, keepdim=True)
+    if global_scale is None:
+        scales = ((largest.view(torch.int32) + (1 << 21) >> 23) - 2).clamp(min=0).to(torch.uint8)
+        factors = (scales.int() << 23).view(torch.float32)
+    else:
+        scales = (largest / (global_scale * 0 + 6) * global_scale).to(torch.float8_e4m3fn)
+        factors = scales.float() / global_scale
+    size = (values / factors).abs()
+    codes = (values < 0).to(torch.uint8) << 3
+    for k, limit in enumerate([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5]):
+        codes = codes + (size >= limit if k % 2 else size > limit)
+    return codes[..., ::2] | codes[..., 1::2] << 4, scales
+
+
+def four_bits(bench):
+    for format, block in ("nvfp4", 16), ("mxfp4", 32):
+        yield from four_bit_rows(bench, format, block)
+
+
+def four_bit_rows(bench, format, block):
+    torch, client = bench.torch, bench.client
+    matrix = torch.randn(ELEMENTS // 8192, 8192, dtype=torch.bfloat16, device="cuda")
+    scale = gpujob.global_scale(matrix.abs().max().item()) if format == "nvfp4" else None
+    arguments = matrix.view(len(matrix), -1, block), scale and torch.tensor(scale).cuda(), torch
+    source, codes = bench.upload(matrix), client.device_array((len(matrix), 4096), "u8")
+    scales = client.device_array((len(matrix), 8192 // block), "e4m3fn" if scale else "u8")
+    options = {"global_scale": scale, "out": codes, "scales_out": scales}
+    searched = bench.ours(lambda to: to.quantize_blocks(source, format, **options))
+    plain = bench.ours(lambda to: to.quantize_blocks(source, format, search=False, **options))
+    same = bench.download(codes).view(-1) == to_fp4(*arguments)[0].view(-1)
+    assert same.all(), f"{(~same).sum()} bytes differ"
+    function = torch.compile(to_fp4, dynamic=False)
+    peers = [1e3 * bench.theirs(lambda f=f: f(*arguments), 4) for f in (to_fp4, function)]
+    work = f"quantize 1 GiB of bf16 to {format}"
+    yield Row("T", work, 1e3 * plain, "PyTorch, compiled", peers[1], "ms", 2)
+    yield Row("T", f"{work}, with the search", 1e3 * searched, "PyTorch", peers[0], "ms", 5)
+
+
 def rows(bench):
-    for part in eager, dequantize, compiled:
+    for part in eager, dequantize, compiled, four_bits:
         yield from part(bench)

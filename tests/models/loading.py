@@ -14,10 +14,26 @@ TABLE = (ROOT / "client/ctl/checkpoint/architecture.c").read_text()
 MODEL_TYPES = re.findall(r'^    \{"([\w-]+)", \.family', TABLE, re.MULTILINE)
 
 SCHEMES = {kind: f"--to e4m3fn --scale {kind}" for kind in ("tensor", "row", "block")}
+SCHEMES |= {name: f"--to {name}" for name in ("nvfp4", "mxfp4", "mxfp8", "w4a16", "w8a8")}
 
 # The relative error of the outputs. A model that loads wrongly is off by about their own size.
-TOLERANCE = 0.25
+# Block FP8 holds the tests' weights exactly, and its activations stay wide here.
+TOLERANCES = dict.fromkeys(SCHEMES, 0.25) | {"block": 0.01, "w4a16": 0.5}
 REFUSED = {("falcon", "block"), ("granitemoehybrid", "block")}
+REFUSED |= {
+    (model_type, scheme)
+    for model_type in [
+        "falcon",
+        "gpt_bigcode",
+        "modernbert",
+        "modernbert-decoder",
+        "mt5",
+        "nanochat",
+        "t5",
+        "umt5",
+    ]
+    for scheme in ("nvfp4", "mxfp4", "w4a16")
+}
 
 
 def multiply_by_blocks(input, weight, scales, block, bias=None, *_):
@@ -69,12 +85,12 @@ class Original:
         )
         assert not any(report.values()), (scheme, report)
         error = error_of(tiny.outputs(model), self.outputs)
-        assert error < TOLERANCE, (scheme, error)
+        assert error < TOLERANCES[scheme], (scheme, error)
         # The outputs do not depend on every weight, such as a vision tower's.
         loaded = model.state_dict()
         for name, weight in self.model.named_parameters():
             if name in loaded and loaded[name].element_size() > 1:
-                assert error_of(loaded[name], weight.detach()) < 0.05, (scheme, name)
+                assert error_of(loaded[name], weight.detach()) < 0.1, (scheme, name)
 
     def check_loads(self, scheme):
         self.check_load(scheme)

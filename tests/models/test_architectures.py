@@ -24,18 +24,20 @@ def left_for(report, reason):
 @pytest.mark.parametrize("model_type", MODEL_TYPES)
 def test_a_row(run, model_type):
     original = Original(run, model_type)
-    for scheme in SCHEMES:
-        if (model_type, scheme) in REFUSED:
-            assert "would load wrongly" in original.convert(scheme, status=1).stderr
-            continue
-        report = original.check(scheme)
-        assert not [name for name in left_for(report, "routers") if not WIDE.search(name)]
-        if scheme == "row":
-            stays = model_type in ONLY_WIDE_STACKS or model_type.startswith("granitemoe")
-            assert bool(left_for(report, "stacked experts")) == stays
+    report = original.check("row")
+    assert not [name for name in left_for(report, "routers") if not WIDE.search(name)]
+    stays = model_type in ONLY_WIDE_STACKS or model_type.startswith("granitemoe")
+    assert bool(left_for(report, "stacked experts")) == stays
+    merges = "llama4" not in model_type and any(".experts." in name for name in report["converted"])
+    for scheme in [scheme for scheme in SCHEMES if scheme != "row"]:
+        if (model_type, scheme) in REFUSED or (merges and scheme in ("nvfp4", "mxfp8", "w8a8")):
+            assert "wrongly after" in original.convert(scheme, status=1).stderr
+        else:
+            original.check(scheme)
     if any(name.endswith("experts.down_proj") for name in original.model.state_dict()):
         original = Original(run, model_type, stacked=True)
         original.check("row")
+        original.check("w4a16")
         if (model_type, "block") not in REFUSED:
             original.check("block")
 

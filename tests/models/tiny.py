@@ -76,6 +76,7 @@ CHANGES = {
     "nemotron": {"num_key_value_heads": 2},
     "qwen2_5_vl": {"text_config": MROPE},
     "qwen2_vl": {"text_config": MROPE},
+    "youtu": {"pad_token_id": None},
 }
 
 
@@ -91,6 +92,8 @@ def shrink(settings):
             value = SIZE_OF[key]
         elif key.endswith("token_id") and type(value) is int and "vocab_size" in settings:
             value = min(value, 2)
+        elif key == "pad_token_id" and value is None:
+            value = 0
         elif isinstance(value, list) and value and len(value) == layers:
             value = [value[0], next((kind for kind in value if kind != value[0]), value[0])]
             value = [SIZE_OF[key]] * LAYERS if key in SIZE_OF else value
@@ -123,6 +126,10 @@ def architectures(model_type):
     return list(dict.fromkeys(names))
 
 
+# Every format but the integers holds these exactly, so rounding does not blur a comparison.
+LEVELS = torch.tensor([-4, -2, -1, 1, 2, 4]) / 64
+
+
 def build(architecture, config):
     """With the usual initial weights the layers hardly affect the output; these make them count."""
     torch.manual_seed(0)
@@ -130,7 +137,7 @@ def build(architecture, config):
     for name, weight in model.named_parameters():
         is_matrix = weight.ndim == (3 if name.endswith(("gate_up_proj", "down_proj")) else 2)
         if is_matrix and weight.requires_grad and "embed_positions" not in name:
-            torch.nn.init.normal_(weight, std=0.5 * WIDTH**-0.5)
+            weight.data = LEVELS[torch.randint(len(LEVELS), weight.shape)]
     return model
 
 
@@ -149,7 +156,7 @@ def outputs(model):
     elif name == "pixel_values":
         inputs = {name: torch.randn((2, 3, config.image_size, config.image_size), generator=random)}
     if name == "input_ids" and "MultipleChoice" in type(model).__name__:
-        inputs = {name: tokens[None]}
+        inputs = {name: tokens.view(1, -1, 2)}
     if (
         config.is_encoder_decoder
         and "decoder_input_ids" in inspect.signature(model.forward).parameters
@@ -157,6 +164,8 @@ def outputs(model):
         inputs["decoder_input_ids"] = tokens
     if "use_cache" in inspect.signature(model.forward).parameters:
         inputs["use_cache"] = False
+    if inputs[name if name in inputs else "input_ids"].is_floating_point():
+        inputs[name] = inputs[name].to(model.dtype)
     with torch.no_grad():
         first = model(**inputs)[0]
     return (first[0] if isinstance(first, tuple) else first).float()

@@ -34,7 +34,8 @@ OPS = _numbered(
     "quantize quantize_with dequantize dot sqdist dist maxdiff"
 )
 OPTIONS = _numbered(
-    "flags round overflow deadline outer length inner base seed stride ddof tile_rows tile_columns",
+    "flags round overflow deadline outer length inner base seed stride ddof tile_rows tile_columns"
+    " format",
     first=0,
 )
 ROUNDS = _numbered("nearest zero up down stochastic")

@@ -94,20 +94,25 @@ static inline void copy_strided(char *to, uint64_t to_step, const char *from, ui
 }
 
 /* What a range of a transposed matrix has in one column lies together in the file. */
-static bool read_transposed(const struct array *matrix, uint64_t first, uint64_t count,
-                            char *data) {
+static bool move_transposed(const struct array *matrix, uint64_t first, uint64_t count, char *data,
+                            bool writes) {
     uint64_t columns = matrix->shape.sizes[1];
     size_t size = gpujob_type_size(matrix->type);
     struct file file;
-    if (!file_borrow(&matrix->file, false, &file))
+    if (!file_borrow(&matrix->file, writes, &file))
         return false;
     char *run = malloc((count / columns + 1) * size);
     bool going = run || refuse("out of memory");
     for (uint64_t i = 0; going && i < smaller(count, columns); i++) {
         uint64_t start = (first + i) % columns * matrix->column_step + (first + i) / columns;
         uint64_t length = parts_of(count - i, columns);
-        going = file_read(&file, matrix->offset + start * size, run, length * size);
-        copy_strided(data + i * size, columns, run, 1, going ? length : 0, size);
+        if (writes) {
+            copy_strided(run, 1, data + i * size, columns, length, size);
+            going = file_write(&file, matrix->offset + start * size, run, length * size);
+        } else {
+            going = file_read(&file, matrix->offset + start * size, run, length * size);
+            copy_strided(data + i * size, columns, run, 1, going ? length : 0, size);
+        }
     }
     free(run);
     return file_give_back(&matrix->file, &file, going);
@@ -132,7 +137,7 @@ bool array_read(const struct array *array, uint64_t first, uint64_t count, void 
         return session_copy(gpujob_plain(data, array->type, count),
                             array_slice(array, first, count), array->name);
     if (array->column_step)
-        return read_transposed(array, first, count, data);
+        return move_transposed(array, first, count, data, false);
     size_t size = gpujob_type_size(array->type);
     if (!file_read(&array->file, array->offset + first * size, data, count * size))
         return false;
@@ -145,6 +150,8 @@ bool array_write(const struct array *array, uint64_t first, uint64_t count, cons
     if (array->buffer)
         return session_copy(array_slice(array, first, count),
                             gpujob_plain(data, array->type, count), array->name);
+    if (array->column_step)
+        return move_transposed(array, first, count, (char *)data, true);
     size_t size = gpujob_type_size(array->type);
     return file_write(&array->file, array->offset + first * size, data, count * size);
 }

@@ -41,8 +41,7 @@ uint64_t array_bytes(const struct array *array);
 bool array_read(const struct array *array, uint64_t first, uint64_t count, void *data);
 bool array_write(const struct array *array, uint64_t first, uint64_t count, const void *data);
 
-/* Views of an array in a file: array[index], some rows of a matrix, and a matrix transposed. A
- * transposed one is only ever read. */
+/* Views of an array in a file: array[index], some rows of a matrix, and a matrix transposed. */
 struct array array_at(const struct array *array, uint64_t index);
 struct array array_rows(const struct array *matrix, uint64_t first, uint64_t count);
 struct array array_transposed(const struct array *matrix);

@@ -9,7 +9,7 @@
 
 /* Loaders add and remove the names of the models around a stack. A text model in a multimodal one
  * has only these above it, which tells it from the towers. */
-#define TEXT_MODEL "((model|language_model|text_model)\\.)*"
+#define TEXT_MODEL "((model|language_model|text_model|transformer)\\.)*"
 #define ANY_MODEL "([a-z0-9_]+\\.)*"
 
 #define ATTENTION PART("self_attn\\.(q|k|v|qkv)_proj"), PART("self_attn\\.o_proj")
@@ -80,6 +80,8 @@ static const struct model_family
         PART("feed_forward\\.intermediate_dense"), PART("feed_forward\\.output_dense"))};
 
 #define BY_BLOCK (1U << SCALE_BLOCK)
+/* Some models reach for a layer's `weight`, which a packed layer lacks. */
+#define PACKED (1U << SCALE_NVFP4 | 1U << SCALE_MXFP4 | 1U << SCALE_W4A16)
 
 /* tests/models builds, converts and loads a model of every row. */
 static const struct architecture ARCHITECTURES[] = {
@@ -123,7 +125,7 @@ static const struct architecture ARCHITECTURES[] = {
     {"exaone4", .family = &LLAMA},
     {"exaone4_5", .family = &LLAMA},
     {"exaone_moe", .family = &MOE, .stacked_experts = STACKS_SPLIT},
-    {"falcon", .family = &NEOX, .failing_schemes = BY_BLOCK},
+    {"falcon", .family = &NEOX, .failing_schemes = BY_BLOCK | PACKED},
     {"flex_olmo", .family = &MOE, .stacked_experts = STACKS_SPLIT},
     {"flint", .family = &LLAMA},
     {"fuyu", .family = NULL},
@@ -146,7 +148,7 @@ static const struct architecture ARCHITECTURES[] = {
     {"glm_moe_dsa", .family = &DEEPSEEK, .stacked_experts = STACKS_SPLIT},
     {"glm_ocr", .family = &LLAMA},
     {"got_ocr2", .family = NULL},
-    {"gpt_bigcode", .family = &GPTJ},
+    {"gpt_bigcode", .family = &GPTJ, .failing_schemes = PACKED},
     {"gpt_neo", .family = &GPTJ},
     {"gpt_neox", .family = &NEOX},
     {"gpt_neox_japanese", .family = &NEOX},
@@ -199,14 +201,14 @@ static const struct architecture ARCHITECTURES[] = {
     {"mistral4", .family = &DEEPSEEK, .stacked_experts = STACKS_SPLIT_IF_NAMED},
     {"mixtral", .family = &MOE},
     {"mllama", .family = &LLAMA},
-    {"modernbert", .family = &MODERNBERT},
-    {"modernbert-decoder", .family = &MODERNBERT},
+    {"modernbert", .family = &MODERNBERT, .failing_schemes = PACKED},
+    {"modernbert-decoder", .family = &MODERNBERT, .failing_schemes = PACKED},
     {"mpnet", .family = &BERT},
     {"mpt", .family = &MPT},
-    {"mt5", .family = &T5},
+    {"mt5", .family = &T5, .failing_schemes = PACKED},
     {"muse_glimmer", .family = &LLAMA},
     {"mvp", .family = &BART},
-    {"nanochat", .family = &PHI},
+    {"nanochat", .family = &PHI, .failing_schemes = PACKED},
     {"nemotron", .family = &LLAMA},
     {"nystromformer", .family = &BERT},
     {"olmo", .family = &LLAMA},
@@ -252,9 +254,9 @@ static const struct architecture ARCHITECTURES[] = {
     {"solar_open", .family = &MOE, .stacked_experts = STACKS_SPLIT},
     {"stablelm", .family = &LLAMA},
     {"starcoder2", .family = &PHI},
-    {"t5", .family = &T5},
+    {"t5", .family = &T5, .failing_schemes = PACKED},
     {"trocr", .family = &BART},
-    {"umt5", .family = &T5},
+    {"umt5", .family = &T5, .failing_schemes = PACKED},
     {"vaultgemma", .family = &LLAMA},
     {"video_llama_3", .family = NULL},
     {"video_llava", .family = NULL},

@@ -6,6 +6,9 @@
 #include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/format/foreign.h"
 #include "client/ctl/stream/array_job.h"
+#include "client/ctl/stream/reduction.h"
+
+#include <math.h>
 
 /* The jobs that fill the new shards, which run as one pipeline. */
 struct model_conversion {
@@ -29,10 +32,14 @@ static size_t describe_step(const struct model_conversion *conversion,
                             const struct tensor_step *step, struct tensor *tensors) {
     size_t count = 0;
     for (size_t i = 0; i < step->matrix_count; i++)
-        count += scheme_describe(conversion->scheme, &step->matrices[i], tensors + count);
+        count += scheme_describe(conversion->scheme, &step->matrices[i].tensor, tensors + count);
     if (step->action == ACTION_QUANTIZE || step->action == ACTION_DROP)
         return count;
     *tensors = *step->tensor;
+    if (step->action == ACTION_DEQUANTIZE) {
+        tensors->name = step->scaled.name;
+        tensors->array.shape = step->scaled.shape;
+    }
     if (step_converts(step))
         tensors->array.type = conversion->options->to;
     return 1;
@@ -49,9 +56,10 @@ static bool add_jobs(struct model_conversion *conversion, const struct tensor_st
         *array_jobs = convert_job(job, &written->array, &step->tensor->array);
     if (step->action == ACTION_KEEP)
         *array_jobs = copy_job(&written->array, &step->tensor->array);
+    job.flags = conversion->options->no_search ? GPUJOB_NO_SEARCH : 0;
     for (size_t i = 0; i < step->matrix_count; i++)
-        if (!scheme_job(conversion->scheme, &array_jobs[i],
-                        written + i * (count / step->matrix_count), &step->matrices[i].array,
+        if (!scheme_job(conversion->scheme, &array_jobs[i], job,
+                        written + i * (count / step->matrix_count), &step->matrices[i],
                         &conversion->scratch))
             return false;
     return true;
@@ -79,6 +87,38 @@ static bool start_shard(struct model_conversion *conversion, const struct model_
     return true;
 }
 
+/* A global scale follows from the largest magnitude of all the matrices that share it. A value that
+ * is not finite fails later, where it can be named. */
+static bool find_largest(const struct model_plan *plan, struct file *scratch) {
+    const struct tensor_step *end = plan->steps + plan->model->tensor_count;
+    size_t most = array_jobs_in(plan->steps, plan->model->tensor_count), count = 0;
+    struct weight **weights = scope_allocate(most, sizeof(struct weight *));
+    struct array_reduction *reductions = scope_allocate(most, sizeof *reductions);
+    for (const struct tensor_step *step = plan->steps; step < end; step++) {
+        for (size_t i = 0; i < step->matrix_count && step->matrices[i].fusion; i++, count++) {
+            const struct array *matrix = &(weights[count] = &step->matrices[i])->tensor.array;
+            reductions[count] = (struct array_reduction){
+                matrix,
+                .output = array_append(scratch, matrix->name, GPUJOB_F32, shape_of_vector(1)),
+                .extents = {1, matrix->shape.count, 1}};
+        }
+    }
+    gpujob_job job = {.op = GPUJOB_ABSMAX, .overflow = GPUJOB_OVERFLOW_IEEE};
+    if (!reduce_arrays(job, reductions, count, NULL))
+        return false;
+    json_t *largest = scope_json(json_object());
+    for (size_t i = 0; i < count; i++) {
+        float own = 0;
+        if (!array_read(reductions[i].output, 0, 1, &own))
+            return false;
+        if (isfinite(own) && own > json_real_value(json_object_get(largest, weights[i]->fusion)))
+            json_object_set_new(largest, weights[i]->fusion, json_real(own));
+    }
+    for (size_t i = 0; i < count; i++)
+        weights[i]->largest = (float)json_real_value(json_object_get(largest, weights[i]->fusion));
+    return true;
+}
+
 static bool start_model(struct model_conversion *conversion, const struct model_plan *plan) {
     const struct model *model = plan->model;
     const struct tensor_step *steps = plan->steps;
@@ -100,7 +140,7 @@ static bool write_shards(const struct output *output, const struct model_plan *p
     if (!file_scratch(&conversion.scratch, 0))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!start_model(&conversion, &plans[i]))
+        if (!find_largest(&plans[i], &conversion.scratch) || !start_model(&conversion, &plans[i]))
             return false;
     return pipeline_run(conversion.array_jobs, conversion.array_job_count, tallies);
 }

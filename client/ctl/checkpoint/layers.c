@@ -117,6 +117,14 @@ struct layer layers_locate(const struct layers *layers, const char *module) {
     return layer;
 }
 
+const char *layer_fusion(const struct layer *layer) {
+    const char *last = last_part_of(layer->module);
+    if (!is_expert(layer))
+        return scope_print("%s %s %s", layer->stack, layer->number, layer->part);
+    bool is_down = strcmp(last, "down_proj") == 0 || strcmp(last, "w2") == 0;
+    return is_down ? layer->module : module_of(layer->module);
+}
+
 static json_t *group_of(struct layers *layers, const struct layer *layer) {
     struct scope *scope = scope_open();
     const char *key = scope_print("%s %s", layer->stack, layer->part);

@@ -24,6 +24,9 @@ static inline bool is_expert(const struct layer *layer) {
     return strcmp(layer->part, EXPERTS_PART) == 0;
 }
 
+/* The same text for layers that a server fuses into one matrix, and for no others. */
+const char *layer_fusion(const struct layer *layer);
+
 /* Refuses a layer that fares otherwise than one it is fused with. `name` is its tensor's. */
 bool layers_record(struct layers *layers, const struct layer *layer, const char *name,
                    bool is_quantized);

@@ -39,6 +39,8 @@ static void drop(struct model_plan *plan, const struct tensor *tensor) {
 static void drop_companions(struct model_plan *plan, const struct scaled_tensor *scaled) {
     const char *name = scaled->codes->name;
     drop(plan, scaled->scales);
+    drop(plan, scaled->global_scale);
+    drop(plan, scaled->stored_shape);
     for (size_t i = 0; i < COUNT_OF(COMPANION_SIBLINGS); i++)
         drop(plan, model_find_sibling(plan->model, name, COMPANION_SIBLINGS[i]));
     for (size_t i = 0; i < COUNT_OF(COMPANION_SUFFIXES); i++)

@@ -9,6 +9,9 @@
 /* Their layers are Conv1D, which holds a weight transposed and which no loader gives scales. */
 static const char *const GPT2_TYPES[] = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt"};
 
+static const char FOR_SERVERS[] =
+    "its experts are for vLLM and SGLang, and will not load in transformers";
+
 struct choice {
     struct model_plan *plan;
     const struct scheme *scheme;
@@ -65,8 +68,7 @@ static const char *reason_not_to_split(const struct choice *choice,
         return scope_print("stacked experts, which transformers loads only wide; for vLLM or "
                            "SGLang add --only '*' --only '*%s*'",
                            strstr(step->label, "experts") ? "experts" : "put_linear");
-    choice->plan->caution = "its experts are split for vLLM and SGLang, and will not load in "
-                            "transformers";
+    choice->plan->caution = FOR_SERVERS;
     return NULL;
 }
 
@@ -96,16 +98,40 @@ static bool take_matrices(const struct choice *choice, struct tensor_step *step,
     if (is_stack &&
         !experts_split(choice->plan->model, step->tensor, &experts, &step->matrix_count))
         return false;
-    step->matrices = is_stack ? experts : step->tensor;
-    return scheme_check(choice->scheme, &step->matrices->array, choice->is_loaded);
+    step->matrices = scope_allocate(step->matrix_count, sizeof *step->matrices);
+    for (size_t i = 0; i < step->matrix_count; i++) {
+        struct weight *weight = &step->matrices[i];
+        weight->tensor = is_stack ? experts[i] : *step->tensor;
+        if (choice->scheme->format == GPUJOB_NVFP4) {
+            struct layer layer = layers_locate(choice->layers, module_of(weight->tensor.name));
+            weight->fusion = layer_fusion(&layer);
+        }
+    }
+    return scheme_check(choice->scheme, &step->matrices->tensor.array, choice->is_loaded);
 }
 
-static bool check_stack_may_stay(const struct choice *choice, const struct tensor_step *step) {
-    return !choice->architecture || choice->architecture->stacked_experts != STACKS_SPLIT_ALWAYS ||
-           !choice->scheme->strategy ||
-           refuse("%s: transformers would not load these experts wide in a quantized model; choose "
-                  "them too",
-                  step->tensor->array.name);
+static bool loads_experts_as_modules(const struct choice *choice) {
+    return choice->architecture && choice->architecture->stacked_experts == STACKS_SPLIT_ALWAYS;
+}
+
+static bool check_expert_may_stay(const struct choice *choice, const struct tensor_step *step) {
+    bool is_stack = step->tensor->array.shape.rank == 3;
+    bool loads = loads_experts_as_modules(choice)
+                     ? !is_stack || !choice->scheme->strategy
+                     : is_stack || choice->scheme->format == GPUJOB_FP8;
+    return loads || !choice->architecture ||
+           refuse("%s: transformers would not load these experts wide after %s; choose them too",
+                  step->tensor->array.name, choice->scheme->option);
+}
+
+static bool check_expert_loads(const struct choice *choice, const struct tensor_step *step) {
+    if (!choice->scheme->misloads_experts || loads_experts_as_modules(choice))
+        return true;
+    choice->plan->caution = FOR_SERVERS;
+    return names_experts(step, choice->plan->options->only) ||
+           refuse("%s: transformers loads experts wrongly after %s; use --to mxfp4, --to w4a16 or "
+                  "FP8, or for vLLM or SGLang add --only '*' --only '*experts*'",
+                  choice->plan->model->path, choice->scheme->option);
 }
 
 static bool plan_tensor(const struct choice *choice, struct tensor_step *step) {
@@ -120,8 +146,10 @@ static bool plan_tensor(const struct choice *choice, struct tensor_step *step) {
         !expert && (choice->is_one_matrix || is_named_outright(step->label, options->only));
     if (!keep_unchosen(step, options) && !is_outright)
         step->reason = reason_not_to_quantize(choice, step, &layer);
-    if (step->reason ? expert && !check_stack_may_stay(choice, step)
-                     : !take_matrices(choice, step, expert))
+    if (layer.module && is_expert(&layer) &&
+        !(step->reason ? check_expert_may_stay(choice, step) : check_expert_loads(choice, step)))
+        return false;
+    if (!step->reason && !take_matrices(choice, step, expert))
         return false;
     if (!step->reason && !layer.known && choice->is_loaded && !choice->plan->caution)
         choice->plan->caution = "--only chose layers that are not known to load when quantized, so "

@@ -47,7 +47,7 @@ void report_conversion(const struct model_plan *plans, size_t count, const gpujo
         dequantizes |= plan->dequantizes;
     }
     const struct options *options = plans->options;
-    const char *type = gpujob_type_name(options->to), *reason;
+    const char *type = options->target, *reason;
     if (options->style.json) {
         print_json_value(scope_json(json_pack("{s:s, s:O, s:O, s:O, s:I, s:I}", "type", type,
                                               "converted", converted, "left", left, "removed",

@@ -1,6 +1,7 @@
 #include "client/ctl/checkpoint/scaled.h"
 
 #include "client/ctl/base/scope.h"
+#include "client/ctl/checkpoint/packed.h"
 #include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/stream/array_job.h"
@@ -22,12 +23,6 @@ bool may_be_codes(const struct tensor *tensor) {
            type != GPUJOB_BOOL && (strstr(tensor->name, "weight") || strstr(tensor->name, "proj"));
 }
 
-/* A byte e stands for 2^(e - 127). */
-static bool are_exponents(const struct tensor *scales) {
-    return scales->unknown_type ? strcmp(scales->unknown_type, "F8_E8M0") == 0
-                                : scales->array.type == GPUJOB_U8;
-}
-
 static bool take_scales(struct scaled_tensor *scaled, const struct tensor *scales) {
     if (scales && scaled->scales)
         return refuse("%s: has two sets of scales", scaled->codes->array.name);
@@ -45,9 +40,15 @@ static bool find_scales(const struct model *model, struct scaled_tensor *scaled)
     for (size_t i = 0; i < COUNT_OF(SCALE_SIBLINGS); i++)
         if (!take_scales(scaled, model_find_sibling(model, name, SCALE_SIBLINGS[i])))
             return false;
-    for (size_t i = 0; i < COUNT_OF(FOREIGN_SIBLINGS); i++) {
+    return true;
+}
+
+static bool check_siblings(const struct model *model, const struct scaled_tensor *scaled) {
+    const char *name = scaled->codes->name;
+    for (size_t i = 0; matches("weight*", last_part_of(name)) && i < COUNT_OF(FOREIGN_SIBLINGS);
+         i++) {
         const struct tensor *sibling = model_find_sibling(model, name, FOREIGN_SIBLINGS[i]);
-        if (sibling)
+        if (sibling && sibling != scaled->global_scale && sibling != scaled->codes)
             return refuse("%s: is not a known layout of scales, so %s cannot be undone; use the "
                           "tool that made it",
                           sibling->array.name, name);
@@ -62,7 +63,7 @@ static bool try_tile(struct scaled_tensor *scaled, const uint64_t matrix[2], con
     return parts_of(matrix[0], rows) == grid[0] && parts_of(matrix[1], columns) == grid[1];
 }
 
-/* The tile is one that the config names, or else the whole, a row, a column or the usual block. */
+/* The tile is one that the config names, or else the whole, a row, a column or a usual block. */
 static bool find_tile(const struct model *model, struct scaled_tensor *scaled,
                       const uint64_t matrix[2], const uint64_t grid[2]) {
     json_t *tiles = scope_json(settings_tiles(model)), *tile;
@@ -74,7 +75,8 @@ static bool find_tile(const struct model *model, struct scaled_tensor *scaled,
     return try_tile(scaled, matrix, grid, matrix[0], matrix[1]) ||
            try_tile(scaled, matrix, grid, 1, matrix[1]) ||
            try_tile(scaled, matrix, grid, matrix[0], 1) ||
-           (!json_array_size(tiles) && try_tile(scaled, matrix, grid, FP8_BLOCK, FP8_BLOCK));
+           (!json_array_size(tiles) && try_tile(scaled, matrix, grid, FP8_BLOCK, FP8_BLOCK)) ||
+           (are_exponents(scaled->scales) && try_tile(scaled, matrix, grid, 1, MX_BLOCK));
 }
 
 static bool find_layout(const struct model *model, struct scaled_tensor *scaled) {
@@ -95,15 +97,17 @@ static bool find_layout(const struct model *model, struct scaled_tensor *scaled)
     bool is_ambiguous = stacked && scales.rank == 2 && grid[0] > 1 && matrix[0] == matrix[1];
     if (is_ambiguous || !find_tile(model, scaled, matrix, grid))
         return false;
-    if (grid[0] * grid[1] == 1)
+    if (scaled->codes->array.type == GPUJOB_E4M3FN && are_exponents(scaled->scales) &&
+        scaled->tile_rows == 1 && scaled->tile_columns == MX_BLOCK && matrix[1] % MX_BLOCK == 0)
+        scaled->format = GPUJOB_MXFP8;
+    else if (grid[0] * grid[1] == 1)
         scaled->tile_rows = scaled->tile_columns = 0;
     return true;
 }
 
 static bool check_layout(const struct model *model, struct scaled_tensor *scaled) {
     const struct array *scales = &scaled->scales->array;
-    bool is_wide =
-        scales->type == GPUJOB_F32 || scales->type == GPUJOB_F16 || scales->type == GPUJOB_BF16;
+    bool is_wide = is_held_by_f32(scales->type);
     /* ComfyUI shuffles its grids of scales. */
     bool is_shuffled =
         scales->shape.count > 1 && model_find_sibling(model, scaled->codes->name, "comfy_quant");
@@ -125,11 +129,21 @@ static bool check_needs_no_scales(const struct model *model, const struct tensor
 }
 
 bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled_tensor *scaled) {
-    *scaled = (struct scaled_tensor){tensor, .matrix_count = 1};
-    if (!is_fp8(tensor->array.type))
+    *scaled = (struct scaled_tensor){tensor, .name = tensor->name, .shape = tensor->array.shape,
+                                     .matrix_count = 1};
+    bool is_float = gpujob_type_is_float(tensor->array.type);
+    if (is_float ? !is_fp8(tensor->array.type) || matches("*_scale", tensor->name)
+                 : !may_be_codes(tensor))
         return true;
-    if (!settings_read(model) || !settings_check_undoable(model) || !find_scales(model, scaled))
+    if (!settings_read(model) ||
+        !(is_float ? find_scales(model, scaled) : packed_find(model, scaled)))
         return false;
+    if (!is_float && !scaled->scales)
+        return true;
+    if (!settings_check_undoable(model) || !check_siblings(model, scaled))
+        return false;
+    if (!is_float)
+        return true;
     return scaled->scales ? check_layout(model, scaled) : check_needs_no_scales(model, tensor);
 }
 
@@ -151,7 +165,7 @@ static bool widen_exponents(struct array *scales, struct file *scratch) {
     return true;
 }
 
-static const struct array *matrix_of(const struct array *array, size_t index, bool is_stack) {
+static struct array *matrix_of(const struct array *array, size_t index, bool is_stack) {
     struct array *matrix = scope_allocate(1, sizeof *matrix);
     *matrix = is_stack ? array_at(array, index) : *array;
     return matrix;
@@ -160,16 +174,27 @@ static const struct array *matrix_of(const struct array *array, size_t index, bo
 bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_jobs, gpujob_job job,
                  const struct array *output, struct file *scratch) {
     struct array scales = scaled->scales->array;
-    bool is_stack = output->shape.rank == 3 && scales.shape.count > 1;
-    if (are_exponents(scaled->scales) && !widen_exponents(&scales, scratch))
+    bool is_stack = output->shape.rank == 3 && (scales.shape.count > 1 || scaled->is_transposed);
+    if (scaled->is_transposed && output->buffer)
+        return refuse("%s: these experts are written only to a file", scaled->codes->array.name);
+    if (scaled->format == GPUJOB_FP8 && are_exponents(scaled->scales) &&
+        !widen_exponents(&scales, scratch))
         return false;
     job.op = GPUJOB_DEQUANTIZE;
+    job.format = scaled->format;
     job.tile_rows = scaled->tile_rows;
     job.tile_columns = scaled->tile_columns;
-    for (size_t i = 0; i < scaled->matrix_count; i++)
-        if (!scale_job(&array_jobs[i], job, matrix_of(output, i, is_stack),
-                       matrix_of(&scaled->codes->array, i, is_stack),
+    if (scaled->global_scale) {
+        job.index = gpujob_scalar(GPUJOB_F32, 0);
+        if (!array_read(&scaled->global_scale->array, 0, 1, &job.index.bits))
+            return false;
+    }
+    for (size_t i = 0; i < scaled->matrix_count; i++) {
+        struct array *wide = matrix_of(output, i, is_stack);
+        *wide = scaled->is_transposed ? array_transposed(wide) : *wide;
+        if (!scale_job(&array_jobs[i], job, wide, matrix_of(&scaled->codes->array, i, is_stack),
                        matrix_of(&scales, i, is_stack), scratch))
             return false;
+    }
     return true;
 }

@@ -1,20 +1,38 @@
 #include "client/ctl/checkpoint/scheme.h"
 
 #include "client/ctl/base/scope.h"
+#include "client/ctl/checkpoint/scaled_tensor.h"
 #include "client/ctl/stream/array_job.h"
 
+#include <inttypes.h>
+
 /* Despite the name weight_scale_inv, all scales multiply. */
-static const struct scheme SCHEMES[SCALE_NONE] = {
-    [SCALE_TENSOR] = {"--scale tensor", 0, 0, "_scale", "tensor"},
-    [SCALE_ROW] = {"--scale row", 1, 0, "_scale", "channel"},
-    [SCALE_BLOCK] = {"--scale block", FP8_BLOCK, FP8_BLOCK, "_scale_inv", NULL},
+static const struct scheme SCHEMES[SCALE_END] = {
+    /* clang-format off */
+    [SCALE_TENSOR] = {"--scale tensor", GPUJOB_FP8, 0, 0, 8, GPUJOB_E4M3FN, GPUJOB_F32, "_scale",
+                      "float-quantized", "tensor", .activations = "token"},
+    [SCALE_ROW] = {"--scale row", GPUJOB_FP8, 1, 0, 8, GPUJOB_E4M3FN, GPUJOB_F32, "_scale",
+                   "float-quantized", "channel", .activations = "token"},
+    [SCALE_BLOCK] = {"--scale block", GPUJOB_FP8, FP8_BLOCK, FP8_BLOCK, 8, GPUJOB_E4M3FN, GPUJOB_F32,
+                     .scales_suffix = "_scale_inv"},
+    [SCALE_NVFP4] = {"--to nvfp4", GPUJOB_NVFP4, 1, 16, 4, GPUJOB_U8, GPUJOB_E4M3FN, "_scale",
+                     "nvfp4-pack-quantized", "tensor_group", .misloads_experts = true},
+    [SCALE_MXFP4] = {"--to mxfp4", GPUJOB_MXFP4, 1, MX_BLOCK, 4, GPUJOB_U8, GPUJOB_U8, "_scale",
+                     "mxfp4-pack-quantized", .strategy = "group"},
+    [SCALE_MXFP8] = {"--to mxfp8", GPUJOB_MXFP8, 1, MX_BLOCK, 8, GPUJOB_E4M3FN, GPUJOB_U8, "_scale",
+                     "mxfp8-quantized", "group", "group", .misloads_experts = true},
+    [SCALE_W4A16] = {"--to w4a16", GPUJOB_INT4, 1, 128, 4, GPUJOB_I32, 0, "_scale",
+                     "pack-quantized", .strategy = "group"},
+    [SCALE_W8A8] = {"--to w8a8", GPUJOB_INT8, 1, 0, 8, GPUJOB_I8, 0, "_scale",
+                    "int-quantized", "channel", "token", .misloads_experts = true},
+    /* clang-format on */
 };
 
 /* To transformers: every module outside the numbered blocks, whatever a head is called. */
 static const char OUTSIDE_BLOCKS[] = "(?!.*\\.[0-9]+\\.).*";
 
 const struct scheme *scheme_of(enum scale_kind kind) {
-    return kind == SCALE_NOT_GIVEN || kind == SCALE_NONE ? NULL : &SCHEMES[kind];
+    return SCHEMES[kind].option ? &SCHEMES[kind] : NULL;
 }
 
 bool check_scale_is_chosen(enum scale_kind kind, gpujob_type target) {
@@ -27,10 +45,16 @@ bool scheme_check(const struct scheme *scheme, const struct array *weight, bool 
     if (weight->shape.rank != 2 || weight->shape.count == 0)
         return refuse("%s: scales are for a matrix, and its shape is %s", weight->name,
                       shape_text(weight->shape));
-    if (weight->type != GPUJOB_F32 && weight->type != GPUJOB_F16 && weight->type != GPUJOB_BF16)
+    if (!is_held_by_f32(weight->type))
         return refuse("%s: only f32, f16 and bf16 are quantized, not %s; convert it first",
                       weight->name, gpujob_type_name(weight->type));
     const uint64_t *sizes = weight->shape.sizes;
+    uint64_t block = scheme->tile_columns ? scheme->tile_columns : BLOCK_MULTIPLE;
+    if (scheme->format != GPUJOB_FP8)
+        return sizes[1] % block == 0 ||
+               refuse("%s: %s needs rows of a multiple of %" PRIu64 " values, and its shape is %s; "
+                      "choose another format, or leave it out with --except",
+                      weight->name, scheme->option, block, shape_text(weight->shape));
     return !is_loaded || !scheme->tile_columns ||
            (sizes[0] % scheme->tile_rows == 0 && sizes[1] % scheme->tile_columns == 0) ||
            refuse("%s: %d does not divide its shape %s, so block scales would load wrongly; use "
@@ -48,20 +72,38 @@ size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
                        struct tensor *tensors) {
     const uint64_t *sizes = weight->array.shape.sizes;
     uint64_t across = scheme->tile_columns ? parts_of(sizes[1], scheme->tile_columns) : 1;
-    tensors[0] = beside(weight, "", GPUJOB_E4M3FN, weight->array.shape);
-    tensors[1] =
-        beside(weight, scheme->scales_suffix, GPUJOB_F32,
-               scheme->tile_rows ? shape_of_matrix(parts_of(sizes[0], scheme->tile_rows), across)
-                                 : shape_of_vector(1));
-    return 2;
+    uint64_t in_element = 8 * gpujob_type_size(scheme->code_type) / scheme->bits;
+    tensors[0] = beside(weight, in_element > 1 ? "_packed" : "", scheme->code_type,
+                        shape_of_matrix(sizes[0], sizes[1] / in_element));
+    tensors[1] = beside(
+        weight, scheme->scales_suffix, scheme->scale_type ? scheme->scale_type : weight->array.type,
+        scheme->tile_rows ? shape_of_matrix(parts_of(sizes[0], scheme->tile_rows), across)
+                          : shape_of_vector(1));
+    if (scheme->format == GPUJOB_NVFP4)
+        tensors[2] = beside(weight, "_global_scale", GPUJOB_F32, shape_of_vector(1));
+    else if (scheme->format == GPUJOB_INT4)
+        tensors[2] = beside(weight, "_shape", GPUJOB_I64, shape_of_vector(2));
+    else
+        return 2;
+    return 3;
 }
 
-bool scheme_job(const struct scheme *scheme, struct array_job *array_job,
-                const struct tensor *tensors, const struct array *weight, struct file *scratch) {
-    gpujob_job job = {.op = GPUJOB_QUANTIZE,
-                      .tile_rows = scheme->tile_rows,
-                      .tile_columns = scheme->tile_columns};
-    return scale_job(array_job, job, &tensors[0].array, weight, &tensors[1].array, scratch);
+bool scheme_job(const struct scheme *scheme, struct array_job *array_job, gpujob_job job,
+                const struct tensor *tensors, const struct weight *weight, struct file *scratch) {
+    const struct array *matrix = &weight->tensor.array;
+    job.op = GPUJOB_QUANTIZE;
+    job.format = scheme->format;
+    job.tile_rows = scheme->tile_rows;
+    job.tile_columns =
+        scheme->format == GPUJOB_INT8 ? matrix->shape.sizes[1] : scheme->tile_columns;
+    if (scheme->format == GPUJOB_NVFP4) {
+        job.index = gpujob_global_scale(weight->largest);
+        if (!array_write(&tensors[2].array, 0, 1, &job.index.bits))
+            return false;
+    }
+    return (scheme->format != GPUJOB_INT4 ||
+            array_write(&tensors[2].array, 0, 2, matrix->shape.sizes)) &&
+           scale_job(array_job, job, &tensors[0].array, matrix, &tensors[1].array, scratch);
 }
 
 static json_t *joined(json_t *one, json_t *other) {
@@ -80,20 +122,28 @@ static json_t *fp8_config(struct module_lists lists) {
                      patterns, "ignored_layers", names);
 }
 
-static json_t *arguments(bool dynamic, const char *strategy) {
-    return json_pack("{s:i, s:s, s:b, s:b, s:s}", "num_bits", 8, "type", "float", "symmetric", true,
-                     "dynamic", dynamic, "strategy", strategy);
+static json_t *arguments(const struct scheme *scheme, bool dynamic, const char *strategy) {
+    bool is_integer = scheme->format == GPUJOB_INT4 || scheme->format == GPUJOB_INT8;
+    const char *scale_type = scheme->scale_type == GPUJOB_E4M3FN ? "torch.float8_e4m3fn"
+                             : scheme->scale_type == GPUJOB_U8   ? "torch.uint8"
+                                                                 : NULL;
+    json_t *group = scheme->tile_columns ? json_integer((json_int_t)scheme->tile_columns) : NULL;
+    return json_pack("{s:i, s:s, s:b, s:b, s:s, s:o*, s:s*}", "num_bits", (int)scheme->bits, "type",
+                     is_integer ? "int" : "float", "symmetric", true, "dynamic", dynamic,
+                     "strategy", strategy, "group_size", group, "scale_dtype", scale_type);
 }
 
 /* The targets decide. SGLang also wants each of its other layers in `ignore`. */
 json_t *scheme_config(const struct scheme *scheme, struct module_lists lists) {
     if (!scheme->strategy)
         return fp8_config(lists);
-    json_t *group = json_pack("{s:O, s:o, s:o}", "targets", lists.targets, "weights",
-                              arguments(false, scheme->strategy), "input_activations",
-                              arguments(true, "token"));
+    json_t *group =
+        json_pack("{s:O, s:o, s:o*, s:s}", "targets", lists.targets, "weights",
+                  arguments(scheme, false, scheme->strategy), "input_activations",
+                  scheme->activations ? arguments(scheme, true, scheme->activations) : NULL,
+                  "format", scheme->layout);
     return json_pack("{s:s, s:s, s:s, s:{s:o}, s:o}", "quant_method", "compressed-tensors",
-                     "format", "float-quantized", "quantization_status", "compressed",
-                     "config_groups", "group_0", group, "ignore",
+                     "format", scheme->layout, "quantization_status", "compressed", "config_groups",
+                     "group_0", group, "ignore",
                      joined(lists.wide_modules, lists.wide_expert_patterns));
 }

@@ -6,13 +6,25 @@
 #include "client/ctl/options.h"
 #include "client/ctl/stream/pipeline.h"
 
-enum { FP8_BLOCK = 128, SCHEME_MAX_TENSORS = 2 };
+enum { FP8_BLOCK = 128, MX_BLOCK = 32, SCHEME_MAX_TENSORS = 3 };
 
 struct scheme {
     const char *option; /* that asks for it */
-    uint64_t tile_rows, tile_columns;
+    gpujob_format format;
+    uint64_t tile_rows, tile_columns; /* 0 for the whole axis */
+    unsigned bits;
+    gpujob_type code_type, scale_type; /* no scale type stands for the weight's */
     const char *scales_suffix;
-    const char *strategy; /* in compressed-tensors' config; NULL for the method "fp8" */
+    /* In compressed-tensors' config; NULL for the method "fp8", and for wide activations. */
+    const char *layout, *strategy, *activations;
+    bool misloads_experts; /* in transformers, as it stacks them */
+};
+
+/* A matrix to quantize. */
+struct weight {
+    struct tensor tensor;
+    const char *fusion; /* the same for those that share a global scale */
+    float largest;      /* the largest magnitude among those */
 };
 
 /* JSON arrays that belong to the scope. */
@@ -39,9 +51,15 @@ bool scheme_check(const struct scheme *scheme, const struct array *weight, bool 
 size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
                        struct tensor *tensors);
 
-/* Fills those tensors, once they have their places. */
-bool scheme_job(const struct scheme *scheme, struct array_job *array_job,
-                const struct tensor *tensors, const struct array *weight, struct file *scratch);
+/* Fills those tensors, once they have their places: the last at once, and the rest by the job. */
+bool scheme_job(const struct scheme *scheme, struct array_job *array_job, gpujob_job job,
+                const struct tensor *tensors, const struct weight *weight, struct file *scratch);
+
+/* The type in which a model must load, or 0 for any: compressed-tensors widens every format whose
+ * scales are bytes to bf16. */
+static inline gpujob_type scheme_model_type(const struct scheme *scheme) {
+    return scheme->scale_type && gpujob_type_size(scheme->scale_type) == 1 ? GPUJOB_BF16 : 0;
+}
 
 /* A new quantization_config. */
 json_t *scheme_config(const struct scheme *scheme, struct module_lists lists);

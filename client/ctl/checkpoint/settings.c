@@ -13,7 +13,8 @@ static const char *const QUANTIZATION_FILES[] = {MODELOPT_FILE, "quant*_config.j
                                                  "recipe.yaml"};
 
 /* Methods whose weights are their codes times their scales. */
-static const char *const PLAIN_METHODS[] = {"fp8", "fbgemm_fp8", "compressed-tensors", "modelopt*"};
+static const char *const PLAIN_METHODS[] = {"fp8",       "fbgemm_fp8", "compressed-tensors",
+                                            "modelopt*", "mxfp4",      "mxfp8"};
 
 static const char *const TORCH_NAMES[GPUJOB_BOOL + 1] = {[GPUJOB_F64] = "float64",
                                                          [GPUJOB_F32] = "float32",

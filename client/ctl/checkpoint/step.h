@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/ctl/checkpoint/scaled.h"
-#include "client/ctl/options.h"
+#include "client/ctl/checkpoint/scheme.h"
 
 enum action { ACTION_KEEP, ACTION_CAST, ACTION_QUANTIZE, ACTION_DEQUANTIZE, ACTION_DROP };
 
@@ -10,9 +10,9 @@ struct tensor_step {
     const struct tensor *tensor;
     const char *label;
     enum action action;
-    const char *reason;            /* why it is kept */
-    struct scaled_tensor scaled;   /* to dequantize */
-    const struct tensor *matrices; /* to quantize: the tensor itself, or the experts in it */
+    const char *reason;          /* why it is kept */
+    struct scaled_tensor scaled; /* to dequantize */
+    struct weight *matrices;     /* to quantize: the tensor itself, or the experts in it */
     size_t matrix_count;
 };
 

@@ -12,11 +12,11 @@ static bool check_options(const struct options *options) {
         return misuse("convert needs --to TYPE");
     if (!scheme_of(options->scale))
         return true;
-    if (options->to != GPUJOB_E4M3FN)
+    if (options->scale < SCALE_NONE && options->to != GPUJOB_E4M3FN)
         return misuse("--scale converts to e4m3fn; going back, scales are found and applied");
     return (options->round <= GPUJOB_ROUND_NEAREST &&
             options->overflow <= GPUJOB_OVERFLOW_SATURATE) ||
-           misuse("--scale always rounds to nearest and saturates");
+           misuse("%s always rounds to nearest and saturates", scheme_of(options->scale)->option);
 }
 
 /* Saving and loading a named buffer need no --to. */
@@ -61,6 +61,12 @@ static bool convert_array(struct source *source, const struct options *options, 
          !scaled_find(source->model, source->tensor, &scaled)))
         return false;
     struct sink sink;
+    if (scaled.scales) {
+        struct tensor *wide = scope_allocate(1, sizeof *wide);
+        source->array.shape = scaled.shape;
+        *wide = (struct tensor){scaled.name, .array = source->array};
+        source->tensor = wide;
+    }
     return sink_open(&sink, options->output, type, source->array.shape, options->style, source) &&
            stream_array(source, options, options_job(options), &sink.array, &scaled) &&
            sink_commit(&sink, &source->tallies);

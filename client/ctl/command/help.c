@@ -27,6 +27,8 @@ static const char CONVERT[] =
     "Rounds each value once. INPUT may be a .safetensors file or a model folder.\n"
     "\n"
     "  --to TYPE           the result's type; a named buffer's own is the default\n"
+    "  --to FORMAT         quantize: nvfp4, mxfp4, mxfp8, w4a16 or w8a8\n"
+    "  --no-search         take compressed-tensors' scales instead of the best ones\n"
     "  --scale KIND        scaled FP8: what shares one scale\n"
     "  --only PATTERN      convert only the tensors that match; may be repeated\n"
     "  --except PATTERN    leave the tensors that match alone; may be repeated\n"
@@ -35,6 +37,7 @@ static const char CONVERT[] =
     "  gpujobctl submit convert --to f16 weights.npy -o half.npy\n"
     "  gpujobctl submit convert --to bf16 --except '*norm*' model/ -o model-bf16/\n"
     "  gpujobctl submit convert --to e4m3fn --scale row model/ -o model-fp8/\n"
+    "  gpujobctl submit convert --to nvfp4 model/ -o model-nvfp4/\n"
     "  echo 0.1 | gpujobctl submit convert --to bf16 --bits -\n";
 
 static const char FILL[] =

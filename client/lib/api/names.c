@@ -32,6 +32,8 @@ const char *gpujob_listed_name(gpujob_list list, size_t index) {
         return nth_op_name(KIND_ATOMIC, index);
     case GPUJOB_LIST_SCALE_OPS:
         return nth_op_name(KIND_SCALE, index);
+    case GPUJOB_LIST_FORMATS:
+        return index < FORMAT_END ? format_name((int)index) : NULL;
     }
     return NULL;
 }
@@ -64,6 +66,14 @@ gpujob_status gpujob_parse_op(const char *name, gpujob_kind kind, gpujob_op *op)
         return report_unknown("operation", name, GPUJOB_LIST_REDUCE_OPS + (kind - GPUJOB_REDUCE));
     fail(&failure, STATUS_INVALID, "a %s job takes no operation", kind_name((int)kind));
     return report_failure(&failure);
+}
+
+gpujob_status gpujob_parse_format(const char *name, gpujob_format *format) {
+    int found = format_from_name(name);
+    if (found < 0)
+        return report_unknown("format", name, GPUJOB_LIST_FORMATS);
+    *format = (gpujob_format)found;
+    return GPUJOB_OK;
 }
 
 gpujob_status gpujob_parse_round(const char *name, gpujob_round *round) {

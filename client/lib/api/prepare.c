@@ -1,5 +1,6 @@
 /* Jobs with their defaults, and the calls that prepare and run one. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "client/lib/base/result.h"
 #include "client/lib/job/checked_job.h"
@@ -45,6 +46,15 @@ gpujob_job gpujob_prepare_scale(gpujob_op op, gpujob_array output, gpujob_array 
                         .outer = rows,
                         .length = columns,
                         .inner = 1};
+}
+
+/* The largest scale times the largest code. Two roundings, as in compressed-tensors. */
+gpujob_array gpujob_global_scale(float largest) {
+    float scale = 1 / largest * (448 * 6);
+    uint32_t bits;
+    scale = isnormal(scale) ? scale : 1;
+    memcpy(&bits, &scale, sizeof bits);
+    return gpujob_scalar(GPUJOB_F32, bits);
 }
 
 static gpujob_status run(gpujob *connection, gpujob_job job) {

@@ -12,8 +12,10 @@ static void take_bands(struct checked_job *job, uint64_t first, uint64_t count) 
     struct recipe *recipe = &job->wire.recipe;
     uint64_t row = first * recipe->tile_rows;
     uint64_t rows = MIN(count * recipe->tile_rows, recipe->outer - row);
-    narrow(job, ROLE_INPUT, row * recipe->length, rows * recipe->length);
-    narrow(job, ROLE_OUTPUT, row * recipe->length, rows * recipe->length);
+    for (int role = ROLE_INPUT; role <= ROLE_OUTPUT; role++) {
+        uint64_t length = operand_elements(recipe, role, recipe->length);
+        narrow(job, role, row * length, rows * length);
+    }
     narrow(job, ROLE_AUX, first * tiles_across(recipe),
            divide_up(rows, recipe->tile_rows) * tiles_across(recipe));
     recipe->outer = rows;
@@ -65,7 +67,7 @@ void run_scale(struct chunked_run *run, const struct checked_job *job) {
     take_bands(&band, 0, 1);
     uint64_t band_bytes = job_plain_bytes(&band);
     uint64_t budget = chunk_budget(job_plain_bytes(job));
-    bool one_tile = tiles_across(recipe) == 1;
+    bool one_tile = tiles_across(recipe) == 1 && recipe->format == FORMAT_FP8;
     if (band_bytes <= (one_tile && bands == 1 ? budget : LARGEST_CHUNK)) {
         uint64_t bands_each = MAX(1, budget / band_bytes);
         run_chunks(run, job, divide_up(bands, bands_each), cut_bands, &bands_each);

@@ -24,6 +24,14 @@ static bool parse_overflow(const struct option *Py_UNUSED(option), PyObject *val
            (as_text(value, &text) && succeeded(gpujob_parse_overflow(text, &job->overflow)));
 }
 
+static bool parse_format(const struct option *Py_UNUSED(option), PyObject *value, gpujob_job *job) {
+    const char *text;
+    gpujob_format format = GPUJOB_FP8;
+    bool parsed = as_text(value, &text) && succeeded(gpujob_parse_format(text, &format));
+    job->format = format;
+    return parsed;
+}
+
 static bool parse_timeout(const struct option *Py_UNUSED(option), PyObject *value,
                           gpujob_job *job) {
     if (value == Py_None)
@@ -71,7 +79,9 @@ static const struct option OPTIONS[] = {
     {NUMBER(inner), false},
     {NUMBER(tile_rows), false},
     {NUMBER(tile_columns), false},
+    {"format", parse_format, 0, false},
     {NUMBER(flags), false},
+    {"no_search", parse_flag, GPUJOB_NO_SEARCH, false},
     {"bits", parse_flag, GPUJOB_BITS, false},
     {"to_state", parse_flag, GPUJOB_TO_STATE, false},
     {"from_states", parse_flag, GPUJOB_FROM_STATES, false},

@@ -7,8 +7,9 @@ These functions run in this process where they can, and connect to the daemon fo
 A Client has them as methods, sends every job to the daemon, and adds futures.
 """
 
-from . import _atomics, _core, _default, _elements, _reductions, _scaling
+from . import _atomics, _blocks, _core, _default, _elements, _reductions, _scaling
 from ._arrays import DeviceArray, NamedArray
+from ._blocks import global_scale
 from ._client import Batch, Client, Device, Submitter
 from ._default import default_client
 from ._errors import (
@@ -45,6 +46,8 @@ atomic = _default.job_function(_atomics.atomic)
 bin = _default.job_function(_atomics.bin)
 quantize = _default.job_function(_scaling.quantize)
 dequantize = _default.job_function(_scaling.dequantize)
+quantize_blocks = _default.job_function(_blocks.quantize_blocks)
+dequantize_blocks = _default.job_function(_blocks.dequantize_blocks)
 
 batch = _default.client_function(Client.batch)
 host_array = _default.client_function(Client.host_array)
@@ -89,6 +92,8 @@ __all__ = [
     "create_named",
     "default_client",
     "dequantize",
+    "dequantize_blocks",
+    "global_scale",
     "device_array",
     "dot",
     "dtype",
@@ -98,6 +103,7 @@ __all__ = [
     "merge",
     "open_named",
     "quantize",
+    "quantize_blocks",
     "reduce",
     "reduce_each",
     "reduce_pairs",

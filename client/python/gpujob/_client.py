@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _atomics, _core, _elements, _reductions, _scaling
+from . import _atomics, _blocks, _core, _elements, _reductions, _scaling
 from ._arrays import DeviceArray, NamedArray, PrivateMemory, Shape, as_shape
 from ._connection import Connection, default_endpoint
 from ._errors import InvalidError
@@ -98,6 +98,8 @@ class Submitter:
     bin = _queued(_atomics.bin)
     quantize = _queued(_scaling.quantize)
     dequantize = _queued(_scaling.dequantize)
+    quantize_blocks = _queued(_blocks.quantize_blocks)
+    dequantize_blocks = _queued(_blocks.dequantize_blocks)
     job = _queued(_elements.job)
 
 
@@ -171,6 +173,8 @@ class Client:
     bin = _at_once(_atomics.bin)
     quantize = _at_once(_scaling.quantize)
     dequantize = _at_once(_scaling.dequantize)
+    quantize_blocks = _at_once(_blocks.quantize_blocks)
+    dequantize_blocks = _at_once(_blocks.dequantize_blocks)
     job = _at_once(_elements.job)
 
     def batch(self) -> Batch:

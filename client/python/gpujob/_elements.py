@@ -117,8 +117,8 @@ def job(
 ) -> Plan[Any]:
     """Any job, field by field as gpujob.h has them, with no regard to shapes. Returns `output`.
 
-    The fields are those of the other jobs, and flags, outer, length, inner, tile_rows and
-    tile_columns.
+    The fields are those of the other jobs, and flags, outer, length, inner, tile_rows,
+    tile_columns and format.
     """
     if kind not in KINDS:
         raise InvalidError(f"unknown kind of job {kind!r}; the kinds are {' '.join(KINDS)}")

@@ -6,7 +6,8 @@
 #include "kernels/element/scale.h"
 
 static bool scale_fusable(const struct task *task) {
-    return span_bytes(&task->input) <= STAGE_BYTES && span_bytes(&task->aux) <= STAGE_BYTES;
+    return task->recipe.format == FORMAT_FP8 && span_bytes(&task->input) <= STAGE_BYTES &&
+           span_bytes(&task->aux) <= STAGE_BYTES;
 }
 
 static __device__ __noinline__ float staged_value(const struct task *task, const char *inputs,

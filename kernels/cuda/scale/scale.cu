@@ -1,5 +1,6 @@
 /* A large scale task. Where a team can hold a whole tile, quantizing reads memory once; a larger
  * tile is measured in one pass and divided in another. */
+#include "kernels/cuda/scale/blocks.cuh"
 #include "kernels/cuda/scale/groups.cuh"
 #include "kernels/cuda/scale/patch.cuh"
 
@@ -223,6 +224,8 @@ void cuda_scale(struct run *run) {
     const struct task *task = run->task;
     if (!task->input.count)
         return;
+    if (task->recipe.format != FORMAT_FP8)
+        return cuda_scale_blocks(run);
     struct scale_launch launch = {*task, scale_first_step(task), scale_last_step(task)};
     if (task->aux.count == 1) { /* one tile is one long row */
         launch.task.recipe.outer = launch.task.recipe.tile_rows = 1;

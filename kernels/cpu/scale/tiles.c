@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "kernels/cpu/convert/convert.h"
+#include "kernels/cpu/scale/scale.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/element/scale.h"
 
@@ -76,8 +77,7 @@ VECTORISED static bool scale_values(const struct scaling *scaling, struct cursor
             results[i] = multiplies ? values[i] * scale : values[i] / scale;
     }
     for (uint64_t i = 0; i < count; i++)
-        rare |=
-            (f32_magnitude(results[i]) >= F32_INFINITY) | ((results[i] == 0) & (values[i] != 0));
+        rare |= product_is_rare(values[i], results[i]);
     return rare;
 }
 
@@ -177,16 +177,11 @@ static void quantize(const struct scaling *scaling, struct watcher *watcher,
         run_in_pieces(apply_scales, scaling, count, PIECE_ELEMENTS, watcher, outcome);
 }
 
-void cpu_scale(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
+void scale_tiles(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
     struct scaling scaling = {task, scale_first_step(task), scale_last_step(task),
                               task->aux.address};
-    if (!task->input.count)
-        return;
     if (task->recipe.op == OP_QUANTIZE)
         quantize(&scaling, watcher, outcome);
     else
         run_in_pieces(apply_scales, &scaling, task->input.count, PIECE_ELEMENTS, watcher, outcome);
-    const struct offenders *found = &outcome->offenders;
-    if (found->count)
-        scale_fail(task, scaled_as(found->first_bits, EVENT_OVERFLOW, found->first_type), outcome);
 }
