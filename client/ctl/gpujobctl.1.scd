@@ -15,6 +15,8 @@ gpujobctl - convert, fill, reduce and update arrays and checkpoints on a shared 
 *gpujobctl submit atomic* *--op* _op_ *--index* _indices_
 (*--values* _values_ | *--value* _v_) _target_ [*-o* _output_]
 
+*gpujobctl compare* [*--tolerance* _x_] _a_ _b_
+
 *gpujobctl buffer* *create* _name_ | *list* | *accept* _name_ | *remove* _name_
 
 *gpujobctl status* [*--json* | *--prometheus*]
@@ -169,6 +171,14 @@ it works in place.
 
 *--flow*
 	The first and last place of each axis take the points below and above it.
+
+## compare
+
+Prints the largest difference and the relative error of each tensor and of the
+whole, with any scales applied. It takes *--only*, *--except*, *--type* and *--json*.
+
+*--tolerance* _x_
+	Exits with 6 if a tensor's relative error is larger, or a tensor has no match.
 
 ## buffer create
 

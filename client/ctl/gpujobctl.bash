@@ -16,7 +16,7 @@ _gpujobctl() {
     local command='' word choices
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         case $command/$word in
-        /submit | /buffer | /status | /batch) command=$word ;;
+        /submit | /compare | /buffer | /status | /batch) command=$word ;;
         submit/convert | submit/fill | submit/reduce | submit/atomic) command+=" $word" ;;
         buffer/create | buffer/list | buffer/accept | buffer/remove) command+=" $word" ;;
         esac
@@ -25,7 +25,7 @@ _gpujobctl() {
     if [[ -z $choices ]]; then
         case $command/$current in
         */-*) choices=$(gpujobctl $command --help | grep -oE -- '--[a-z][a-z-]+' | sort -u) ;;
-        /*) choices='submit buffer status batch' ;;
+        /*) choices='submit compare buffer status batch' ;;
         submit/*) choices='convert fill reduce atomic' ;;
         buffer/*) choices='create list accept remove' ;;
         'buffer accept'/* | 'buffer remove'/*) choices=$(_gpujobctl_buffers) ;;

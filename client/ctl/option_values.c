@@ -56,6 +56,13 @@ const char *parse_seconds(const char *text, void *field) {
                : "it must be a positive number of seconds";
 }
 
+const char *parse_tolerance(const char *text, void *field) {
+    char *end;
+    struct real_option *tolerance = field;
+    *tolerance = (struct real_option){strtod(text, &end), true};
+    return *text && !*end && tolerance->value >= 0 ? NULL : "it must be a number, 0 or more";
+}
+
 const char *parse_shape(const char *text, void *field) {
     uint64_t sizes[ARRAY_MAX_RANK];
     size_t rank = 0;

@@ -25,10 +25,10 @@ static const struct rule {
     RULE("version", parse_flag, version, ALL),
     RULE("endpoint", parse_text, endpoint, ALL),
     RULE("timeout", parse_seconds, timeout, ALL),
-    RULE("json", parse_flag, style.json, JOBS | COMMAND_LIST | COMMAND_STATUS),
+    RULE("json", parse_flag, style.json, JOBS | COMMAND_COMPARE | COMMAND_LIST | COMMAND_STATUS),
     RULE("bits", parse_flag, style.bits, JOBS),
     RULE("output", parse_text, output, JOBS, .letter = 'o'),
-    RULE("type", parse_type, type, JOBS | COMMAND_CREATE),
+    RULE("type", parse_type, type, JOBS | COMMAND_COMPARE | COMMAND_CREATE),
     RULE("round", parse_round, round, JOBS),
     RULE("overflow", parse_overflow, overflow, JOBS),
     RULE("seed", parse_whole_number, seed, JOBS),
@@ -38,8 +38,8 @@ static const struct rule {
     RULE("thousands", parse_thousands, form.thousands, READERS),
     RULE("skip-lines", parse_whole_number, skip_lines, READERS),
     RULE("to", parse_text, target, COMMAND_CONVERT | COMMAND_REDUCE),
-    RULE("only", parse_word_list, only, COMMAND_CONVERT | COMMAND_REDUCE),
-    RULE("except", parse_word_list, except, COMMAND_CONVERT | COMMAND_REDUCE),
+    RULE("only", parse_word_list, only, COMMAND_CONVERT | COMMAND_REDUCE | COMMAND_COMPARE),
+    RULE("except", parse_word_list, except, COMMAND_CONVERT | COMMAND_REDUCE | COMMAND_COMPARE),
     RULE("scale", parse_scale, scale, COMMAND_CONVERT),
     RULE("no-search", parse_flag, no_search, COMMAND_CONVERT),
     RULE("value", parse_text, value, COMMAND_FILL | COMMAND_ATOMIC),
@@ -69,6 +69,7 @@ static const struct rule {
     RULE("rounded", parse_flag, rounded, COMMAND_CREATE),
     RULE("mode", parse_text, mode, COMMAND_CREATE),
     RULE("group", parse_text, group, COMMAND_CREATE),
+    RULE("tolerance", parse_tolerance, tolerance, COMMAND_COMPARE),
     RULE("prometheus", parse_flag, prometheus, COMMAND_STATUS),
     RULE("keep-going", parse_flag, keep_going, COMMAND_BATCH),
 };
@@ -87,6 +88,7 @@ static const struct syntax {
     {"buffer", "list", COMMAND_LIST, 0, 0, NULL},
     {"buffer", "accept", COMMAND_ACCEPT, 1, 1, "NAME"},
     {"buffer", "remove", COMMAND_REMOVE, 1, 1, "NAME"},
+    {"compare", NULL, COMMAND_COMPARE, 2, 2, "two inputs, A and B"},
     {"status", NULL, COMMAND_STATUS, 0, 0, NULL},
     {"batch", NULL, COMMAND_BATCH, 0, 1, NULL},
 };
@@ -153,8 +155,9 @@ static bool refuse_command(struct words words) {
         return misuse("submit takes a kind of job: convert, fill, reduce or atomic");
     if (strcmp(word, "buffer") == 0)
         return misuse("buffer takes create, list, accept or remove");
-    return misuse("%s%s; the commands are submit, buffer, status and batch; see gpujobctl --help",
-                  *word ? "unknown command " : "no command", word);
+    return misuse(
+        "%s%s; the commands are submit, compare, buffer, status and batch; see gpujobctl --help",
+        *word ? "unknown command " : "no command", word);
 }
 
 /* A block format stands for its scales, and for bytes as the type. */

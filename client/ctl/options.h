@@ -16,6 +16,7 @@ enum command {
     COMMAND_REMOVE = 1 << 7,
     COMMAND_STATUS = 1 << 8,
     COMMAND_BATCH = 1 << 9,
+    COMMAND_COMPARE = 1 << 10,
 };
 
 /* --scale gives one of the first four, and --to one of the rest. */
@@ -54,6 +55,11 @@ struct number_option {
     bool given;
 };
 
+struct real_option {
+    double value;
+    bool given;
+};
+
 /* Text is NULL, and the rest zero, where the option was not given. */
 struct options {
     struct words arguments; /* after the command's own words */
@@ -63,6 +69,7 @@ struct options {
     const char *endpoint, *output, *op, *axis, *mode, *group;
     const char *index, *value, *values, *expected, *expected_values, *fetch;
     double timeout;
+    struct real_option tolerance;
     struct number_option seed, count, offset, stride, ddof, base, skip_lines;
     struct shape shape;
     struct text_form form;

@@ -17,7 +17,7 @@ from daemon import faults
 
 CTL = ROOT / "client" / "ctl"
 COMMANDS = ["submit convert", "submit fill", "submit reduce", "submit atomic", "buffer create"]
-COMMANDS += ["status", "batch"]
+COMMANDS += ["compare", "status", "batch"]
 
 
 @pytest.mark.parametrize(

@@ -39,13 +39,17 @@ static void plan_cast(struct model_plan *plan) {
     }
 }
 
+struct model_plan plan_create(struct model *model, const struct options *options) {
+    struct tensor_step *steps = scope_allocate(model->tensor_count, sizeof *steps);
+    for (size_t i = 0; i < model->tensor_count; i++)
+        steps[i] =
+            (struct tensor_step){model->tensors[i], .label = model_label(model, model->tensors[i])};
+    return (struct model_plan){model, options, .steps = steps};
+}
+
 static bool plan_model(struct model_plan *plan, bool is_main) {
     struct model *model = plan->model;
     bool quantizes = scheme_of(plan->options->scale);
-    plan->steps = scope_allocate(model->tensor_count, sizeof *plan->steps);
-    for (size_t i = 0; i < model->tensor_count; i++)
-        plan->steps[i] =
-            (struct tensor_step){model->tensors[i], .label = model_label(model, model->tensors[i])};
     if (((model->folder || quantizes) && !settings_read(model)) || !plan_dequantization(plan))
         return false;
     if (quantizes)
@@ -111,7 +115,7 @@ struct model_plan *plan_conversion(struct checkpoint *checkpoint, const struct o
             largest = i;
     struct model_plan *plans = scope_allocate(checkpoint->model_count, sizeof *plans);
     for (size_t i = 0; i < checkpoint->model_count; i++) {
-        plans[i] = (struct model_plan){&checkpoint->models[i], .options = options};
+        plans[i] = plan_create(&checkpoint->models[i], options);
         if (!plan_model(&plans[i], i == largest))
             return NULL;
     }

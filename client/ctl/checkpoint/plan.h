@@ -14,6 +14,9 @@ struct model_plan {
     const char *caution;  /* for the user, or NULL */
 };
 
+/* A plan that so far keeps every tensor. */
+struct model_plan plan_create(struct model *model, const struct options *options);
+
 /* One plan for each model. Refuses a conversion that would change nothing. NULL on failure. */
 struct model_plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options);
 

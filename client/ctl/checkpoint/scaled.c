@@ -198,3 +198,11 @@ bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_job
     }
     return true;
 }
+
+bool scaled_apply(const struct scaled_tensor *scaled, gpujob_job job, const struct array *output,
+                  gpujob_result *tallies) {
+    struct array_job *array_jobs = scope_allocate(scaled->matrix_count, sizeof *array_jobs);
+    struct file scratch;
+    return file_scratch(&scratch, 0) && scaled_jobs(scaled, array_jobs, job, output, &scratch) &&
+           pipeline_run(array_jobs, scaled->matrix_count, tallies);
+}

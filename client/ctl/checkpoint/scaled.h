@@ -14,3 +14,7 @@ bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled
 /* Makes matrix_count jobs. `job` gives the modes. */
 bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_jobs, gpujob_job job,
                  const struct array *output, struct file *scratch);
+
+/* Makes those jobs and runs them. */
+bool scaled_apply(const struct scaled_tensor *scaled, gpujob_job job, const struct array *output,
+                  gpujob_result *tallies);

@@ -7,7 +7,7 @@ typedef bool command_function(const struct options *options);
 
 command_function run_convert, run_fill, run_reduce, run_atomic;
 command_function run_create, run_list, run_accept, run_remove;
-command_function run_status, run_batch;
+command_function run_compare, run_status, run_batch;
 
 void print_help(enum command command);
 

@@ -43,15 +43,11 @@ static bool stream_array(struct source *source, const struct options *options, g
     const struct array *input = &source->array;
     bool is_rounded = source->is_text && !options->type;
     bool is_copy = is_rounded || (!options->to && input->type == output->type);
-    if (!scaled->scales) {
-        struct array_job array_job =
-            is_copy ? copy_job(output, input) : convert_job(job, output, input);
-        return pipeline_run(&array_job, 1, &source->tallies);
-    }
-    struct array_job *array_jobs = scope_allocate(scaled->matrix_count, sizeof *array_jobs);
-    struct file scratch;
-    return file_scratch(&scratch, 0) && scaled_jobs(scaled, array_jobs, job, output, &scratch) &&
-           pipeline_run(array_jobs, scaled->matrix_count, &source->tallies);
+    if (scaled->scales)
+        return scaled_apply(scaled, job, output, &source->tallies);
+    struct array_job array_job =
+        is_copy ? copy_job(output, input) : convert_job(job, output, input);
+    return pipeline_run(&array_job, 1, &source->tallies);
 }
 
 static bool convert_array(struct source *source, const struct options *options, gpujob_type type) {

@@ -20,6 +20,8 @@ static command_function *function_of(enum command command) {
         return run_accept;
     case COMMAND_REMOVE:
         return run_remove;
+    case COMMAND_COMPARE:
+        return run_compare;
     case COMMAND_STATUS:
         return run_status;
     default:

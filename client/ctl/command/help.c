@@ -9,6 +9,7 @@ static const char OVERVIEW[] =
     "  submit fill      make or overwrite an array with one value\n"
     "  submit reduce    sum an array, or find its extremes or statistics\n"
     "  submit atomic    scatter updates into an array, or bin points\n"
+    "  compare          measure how far one checkpoint or array is from another\n"
     "  buffer           create, list, accept and remove named buffers\n"
     "  status           show the daemon's state\n"
     "  batch            run many commands over one connection\n"
@@ -119,6 +120,21 @@ static const char BUFFER[] =
     "  gpujobctl submit convert @histogram -o saved.npy\n"
     "  gpujobctl submit convert saved.npy -o @histogram\n";
 
+static const char COMPARE[] =
+    "Usage: gpujobctl compare A B\n"
+    "Gives the largest difference and the relative error of each tensor and of the\n"
+    "whole, with any scales applied. A and B are model folders, files or arrays.\n"
+    "\n"
+    "  --tolerance X       exit with 6 if a tensor's error is larger, or one is missing\n"
+    "  --only PATTERN      compare only the tensors that match; may be repeated\n"
+    "  --except PATTERN    leave out the tensors that match; may be repeated\n"
+    "  --type TYPE         of raw bytes and text\n"
+    "  --json              print JSON\n"
+    "\n"
+    "Examples:\n"
+    "  gpujobctl compare model/ model-nvfp4/\n"
+    "  gpujobctl compare --tolerance 0.01 weights.npy half.npy\n";
+
 static const char STATUS[] =
     "Usage: gpujobctl status [--json | --prometheus]\n"
     "Shows the device, memory, queue, launches, latencies, errors, clients and buffers.\n"
@@ -169,6 +185,7 @@ static const struct {
     {COMMAND_REDUCE, REDUCE},
     {COMMAND_ATOMIC, ATOMIC},
     {COMMAND_CREATE | COMMAND_LIST | COMMAND_ACCEPT | COMMAND_REMOVE, BUFFER},
+    {COMMAND_COMPARE, COMPARE},
     {COMMAND_STATUS, STATUS},
     {COMMAND_BATCH, BATCH},
     {COMMAND_CONVERT | COMMAND_FILL | COMMAND_REDUCE | COMMAND_ATOMIC, JOB_OPTIONS},
@@ -185,7 +202,7 @@ static const struct {
 } CHOICES[] = {
     {COMMAND_REDUCE, GPUJOB_LIST_REDUCE_OPS, "OP", NULL},
     {COMMAND_ATOMIC, GPUJOB_LIST_ATOMIC_OPS, "OP", NULL},
-    {JOBS | COMMAND_CREATE, GPUJOB_LIST_TYPES, "TYPE", NULL},
+    {JOBS | COMMAND_COMPARE | COMMAND_CREATE, GPUJOB_LIST_TYPES, "TYPE", NULL},
     {COMMAND_CONVERT, .placeholder = "KIND", "tensor row block none"},
     {JOBS, GPUJOB_LIST_ROUNDS, "ROUNDING", NULL},
     {JOBS, GPUJOB_LIST_OVERFLOWS, "OVERFLOW", NULL},
