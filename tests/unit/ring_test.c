@@ -40,15 +40,21 @@ static bool put(struct side *side, unsigned round) {
     return fits;
 }
 
+/* Awake at first: two threads that must be woken are too slow ever to race. */
+static bool await_bell(int bell) {
+    struct pollfd watched = {bell, POLLIN, 0};
+    for (int polls = 0; polls < 50 && !poll(&watched, 1, 0);)
+        polls++;
+    return poll(&watched, 1, PATIENCE_MS) == 1 && bell_silence(bell);
+}
+
 /* It spins for a random while, so that it often goes to sleep just as the message comes. */
 static bool take(struct side *side, unsigned round) {
-    for (int looks = rand_r(&side->seed) % 1000; looks && !ring_peek(&side->reader, 0);)
+    for (int looks = rand_r(&side->seed) % 3000; looks && !ring_peek(&side->reader, 0);)
         looks--;
     while (!ring_peek(&side->reader, 0)) {
         ring_ask_for_bell(&side->reader);
-        if (!ring_peek(&side->reader, 0) &&
-            !(poll(&(struct pollfd){side->bell, POLLIN, 0}, 1, PATIENCE_MS) == 1 &&
-              bell_silence(side->bell)))
+        if (!ring_peek(&side->reader, 0) && !await_bell(side->bell))
             return false;
     }
     uint64_t expected[MOST_WORDS], words[MOST_WORDS];
