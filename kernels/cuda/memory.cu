@@ -25,9 +25,25 @@ static device_code count_buffer_bytes(int64_t change) {
     return handled(error);
 }
 
+/* Before it fails, the pool takes all that the device has left. On a shared device that can last
+ * minutes, and other programs' allocations fail meanwhile. */
+static bool cannot_fit(size_t bytes) {
+    const size_t WORTH_ASKING = 256 << 20;
+    uint64_t reserved, used;
+    size_t unused, total;
+    if (bytes < WORTH_ASKING ||
+        handled(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &reserved)) ||
+        handled(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used)))
+        return false;
+    uint64_t spare = reserved - at_most(used, reserved);
+    return bytes > spare && !handled(cudaMemGetInfo(&unused, &total)) && bytes - spare > unused;
+}
+
 cudaError_t memory_allocate(void **address, size_t bytes, cudaStream_t queue) {
     /* Narrow atomics work on the whole word, and kernels load whole packs. */
     size_t padded = bytes < SIZE_MAX / 2 ? (bytes | 15) + 1 : SIZE_MAX / 2 + 1;
+    if (cannot_fit(padded))
+        return cudaErrorMemoryAllocation;
     device_code code = handled(cudaMallocFromPoolAsync(address, padded, pool, queue));
     if (code == cudaErrorMemoryAllocation) {
         memory_trim();

@@ -1,6 +1,7 @@
 """An error that the device survives reaches its client whole, and the next job succeeds."""
 
 import errno
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -49,3 +50,17 @@ def test_an_allocation_larger_than_the_device(stage, backend, named):
     assert (failure.cuda.code, failure.cuda.name) == EXHAUSTION[backend]
     assert stage.figure("memory", "device_buffer_bytes") <= held
     assert client.reduce(client.to_device(np.ones(LARGE)), "sum") == LARGE
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("beyond", [1 << 30, -(1 << 30)], ids=["the device", "what is free"])
+def test_an_allocation_that_cannot_fit_takes_no_memory_on_its_way_to_failing(stage, beyond):
+    client, total = stage.connect(), stage.figure("memory", "device_total_bytes")
+    held = client.device_array(2 << 30, "u8")
+    with ThreadPoolExecutor() as threads:
+        failure = threads.submit(error_of, client.device_array, total + beyond, "u8")
+        used = [stage.figure("memory", "device_used_bytes")]
+        while not failure.done():
+            used.append(stage.figure("memory", "device_used_bytes"))
+    assert (failure.result().cuda.code, failure.result().cuda.name) == EXHAUSTION["cuda"]
+    assert held.nbytes <= max(used) < used[0] + (total - used[0]) // 2
