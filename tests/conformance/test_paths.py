@@ -44,7 +44,7 @@ def draw_job(rng, sizes):
     mode |= rng.choice([{}, {}, {}, {"round": "up"}, {"round": "stochastic", "seed": source}])
     value, op = rng.choice([0, 1, -3.5, 1e-9, 300]), rng.choice(REDUCTIONS)
     shape = rng.choice([(size // width, width) for width in (1, 2, 3, 67, 1031)])
-    axis = None if op in ("norm", "var") else rng.choice([None, None, 0, 1])
+    axis = rng.choice([None, None, 0, 1])
 
     def convert(jobs, arrays):
         return jobs.convert(arrays[source], out=arrays[target], **mode)
