@@ -26,6 +26,8 @@ VECTORISED static void widen(double *to, const struct span *span, uint64_t at, u
         widen_typed(to, from, TYPE_##id, stride, count);                                           \
         break;
         TYPES(AS_WIDEN)
+    default:
+        __builtin_unreachable();
     }
 }
 

@@ -87,7 +87,8 @@ PORTABLE bool suits_passes(struct value_batch batch, int type) {
 PORTABLE void add_in_passes(struct totals totals, struct value_batch batch, int type) {
     _Alignas(CACHE_LINE) double values[CPU_BATCH], squares[CPU_BATCH];
     for (unsigned k = 0; k < batch.count; k++) {
-        values[k] = value_as_double(type, element_load(batch.values, type_size(type), k));
+        uint64_t bits = element_load(batch.values, type_size(type), k);
+        values[k] = value_as_double(type == TYPE_F32 ? TYPE_F32 : TYPE_BF16, bits);
         squares[k] = values[k] * values[k];
     }
     limbs_add_terms(totals.sum, values, batch.count, batch.count_bits);
