@@ -13,6 +13,7 @@ enum { SLICE = BLOCK_MULTIPLE, SLICE_WORDS = SLICE / 4 };
 #elif defined(__CUDACC__)
 #define FOR_EACH_IN_SLICE(i) for (unsigned i = 0; i < SLICE; i++)
 #else
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
 #define FOR_EACH_IN_SLICE(i) _Pragma("GCC unroll 16") for (unsigned i = 0; i < SLICE; i++)
 #endif
 
@@ -176,7 +177,8 @@ PORTABLE uint32_t other_scale(int format, struct block_rule rule, uint32_t large
     int below = format == FORMAT_NVFP4 ? 2 : 1, lowest = format == FORMAT_NVFP4 ? 8 : 0;
     int step = (int)number - below + ((int)number >= below), word = (int)first + step;
     bool in_range = (step > 0) | (word >= lowest);
-    return in_range & (word <= (format == FORMAT_NVFP4 ? 0x7e : 252)) ? (uint32_t)word : first;
+    in_range &= word <= (format == FORMAT_NVFP4 ? 0x7e : 252);
+    return in_range ? (uint32_t)word : first;
 }
 
 /* ---- Slices ----

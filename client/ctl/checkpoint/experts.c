@@ -54,7 +54,7 @@ bool experts_split(const struct model *model, const struct tensor *tensor, struc
                    size_t *count) {
     struct stack stack = recognise(tensor);
     bool transposed = false;
-    if (!find_orientation(model, tensor, stack, &transposed))
+    if (!stack.naming || !find_orientation(model, tensor, stack, &transposed))
         return false;
     const uint64_t *sizes = tensor->array.shape.sizes;
     uint64_t parts = stack.is_down ? 1 : 2;

@@ -105,7 +105,7 @@ struct layer layers_locate(const struct layers *layers, const char *module) {
         return (struct layer){module, "", "", .part = describe_part(layers, skip_wrappers(module))};
     const char *stack = scope_print("%.*s", (int)(dot - module), module), *part = dot + length + 2;
     struct layer layer = {module, .number = scope_print("%.*s", (int)length, dot + 1)};
-    for (size_t i = 0; i < COUNT_OF(layers->stacks); i++)
+    for (size_t i = 0; i < COUNT_OF(layers->family->stacks); i++)
         if (covers(layers->stacks[i], stack))
             layer.stack = layers->family->stacks[i];
     layer.is_in_stack = layer.stack;

@@ -11,7 +11,7 @@ enum { FP8_BLOCK = 128, MX_BLOCK = 32, SCHEME_MAX_TENSORS = 3 };
 struct scheme {
     const char *option; /* that asks for it */
     gpujob_format format;
-    uint64_t tile_rows, tile_columns; /* 0 for the whole axis */
+    unsigned tile_rows, tile_columns; /* 0 for the whole axis */
     unsigned bits;
     gpujob_type code_type, scale_type; /* no scale type stands for the weight's */
     const char *scales_suffix;

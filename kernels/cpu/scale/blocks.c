@@ -8,6 +8,7 @@
 
 enum { SLICES = 64, STRETCH = SLICES * SLICE };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
 #define FOR_EACH_SLICE(s) _Pragma("omp simd") for (unsigned s = 0; s < SLICES; s++)
 
 struct blocks {
@@ -147,7 +148,7 @@ PORTABLE void dequantize_as(int format, const struct blocks *blocks, uint64_t be
     struct block_rule rule = blocks->rule;
     enum codes codes = format_traits(format).codes;
     uint64_t length = task->recipe.length, block = begin, in_block = 0;
-    float values[STRETCH], results[STRETCH], scales[SLICES];
+    float values[STRETCH] = {0}, results[STRETCH] = {0}, scales[SLICES] = {0};
     for (uint64_t index = begin * length; index < end * length; index += STRETCH) {
         size_t count = at_most(end * length - index, STRETCH), each = codes_in_byte(format);
         const uint8_t *bytes = (const uint8_t *)span_at(&task->input, index / each);
