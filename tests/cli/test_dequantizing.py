@@ -69,6 +69,7 @@ def test_stacked_experts(run, grid, tile):
 def test_nothing_of_the_quantization_remains(run):
     extra = {"attn.k_scale": ONE, "a.comfy_quant": np.zeros(3, np.uint8), "a.input_scale": ONE}
     config = {"compression_config": grouped(), "text_config": {"quantization_config": BY_BLOCK}}
+    config["decoder"] = {"quantization_config": BY_BLOCK}
     files.save_model("in", SCALED | extra, config)
     before = listing("in")
     Path("in/hf_quant_config.json").write_text('{"quantization": {"quant_algo": "FP8"}}')
@@ -76,7 +77,7 @@ def test_nothing_of_the_quantization_remains(run):
     Path("in/params.json").write_text('{"dim": 8, "quantization": {"qformat_weight": "fp8"}}')
     run(BACK)
     assert list(load("out")) == ["a.weight"] and listing("out") == [*before, "params.json"]
-    assert files.read_json("out/config.json") == {"text_config": {}}
+    assert files.read_json("out/config.json") == {"text_config": {}, "decoder": {}}
     assert files.read_json("out/params.json") == {"dim": 8}
 
 
@@ -97,10 +98,11 @@ ASYMMETRIC = {"b.weight": codes(np.int8), "b.weight_scale": ONE, "b.weight_zero_
 NF4 = {"b.weight": codes(np.uint8), "b.weight.absmax": normal(4), "b.weight.quant_map": normal(16)}
 MLX = {"b.weight": codes(np.uint32), "b.scales": normal(4, 1), "b.biases": normal(4, 1)}
 LLM_INT8 = {"b.weight": codes(np.int8), "b.SCB": normal(4)}
+AQLM = {"b.codes": codes(np.int16), "b.codebooks": normal(4, 8), "b.scales": normal(4)}
 
 
 @pytest.mark.parametrize("mixed", [{}, SCALED], ids=["alone", "mixed"])
-@pytest.mark.parametrize("layer", [GPTQ, ASYMMETRIC, NF4, MLX, LLM_INT8])
+@pytest.mark.parametrize("layer", [GPTQ, ASYMMETRIC, NF4, MLX, LLM_INT8, AQLM])
 def test_other_quantizations_are_refused(refusal, layer, mixed):
     save("in.safetensors", layer | mixed)
     for options in ("", "--only '*'"):
@@ -113,6 +115,10 @@ def test_other_quantizations_are_refused(refusal, layer, mixed):
     [
         (SCALED, {"quantization_config": {"transform_config": {"groups": 1}}}, "rotates"),
         (SCALED | {"a.pre_quant_scale": normal(136)}, {"model_type": "llama"}, "pre_quant_scale"),
+        (SCALED | {"a.input_quantizer._pre_quant_scale": normal(136)}, None, "pre_quant_scale"),
+        ({"a.weight": CODES, "a.weight.scale": ONE}, None, "not read"),
+        ({"a.w13": CODES, "a.w13_scales": ONE}, None, "not read"),
+        (SCALED, {"decoder": {"quantization_config": {"quant_method": "awq"}}}, "awq"),
         (SCALED, {"quantization_config": {"quant_method": "quark"}}, "quark"),
         (GPTQ, {"text_config": {"quantization_config": {"quant_method": "gptq"}}}, "gptq"),
         ({"a.weight": CODES}, {"quantization_config": BY_BLOCK}, "scales are missing"),

@@ -29,9 +29,33 @@ def test_rival_weights(run, refusal, command, rival):
     write(f"in/{rival}.safetensors", {"other": np.array([np.nan])})
     message = refusal(command)
     assert "two rival sets" in message and f"{rival}.safetensors" in message
-    if rival != "model-1-of-1":
-        run(f"{command} {message[message.index('--except') :]}")
-        assert not Path(f"out/{rival}.safetensors").exists()
+    run(f"{command} {message[message.index('--except') :]}")
+    assert not Path(f"out/{rival}.safetensors").exists()
+
+
+@pytest.mark.parametrize("shards", [0, 2], ids=["one file", "fewer shards"])
+def test_the_shards_of_an_earlier_save(run, refusal, shards):
+    if shards:
+        save_model("in", TENSORS, shards=shards)
+    else:
+        write("in/model.safetensors", TENSORS)
+    before = listing("in")
+    for number in (1, 2, 3):
+        write(f"in/model-0000{number}-of-00003.safetensors", {f"old{number}": normal(2)})
+    message = refusal(CAST)
+    run(f"{CAST} {message[message.index('--except') :]}")
+    assert listing("out") == before
+    assert_same_tensors(load("out"), AS_BF16)
+
+
+@pytest.mark.parametrize("suffix", ["safetensors", "bin"])
+def test_an_adapter_beside_its_model(run, refusal, suffix):
+    write("in/model.safetensors", TENSORS)
+    write(f"in/adapter_model.{suffix}", {"lora_A.weight": normal(2, 8)})
+    write("in/adapter_config.json", "{}")
+    assert "--except" in refusal(CAST)
+    run(f"{CAST} --except adapter_model.{suffix}")
+    assert listing("out") == ["model.safetensors"]
 
 
 def test_variants_of_a_nested_model(run, refusal):
@@ -64,6 +88,37 @@ def test_a_missing_shard(run, refusal, command, lost, has_index):
     run(CHECK)
     Path(f"in/model-0000{lost}-of-00003.safetensors").unlink()
     assert f"model-0000{lost}-of-00003.safetensors" in refusal(command)
+
+
+@pytest.mark.parametrize("name", ["model_0{}-of-02", "model_{}_of_2", "llama-2-7b.{}-of-2"])
+def test_other_numberings_of_shards(run, refusal, name):
+    write(f"in/{name.format(1)}.safetensors", TENSORS)
+    assert f"{name.format(2)}.safetensors is missing" in refusal(CHECK)
+    write(f"in/{name.format(2)}.safetensors", {"d": normal(2)})
+    run(CHECK)
+
+
+@pytest.mark.parametrize("command", [CAST, CHECK])
+@pytest.mark.parametrize("part", ["unet", "2_Dense"])
+def test_a_download_that_was_cut_short(run, refusal, command, part):
+    write("in/vae/diffusion_pytorch_model.safetensors", TENSORS)
+    write("in/model_index.json", '{"unet": [], "vae": [], "scheduler": []}')
+    for name in (f"{part}/config.json", "onnx/config.json", "scheduler/scheduler_config.json"):
+        write(f"in/{name}", "{}")
+    write(unfinished := f"in/{part}/model.safetensors.part")
+    assert "unfinished download" in refusal(command)
+    Path(unfinished).unlink()
+    message = refusal(command)
+    assert f"in/{part}: its weights are missing" in message
+    run(f"{command} {message[message.index('--except') :]}")
+
+
+def test_links_that_are_not_followed_are_unchecked(run):
+    save_model("in", TENSORS)
+    write("elsewhere/unet/model.safetensors", {"w": np.array([np.nan])})
+    Path("in/pipeline").symlink_to("../elsewhere")
+    Path("in/vae").symlink_to("gone")
+    assert json.loads(run(f"{CHECK} --json").stdout)["unchecked"] == ["pipeline", "vae"]
 
 
 def test_nested_models(run, words):
@@ -99,6 +154,7 @@ def test_nested_models_are_quantized_where_that_loads(run, refusal):
 def test_no_stale_weights_are_copied(run):
     stale = ["pytorch_model.bin", "tf_model.h5", "q4.gguf", "onnx/model.onnx", "._a.safetensors"]
     stale += ["original/consolidated.00.pth", "openvino/openvino_model.bin"]
+    stale += ["model.npz", "model_state.pdparams", "ggml-base.bin", "a.mlpackage/Data/weight.bin"]
     save_model("in", TENSORS)
     before = listing("in")
     for name in [*stale, "pytorch_model.bin.index.json", "training_args.bin"]:

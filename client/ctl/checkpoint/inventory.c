@@ -4,23 +4,29 @@
 #include "client/ctl/base/scope.h"
 
 #include <dirent.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 /* A library may load a model from one of these. */
-static const char *const FRAMEWORK_FORMATS[] = {".bin", ".pt",      ".pth", ".ckpt",
-                                                ".h5",  ".msgpack", ".ot",  ".keras"};
+static const char *const FRAMEWORK_FORMATS[] = {".bin", ".pt",      ".pth",      ".ckpt",
+                                                ".h5",  ".msgpack", ".ot",       ".keras",
+                                                ".npz", ".nemo",    ".pdparams", ".sft"};
 static const char *const MODEL_NAMES[] = {"*pytorch_model*", "adapter_model*", "tf_model*",
                                           "flax_model*",     "rust_model*",    "model[._-]*",
                                           "consolidated*"};
 
 /* These are made from a model's weights, and never stand in for them. */
-static const char *const EXPORT_FORMATS[] = {".onnx", ".onnx_data", ".onnx.data",
-                                             ".gguf", ".tflite",    ".mlmodel"};
-static const char *const EXPORT_PATHS[] = {"*/onnx/*",      "*/coreml/*",   "*/openvino*",
-                                           "*.gguf",        "*/original/*", "*/metal/*",
-                                           "*model*.onnx*", "*.tflite"};
+static const char *const EXPORT_FORMATS[] = {
+    ".onnx", ".onnx_data", ".onnx.data", ".gguf", ".tflite", ".mlmodel", ".ort", ".pte", ".engine"};
+static const char *const EXPORT_PATHS[] = {
+    "*/onnx/*",  "*/coreml/*",    "*/openvino*",   "*.gguf",      "*/original/*",
+    "*/metal/*", "*model*.onnx*", "*.tflite",      "*model*.ort", "*.pte",
+    "*.engine",  "*/ggml*",       "*.mlpackage/*", "*.mlmodelc/*"};
+
+static const char *const UNFINISHED[] = {"*.safetensors*.part", "*.safetensors*.incomplete",
+                                         "*.safetensors*.crdownload", "*.safetensors.aria2"};
 
 static const char STALE[] = "it holds the same weights in a format that is not read";
 
@@ -69,7 +75,10 @@ static bool add_file(struct walk *walk, struct folder *folder, struct folder_ent
     struct stat status;
     bool is_shard = has_extension(entry.name, ".safetensors");
     bool is_regular = stat(entry.path, &status) == 0 && S_ISREG(status.st_mode);
-    entry.is_weights = is_shard || has_other_format(entry.name);
+    if (MATCHES_ANY(UNFINISHED, entry.name))
+        return refuse("%s: is an unfinished download; finish it, or remove the file", entry.path);
+    /* A link that is not followed may lead to a model. */
+    entry.is_weights = is_shard || has_other_format(entry.name) || !is_regular;
     if (entry.is_weights && is_excepted(walk, scope_print("%s%s", folder->prefix, entry.name)))
         leave_out(&entry, "--except names it");
     else if (entry.is_weights && *entry.name == '.') /* such as macOS's ._ companions */
@@ -77,7 +86,8 @@ static bool add_file(struct walk *walk, struct folder *folder, struct folder_ent
     else if (!is_regular && is_shard)
         return refuse("%s: is neither a file nor a link to one; fetch it again", entry.path);
     else if (!is_regular)
-        leave_out(&entry, "it is neither a file nor a link to one");
+        leave_out(&entry, is_folder(entry.path) ? "it is a link to a folder, which is not followed"
+                                                : "it is neither a file nor a link to one");
     else if (entry.is_weights)
         entry.kind = is_shard ? ENTRY_SHARD : ENTRY_UNREAD;
     else if (matches("[!.]*.safetensors*.index*.json", entry.name))
@@ -93,26 +103,59 @@ static bool has_twin(const struct folder *folder, const char *name) {
     return folder_find(folder, scope_print("%.*s.safetensors", stem, name));
 }
 
+static bool is_adapter(const struct folder_entry *entry) {
+    return matches("adapter_model*", entry->name);
+}
+
 /* Weights in another format would be stale beside the converted ones. */
 static bool sort_out_other_formats(struct folder *folder) {
     struct folder_entry *end = folder->entries + folder->count;
-    bool has_shards = false;
+    bool has_shards[2] = {false, false}; /* of a model, and of an adapter */
     for (const struct folder_entry *entry = folder->entries; entry < end; entry++)
-        has_shards |= entry->kind == ENTRY_SHARD;
+        has_shards[is_adapter(entry)] |= entry->kind == ENTRY_SHARD;
     for (struct folder_entry *entry = folder->entries; entry < end; entry++) {
         if (entry->kind != ENTRY_UNREAD)
             continue;
         bool is_model = MATCHES_ANY(MODEL_NAMES, entry->name) || has_twin(folder, entry->name);
         if (MATCHES_ANY(EXPORT_PATHS, scope_print("/%s%s", folder->prefix, entry->name)) ||
-            (is_model && has_shards))
+            (is_model && has_shards[is_adapter(entry)]))
             leave_out(entry, STALE);
         else if (is_model)
             return refuse("%s: is a pickle or another format that is not read, and has no "
-                          "safetensors weights beside it; save it as safetensors%s",
+                          "safetensors copy beside it; save it as safetensors%s",
                           entry->path,
-                          *folder->prefix ? ", or leave it out with --except" : " first");
+                          *folder->prefix || has_shards[0] || has_shards[1]
+                              ? ", or leave it out with --except"
+                              : " first");
     }
+    /* transformers would look for the adapter, and load the model that this file names. */
+    struct folder_entry *adapter_config = folder_find(folder, "adapter_config.json");
+    if (adapter_config && has_shards[0] && !has_shards[1])
+        leave_out(adapter_config, "its adapter is not copied");
     return true;
+}
+
+/* Whether diffusers or sentence-transformers would load a model from this subfolder. */
+static bool is_component(const struct ancestor *here) {
+    if (!here->parent)
+        return false;
+    const char *name = basename(here->path);
+    const char *index = scope_print("%s/model_index.json", here->parent->path);
+    return matches("[0-9]*_Dense", name) ||
+           json_object_get(scope_json(json_load_file(index, 0, NULL)), name);
+}
+
+/* A download that is cut short leaves the small files. */
+static bool check_has_weights(struct walk *walk, const struct folder *folder,
+                              const struct ancestor *here) {
+    for (size_t i = 0; i < folder->count; i++)
+        if (folder->entries[i].is_weights || folder->entries[i].kind == ENTRY_INDEX)
+            return true;
+    return !folder_find(folder, "config.json") || !is_component(here) ||
+           is_excepted(walk, scope_print("%smodel.safetensors", folder->prefix)) ||
+           refuse("%s: its weights are missing; fetch the whole model again, or go without them "
+                  "with --except '%s*.safetensors'",
+                  folder->path, folder->prefix);
 }
 
 static int is_weights_entry(const struct dirent *entry) { return is_file_pattern(entry->d_name); }
@@ -161,7 +204,7 @@ static bool add_folder(struct walk *walk, const struct ancestor *here, const cha
                 : !add_file(walk, folder, (struct folder_entry){name, .path = path}))
             return false;
     }
-    return sort_out_other_formats(folder);
+    return sort_out_other_formats(folder) && check_has_weights(walk, folder, here);
 }
 
 struct folder *inventory_take(const char *path, struct words except) {

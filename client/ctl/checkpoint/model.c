@@ -6,7 +6,21 @@
 
 #include <stdlib.h>
 
-static const char USUAL_FILE[] = "model.safetensors", NUMBERED[] = "*-[0-9]*-of-[0-9]*.safetensors";
+static const char USUAL_FILE[] = "model.safetensors";
+
+/* In model-00001-of-00003.safetensors, where "00001" and "-of-" begin. NULL in other names. */
+struct numbering {
+    const char *number, *of;
+};
+
+static struct numbering numbering_of(const char *name) {
+    for (const char *number = name; *number; number++) {
+        const char *of = number + strspn(number, "0123456789");
+        if (of > number && matches("[-_]of[-_][0-9]*", of))
+            return (struct numbering){number, of};
+    }
+    return (struct numbering){0};
+}
 
 /* Sets of names are JSON objects. */
 static void add_name(json_t *names, const char *name) {
@@ -14,12 +28,12 @@ static void add_name(json_t *names, const char *name) {
 }
 
 static bool refuse_rivals(const struct folder *folder, const char *one, const char *other) {
+    struct numbering shard = numbering_of(other);
     return refuse("%s: holds two rival sets of weights, in %s and in %s; move one away, or leave "
                   "its files out with --except '%s%s'",
                   folder->path, one, other, folder->prefix,
-                  matches(NUMBERED, other)
-                      ? scope_print("%.*s*.safetensors", (int)strcspn(other, "-"), other)
-                      : other);
+                  shard.of ? scope_print("%.*s*%s", (int)(shard.number - other), other, shard.of)
+                           : other);
 }
 
 /* An index can only choose among the folder's own files, so it never steers a path. */
@@ -77,9 +91,7 @@ static bool read_index(struct model *model, struct folder_entry *entry, json_t *
 
 /* Without an index, a name such as model-00001-of-00003.safetensors still tells of the others. */
 static bool list_numbered_shards(const struct folder *folder, const char *name, json_t *shards) {
-    const char *of = strstr(name, "-of-"), *number = of;
-    while (number > name && number[-1] != '-')
-        number--;
+    const char *number = numbering_of(name).number, *of = numbering_of(name).of;
     long total = strtol(of + strlen("-of-"), NULL, 10), first = strtol(number, NULL, 10) > 0;
     for (long i = first;; i++) {
         const char *shard =
@@ -104,7 +116,7 @@ static bool choose_shards(struct model *model, struct folder *folder, json_t *sh
         add_name(shards, USUAL_FILE);
     for (struct folder_entry *entry = folder->entries; entry < end && !json_object_size(shards);
          entry++)
-        if (entry->kind == ENTRY_SHARD && matches(NUMBERED, entry->name) &&
+        if (entry->kind == ENTRY_SHARD && numbering_of(entry->name).of &&
             !list_numbered_shards(folder, entry->name, shards))
             return false;
     return true;

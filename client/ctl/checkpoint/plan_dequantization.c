@@ -22,7 +22,7 @@ static const char *const QUANTIZATION_STATE[] = {"weight_scale",
                                                  "weight_g_idx",
                                                  "qweight",
                                                  "qzeros",
-                                                 "pre_quant_scale",
+                                                 "*pre_quant_scale",
                                                  "comfy_quant",
                                                  "quant_map",
                                                  "bitsandbytes__*",
@@ -103,6 +103,14 @@ static bool plan_the_rest(struct model_plan *plan) {
     return true;
 }
 
+/* Tables of positions, which may lie beside a model's own scales, are wider. */
+static bool has_type_of_codes(const struct tensor *tensor) {
+    gpujob_type type = tensor->array.type;
+    return tensor->array.shape.rank > 1 && !tensor->unknown_type &&
+           (is_fp8(type) ||
+            (!gpujob_type_is_float(type) && type != GPUJOB_BOOL && gpujob_type_size(type) <= 2));
+}
+
 /* A tensor that is not undone, and shows that the model is quantized; NULL if there is none. */
 static const struct tensor_step *find_remnant(const struct model_plan *plan) {
     const struct tensor_step *end = plan->steps + plan->model->tensor_count;
@@ -116,11 +124,15 @@ static const struct tensor_step *find_remnant(const struct model_plan *plan) {
         if (strstr(last, "scale"))
             json_object_set_new(scaled_modules, module_of(step->tensor->name), json_true());
     }
-    for (const struct tensor_step *step = plan->steps; step < end; step++)
-        if (step->action == ACTION_KEEP && may_be_codes(step->tensor) &&
-            ((plan->dequantizes && matches("*.weight", step->tensor->name)) ||
-             json_object_get(scaled_modules, module_of(step->tensor->name))))
+    for (const struct tensor_step *step = plan->steps; step < end; step++) {
+        const struct tensor *tensor = step->tensor;
+        if (step->action != ACTION_KEEP || !(may_be_codes(tensor) || has_type_of_codes(tensor)))
+            continue;
+        if ((plan->dequantizes && matches("*.weight", tensor->name)) ||
+            json_object_get(scaled_modules, module_of(tensor->name)) ||
+            json_object_get(scaled_modules, tensor->name))
             return step;
+    }
     return NULL;
 }
 

@@ -21,16 +21,18 @@ static const char *const TORCH_NAMES[GPUJOB_BOOL + 1] = {[GPUJOB_F64] = "float64
                                                          [GPUJOB_F16] = "float16",
                                                          [GPUJOB_BF16] = "bfloat16"};
 
-/* Such as text_config. */
-static bool is_part(const char *key) {
-    return has_extension(key, "_config") && !MATCHES_ANY(QUANTIZATION_KEYS, key);
+/* Such as text_config, or an encoder-decoder model's "decoder". */
+static bool is_part(const char *key, const json_t *value) {
+    return (has_extension(key, "_config") || json_object_get(value, "model_type") ||
+            json_object_get(value, QUANTIZATION_KEYS[0])) &&
+           !MATCHES_ANY(QUANTIZATION_KEYS, key);
 }
 
 static void collect_quantizations(json_t *config, json_t *found) {
     const char *key;
     json_t *value;
     json_object_foreach (config, key, value) {
-        if (is_part(key))
+        if (is_part(key, value))
             collect_quantizations(value, found);
         else if (MATCHES_ANY(QUANTIZATION_KEYS, key) && json_object_size(value) > 0)
             json_array_append(found, value);
@@ -118,7 +120,7 @@ static bool replace_types(json_t *config, const char *name) {
     json_object_foreach (config, key, value) {
         if (json_is_string(value) && (strcmp(key, "dtype") == 0 || strcmp(key, "torch_dtype") == 0))
             found |= json_string_set(value, name) == 0;
-        else if (is_part(key))
+        else if (is_part(key, value))
             replace_types(value, name);
     }
     return found;
@@ -140,7 +142,7 @@ void settings_remove_quantization(json_t *settings) {
     json_t *value;
     void *next;
     json_object_foreach_safe(settings, next, key, value) {
-        if (is_part(key))
+        if (is_part(key, value))
             settings_remove_quantization(value);
         else if (MATCHES_ANY(QUANTIZATION_KEYS, key))
             json_object_del(settings, key);
