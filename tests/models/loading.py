@@ -87,10 +87,10 @@ class Original:
         error = error_of(tiny.outputs(model), self.outputs)
         assert error < TOLERANCES[scheme], (scheme, error)
         # The outputs do not depend on every weight, such as a vision tower's.
-        loaded = model.state_dict()
+        loaded, limit = model.state_dict(), 0.1 if scheme == "w4a16" else 0.05
         for name, weight in self.model.named_parameters():
             if name in loaded and loaded[name].element_size() > 1:
-                assert error_of(loaded[name], weight.detach()) < 0.1, (scheme, name)
+                assert error_of(loaded[name], weight.detach()) < limit, (scheme, name)
 
     def check_loads(self, scheme):
         self.check_load(scheme)
