@@ -185,6 +185,13 @@ def test_a_conversion_that_changes_nothing_fails(run, refusal):
     run("submit convert --to f32 in -o out")
 
 
+def test_a_table_of_positions_does_not_make_a_model_i8(run, refusal):
+    save_model("in", TENSORS | {"position_ids": np.arange(4)})
+    assert "--to w8a8" in refusal("submit convert --to i8 in -o out")
+    run("submit convert --to i8 --only position_ids in -o out")
+    assert load("out")["position_ids"].dtype == np.int8
+
+
 def test_more_shards_than_descriptors(run):
     tensors = {f"t{i}": normal(3, 100, seed=i) for i in range(200)}
     save_model("in", tensors, shards=200)

@@ -105,6 +105,17 @@ static bool check_something_changes(const struct checkpoint *checkpoint,
                   quantizes ? "; name a linear layer's weight in full with --only" : "");
 }
 
+/* Whoever asks for a float model in i8 means its weights, not a table such as position_ids. */
+static bool check_weights_are_meant(const struct model_plan *plan) {
+    const struct options *options = plan->options;
+    bool to_bytes = options->to == GPUJOB_I8 || options->to == GPUJOB_U8;
+    return !to_bytes || !plan->model->folder || options->only.count || scheme_of(options->scale) ||
+           plan_target_prevails(plan) ||
+           refuse("%s: its weights are floats, which a cast to %s leaves alone; quantize them with "
+                  "--to w8a8, or name the tensors to cast with --only",
+                  plan->model->path, gpujob_type_name(options->to));
+}
+
 struct model_plan *plan_conversion(struct checkpoint *checkpoint, const struct options *options) {
     if (!check_scale_is_chosen(options->scale, options->to) ||
         !checkpoint_check_patterns(checkpoint, options->only, options->except))
@@ -119,5 +130,7 @@ struct model_plan *plan_conversion(struct checkpoint *checkpoint, const struct o
         if (!plan_model(&plans[i], i == largest))
             return NULL;
     }
-    return check_something_changes(checkpoint, plans) ? plans : NULL;
+    bool is_sound =
+        check_something_changes(checkpoint, plans) && check_weights_are_meant(&plans[largest]);
+    return is_sound ? plans : NULL;
 }
