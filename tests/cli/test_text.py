@@ -127,6 +127,28 @@ def test_the_header_of_a_pandas_summary_is_not_data(read, refusal, text, column,
     assert read(text, f"--skip-lines {skip} --column 2") == [5, 7]
 
 
+@pytest.mark.parametrize(
+    ("text", "column", "values"),
+    [
+        (",0,1\n0,1.5,7\n1,2.5,9\n", "1", [7, 9]),
+        (",0,1\na,1.5,7\nb,2.5,9\n", "1", [7, 9]),
+        (",0,1\n0,1.5,7\n1,2.5,9\n", "3", [7, 9]),
+        (",0\n0,7.0\n1,9.0\n", "1", [7, 9]),
+        ("0,1\n1.5,7\n2.5,9\n", "1", [7, 9]),
+        ("id,1,2\n5,7,0\n6,9,0\n", "1", [7, 9]),
+        ("city,1,2\na,0,7\nb,0,9\n", "2", [7, 9]),
+        (",0,1,2\n0,5,6,7\n1,7,8,9\n", "2,1", [[7, 6], [9, 8]]),
+        (",0,1,2\n0,5,6,7\n1,7,8,9\n", "1-2", [[5, 6], [7, 8]]),
+    ],
+)
+def test_advice_under_a_header_of_numbers_leads_to_the_column_meant(
+    read, refusal, text, column, values
+):
+    message = refusal(f"submit reduce --op sum --column {column} -", input=text)
+    advice = re.search("give (.*?) for a header", message)[1]
+    assert read(text, advice if "--column" in advice else f"{advice} --column {column}") == values
+
+
 def test_a_row_like_the_name_of_an_index_can_be_confirmed(read):
     assert str(read(",v,v\n,sum,max\na,,\nb,7,2\n", "--skip-lines 2 --column 2")) == "[nan, 7.0]"
 

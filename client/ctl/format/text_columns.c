@@ -3,10 +3,11 @@
 #include "client/ctl/base/scope.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { REPEATED = -1 };
+enum { REPEATED = -1, NUMBER_SIZE = 24 };
 
 static int compare_indices(const void *one, const void *other) {
     size_t a = ((const struct column *)one)->index, b = ((const struct column *)other)->index;
@@ -74,4 +75,14 @@ bool columns_by_name(struct columns *columns, const char *list, const json_t *na
     }
     qsort(columns->items, columns->count, sizeof *columns->items, compare_indices);
     return true;
+}
+
+const char *columns_as_numbers(const struct columns *columns, size_t shift) {
+    size_t *numbers = scope_allocate(columns->count, sizeof *numbers);
+    for (size_t i = 0; i < columns->count; i++)
+        numbers[columns->items[i].place] = columns->items[i].index + 1 + shift;
+    char *list = scope_allocate(columns->count, NUMBER_SIZE), *end = list;
+    for (size_t i = 0; i < columns->count; i++)
+        end += snprintf(end, NUMBER_SIZE, "%s%zu", i ? "," : "", numbers[i]);
+    return list;
 }

@@ -21,3 +21,6 @@ bool columns_by_number(struct columns *columns, const char *list, size_t width);
  * names apart. Sets *repeated for a name that several columns have. */
 bool columns_by_name(struct columns *columns, const char *list, const json_t *names,
                      bool *repeated);
+
+/* The list of numbers that chooses them, in a file that has `shift` more columns in front. */
+const char *columns_as_numbers(const struct columns *columns, size_t shift);

@@ -64,10 +64,13 @@ static bool may_be_header(const struct sample *sample, const struct text_row *ro
     return labels && rises && (counts || (years && !over_years) || (over_fractions && labels > 1));
 }
 
+static const char *column_option(const struct sample *sample) {
+    return sample->form->lacks_column_option ? "FILE:" : "--column ";
+}
+
 /* How to choose columns `first` to `last`, for a message. */
 static const char *choice(const struct sample *sample, size_t first, size_t last) {
-    const char *option = sample->form->lacks_column_option ? "FILE:" : "--column ";
-    return scope_print(first < last ? "%s%zu-%zu" : "%s%zu", option, first, last);
+    return scope_print(first < last ? "%s%zu-%zu" : "%s%zu", column_option(sample), first, last);
 }
 
 /* Between blanks, "time (s)" is one name. */
@@ -191,6 +194,30 @@ static bool check_all_wanted(const struct sample *sample, const struct text_row 
                       choice(sample, 1, filled_width), choice(sample, 1, width));
 }
 
+/* Numbers that choose columns may be names in the header, or may not count the rows' names. */
+static const char *advice_for_header(const struct sample *sample, const struct text_row *header,
+                                     const struct columns *chosen) {
+    const char *skip = scope_print("--skip-lines %" PRIu64, header->last_line);
+    bool has_row_names = !*header->cells && spans_table(sample, header);
+    if (!chosen->count && has_row_names)
+        return scope_print("%s %s for a header", skip, choice(sample, 2, header->width));
+    if (!chosen->count)
+        return scope_print("%s for a header", skip);
+    struct columns named;
+    bool repeated = false;
+    const char *list = sample->form->columns, *given = columns_as_numbers(chosen, 0), *meant;
+    bool are_names =
+        columns_by_name(&named, list, names_in(sample, header), &repeated) && !repeated;
+    bool takes_row_names = has_row_names && chosen->items->index == 0;
+    meant = are_names ? columns_as_numbers(&named, 0) : columns_as_numbers(chosen, takes_row_names);
+    if (strcmp(meant, given) == 0)
+        return scope_print("%s for a header", skip);
+    return scope_print(
+        "%s %s%s for a header if \"%s\" %s, %s if it counts from the line's first cell", skip,
+        column_option(sample), meant, list,
+        are_names ? "is a name in it" : "counts from its first name", skip);
+}
+
 /* Outside a table's file, one row or one column is a plain list, and always data. */
 static bool check_first_row(struct text_layout *layout, const struct sample *sample,
                             const struct text_row *above, const struct text_row *first) {
@@ -208,13 +235,12 @@ static bool check_first_row(struct text_layout *layout, const struct sample *sam
     layout->reader.trims = (is_list || is_padded) && !form->columns;
     bool has_header = above && (sample->width == 1 || spans_table(sample, above));
     bool lacks_first = !*first->cells && first->filled_width > 0;
-    const char *rest = lacks_first && !form->columns ? choice(sample, 2, first->width) : "";
     if (!is_list && !has_header && !form->skip_is_given && first->width == sample->width &&
         (lacks_first || may_be_header(sample, first)))
         return REFUSE_ROW(sample, first,
-                          "may be a header or a row; give --skip-lines %" PRIu64
-                          "%s%s for a header, or --skip-lines %" PRIu64 " for a row",
-                          first->last_line, *rest ? " " : "", rest, first->line - 1);
+                          "may be a header or a row; give %s, or --skip-lines %" PRIu64
+                          " for a row",
+                          advice_for_header(sample, first, &layout->columns), first->line - 1);
     return layout->reader.trims || form->columns || sample->width == 1 ||
            check_all_wanted(sample, above, first);
 }
@@ -227,9 +253,8 @@ static bool find_by_position(struct text_layout *layout, const struct sample *sa
         return REFUSE_ROW(sample, above, "is not a row of numbers%s",
                           "; see --column and --delimiter");
     if (above && may_be_row(sample, above))
-        return REFUSE_ROW(sample, above,
-                          "is not a row of numbers; if it is not data, give --skip-lines %" PRIu64,
-                          above->last_line);
+        return REFUSE_ROW(sample, above, "is not a row of numbers; correct it, or give %s",
+                          advice_for_header(sample, above, &layout->columns));
     bool is_titled = above && !spans_table(sample, above) && sample->width > 1;
     while (!is_titled &&
            (first == sample->end || (first > sample->rows && !first[-1].filled_width)))
