@@ -339,7 +339,16 @@ def test_a_title_is_never_passed_over_in_silence(run):
 
 
 def test_a_header_alone_has_no_values(read):
-    assert read("a,b\n", "--column b") == []
+    assert read("a,b\n", "--column b") == read("a,b\n", "--skip-lines 1 --column 2") == []
+    assert read("# a,b\n", "--column b") == read("# a b\n", "--column 2") == []
+
+
+@pytest.mark.parametrize("text", ["", "\n\n", "\ufeff", "# nothing\n"])
+@pytest.mark.parametrize(
+    "options", ["--column price", "--column 2024", "--skip-lines 1 --column x"]
+)
+def test_an_empty_file_has_no_columns(refusal, text, options):
+    assert "no column" in refusal(f"submit reduce --op sum {options} -", input=text)
 
 
 def test_a_long_preamble_does_not_hide_the_header(read):

@@ -87,7 +87,7 @@ static json_t *names_in(const struct sample *sample, const struct text_row *row)
 static json_t *names_in_comment(const struct sample *sample) {
     json_t *names = scope_json(json_array());
     char *rest = sample->reader.comment, separators[] = {sample->reader.delimiter, '\t', 0};
-    for (char *name; (name = strtok_r(rest, separators, &rest));)
+    for (char *name; (name = strtok_r(rest, sample->width ? separators : ",; \t", &rest));)
         json_array_append_new(names, json_string_nocheck(name + strspn(name, " ")));
     return names;
 }
@@ -277,6 +277,18 @@ static bool check_index_name(const struct sample *sample) {
                       row->last_line, row->line - 1);
 }
 
+/* Without rows, only a comment or a skipped header can show that the columns exist. */
+static bool find_without_rows(struct text_layout *layout, const struct sample *sample) {
+    const char *list = sample->form->columns;
+    const json_t *names = names_in_comment(sample);
+    bool repeated = false;
+    return !list || (sample->form->skip_lines && !list[strspn(list, "0123456789,-")]) ||
+           columns_by_number(&layout->columns, list, json_array_size(names)) ||
+           columns_by_name(&layout->columns, list, names, &repeated) ||
+           refuse("%s has no header or rows, so no column \"%s\"; check what wrote it",
+                  sample->file->name, list);
+}
+
 bool text_find_layout(struct text_layout *layout, const struct file *file,
                       const struct text_form *form) {
     const struct sample *sample = sample_read(file, form);
@@ -285,7 +297,7 @@ bool text_find_layout(struct text_layout *layout, const struct file *file,
     layout->reader = (struct row_reader){sample->reader.delimiter, sample->reader.merges_blanks,
                                          .skip_lines = form->skip_lines};
     if (sample->end == sample->rows)
-        return true;
+        return find_without_rows(layout, sample);
     if (form->columns && !columns_by_number(&layout->columns, form->columns, sample->width))
         return check_index_name(sample) && find_by_name(layout, sample);
     return check_index_name(sample) && find_by_position(layout, sample);
