@@ -3,6 +3,7 @@
 import math
 
 import gpujob
+import numpy as np
 import pytest
 
 LARGE = [2**53 + 1, None, 2]
@@ -41,3 +42,47 @@ def test_integers_beside_floats_in_a_table(library):
     assert gpujob.reduce(table({"a": [1, 2], "b": [2.0**60, 0.5]}), "max") == 2.0**60
     with pytest.raises(gpujob.DoesNotFitError, match="9007199254740993"):
         gpujob.reduce(table({"a": [2**53 + 1, 2], "b": [0.5, 0.5]}), "sum")
+
+
+class Copying:
+    def __init__(self, *columns):
+        self.columns = columns
+
+    def __array__(self, dtype=None, copy=None):
+        return np.column_stack(self.columns)
+
+
+def frame(a, b):
+    return pytest.importorskip("pandas").DataFrame({"a": a, "b": b}, copy=False)
+
+
+def written(client, table):
+    array = client.device_array((3, 2), "f64")
+    array.write(table)
+    return array.read().sum()
+
+
+@pytest.mark.parametrize("table", [frame, Copying])
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda client, table: client.reduce(table, "sum"),
+        lambda client, table: client.submit.reduce(table, "sum").result(),
+        lambda client, table: client.convert([table], "f32").sum(),
+        lambda client, table: client.to_device(table).read().sum(),
+        written,
+    ],
+)
+def test_a_table_is_read_after_the_writes_to_its_columns(client, table, total):
+    a, b, batch = np.zeros(3), client.host_array(3, "f64"), client.batch()
+    given = table(a, b)
+    batch.fill(a, 1)
+    batch.fill(b, 10)
+    assert total(client, given) == 33
+
+
+def test_gaps_are_dropped_after_the_writes_to_a_column(client):
+    pandas, values = pytest.importorskip("pandas"), np.zeros(3, "i8")
+    column = pandas.arrays.IntegerArray(values, np.array([False, True, False]))
+    client.batch().fill(values, 4)
+    assert client.reduce(column, "sum", skip_nan=True) == 8

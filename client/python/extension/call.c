@@ -14,13 +14,22 @@ enum { SHORTCUT, PLANNER, ARGUMENTS, KEYWORDS, CALL_PARTS };
 
 #define PLAN __attribute__((cleanup(plan_clear))) struct call_plan
 
-static bool make_plan(struct call_plan *plan, PyObject *const *call) {
+static _Thread_local PyObject *planning_for; /* the connection of the call, while it is planned */
+
+PyObject *call_planning_for(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return Py_NewRef(planning_for ? planning_for : Py_None);
+}
+
+static bool make_plan(struct call_plan *plan, PyObject *connection, PyObject *const *call) {
     long kind = PyLong_AsLong(call[SHORTCUT]);
     plan_init(plan);
     if (kind && shortcut_take(plan, (gpujob_kind)kind, call[ARGUMENTS], call[KEYWORDS]))
         return true;
+    PyObject *outer = planning_for;
+    planning_for = connection;
     OWNED PyObject *description =
         PyErr_Occurred() ? NULL : PyObject_Call(call[PLANNER], call[ARGUMENTS], call[KEYWORDS]);
+    planning_for = outer;
     return description && plan_parse(plan, description);
 }
 
@@ -71,8 +80,8 @@ PyObject *call_submit(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
     if (count != CALL + CALL_PARTS)
         return PyErr_Format(PyExc_TypeError, "submit takes %d arguments", CALL + CALL_PARTS);
     PLAN plan;
-    IN_USE struct connection *connection =
-        make_plan(&plan, arguments + CALL) ? connection_use(arguments[CONNECTION]) : NULL;
+    bool planned = make_plan(&plan, arguments[CONNECTION], arguments + CALL);
+    IN_USE struct connection *connection = planned ? connection_use(arguments[CONNECTION]) : NULL;
     if (!connection || !bind(&plan, arguments[CONNECTION]))
         return NULL;
     if (plan.count == 1 && plan.jobs->indirect &&
@@ -155,7 +164,7 @@ PyObject *call_run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_s
     if (count != 1 + CALL_PARTS)
         return PyErr_Format(PyExc_TypeError, "run takes %d arguments", 1 + CALL_PARTS);
     PLAN plan;
-    if (!make_plan(&plan, arguments + 1))
+    if (!make_plan(&plan, arguments[0], arguments + 1))
         return NULL;
     OWNED PyObject *place = arguments[0] == Py_None ? place_of(&plan) : Py_NewRef(arguments[0]);
     IN_USE struct connection *connection = place && place != Py_None ? connection_use(place) : NULL;

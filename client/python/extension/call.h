@@ -11,3 +11,6 @@ PyObject *call_run(PyObject *module, PyObject *const *arguments, Py_ssize_t coun
 /* submit(connection, future type, batch, ...) returns a future. `batch` is None to send it at once,
  * or a list that keeps it. */
 PyObject *call_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* The connection that was given to the call which this thread is planning, or None. */
+PyObject *call_planning_for(PyObject *module, PyObject *nothing);

@@ -42,6 +42,12 @@ static PyObject *drain_method(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     return drain(self) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *await_host_writes(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    IN_USE struct connection *connection = connection_use(self);
+    bool done = connection && queue_drain(connection, connection->last_host_write, INFINITY);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *close_method(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     connection_close((struct connection *)self);
     return Py_NewRef(Py_None);
@@ -217,6 +223,7 @@ static PyObject *report(PyObject *self, PyObject *Py_UNUSED(nothing)) {
 
 static PyMethodDef methods[] = {
     {"drain", drain_method, METH_NOARGS, NULL},
+    {"await_host_writes", await_host_writes, METH_NOARGS, NULL},
     {"close", close_method, METH_NOARGS, NULL},
     {"disown", disown, METH_NOARGS, NULL},
     {"take_callbacks", take_callbacks, METH_NOARGS, NULL},

@@ -94,6 +94,7 @@ static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *in_child) {
 static PyMethodDef functions[] = {
     {"run", FASTCALL(call_run), NULL},
     {"submit", FASTCALL(call_submit), NULL},
+    {"planning_for", call_planning_for, METH_NOARGS, NULL},
     {"parse_type", parse_type, METH_O, NULL},
     {"result_type", result_type, METH_VARARGS, NULL},
     {"joint_type", joint_type, METH_VARARGS, NULL},

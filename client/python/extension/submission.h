@@ -34,6 +34,7 @@ struct connection {
 
     struct submission *unfinished; /* in the order made */
     uint64_t last_number;
+    uint64_t last_host_write; /* the number of the last that writes a NumPy array */
     size_t unseen_failures;
     size_t with_callbacks; /* among the unfinished */
     PyObject *due_callbacks;

@@ -131,7 +131,7 @@ class DeviceArray(_core.Slice):
 
     def write(self, array: Input | Array) -> None:
         """Copies the bits of an array of the same type and shape. `convert` takes other types."""
-        _core.run(self._memory.connection, 0, _copy, (self, readable(array)), {})
+        _core.run(self._memory.connection, 0, lambda: _copy(self, readable(array)), (), {})
 
     def reshape(self, *shape: Shape) -> Self:
         """The same elements in another shape, where one extent may be -1."""

@@ -194,6 +194,7 @@ class Client:
 
     def to_device(self, array: Input) -> DeviceArray:
         """A copy of the array in GPU memory, private to this client."""
+        self._connection.await_host_writes()
         source = readable(array)
         copy = self.device_array(source.shape, source.dtype)
         copy.write(source)

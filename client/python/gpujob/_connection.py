@@ -37,6 +37,13 @@ def shared_connection(endpoint: str | None = None) -> Connection:
     return _core.connections.setdefault(key, Connection(key, None))
 
 
+def await_host_writes() -> None:
+    """Comes before another library makes an array for a job: it may copy from any memory."""
+    connection = _core.planning_for() or _core.connections.get(default_endpoint())
+    if connection is not None and not connection.closed:
+        connection.await_host_writes()
+
+
 def _at_exit() -> None:
     """Lets jobs that nobody waited for take effect, unless Ctrl-C ended the program."""
     interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)

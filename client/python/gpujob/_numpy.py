@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._connection import await_host_writes
 from ._errors import DoesNotFitError
 
 
 def as_numpy(given: Any) -> NDArray[Any]:
     """numpy.asarray, where that drops no mask and rounds no integer."""
     refuse_mask(given)
+    if not isinstance(given, np.ndarray | np.generic | list | tuple | int | float):
+        await_host_writes()
     converted = np.asarray(given)
     if converted.dtype == np.float64 and not _type_of(given).startswith(("float", "double")):
         _refuse_rounded_integers(given, converted)
@@ -27,6 +30,7 @@ def without_missing_integers(given: Any) -> Any:
     if _type_of(given).startswith(("int", "uint")):
         for method in ("dropna", "drop_null", "drop_nulls"):
             if hasattr(given, method) and getattr(given, "ndim", 1) == 1:
+                await_host_writes()
                 return getattr(given, method)()
     return given
 
