@@ -76,7 +76,8 @@ POOLS = {
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 @pytest.mark.parametrize(
-    ("pool", "futures"), [("process", "kept"), ("executor", "kept"), ("pool", "dropped")]
+    ("pool", "futures"),
+    [("process", "kept"), ("executor", "kept"), ("pool", "dropped"), ("pool", "kept")],
 )
 def test_a_worker_loses_no_job_that_it_did_not_wait_for(run_python, named, method, pool, futures):
     """Leaving a Pool's block kills its workers."""
@@ -99,3 +100,27 @@ def test_a_worker_loses_no_job_that_it_did_not_wait_for(run_python, named, metho
             {POOLS[pool]}
     """)
     assert total.read() == [400]
+
+
+def test_a_pool_loses_nothing_of_a_kept_batch_and_still_batches_in_a_block(run_python, named):
+    total = named(1, "i64")
+    output = run_python(f"""
+        import multiprocessing, gpujob
+
+        kept = []
+
+        def work(name):
+            total = gpujob.open_named(name)
+            with gpujob.batch() as batch:
+                batch.atomic(total, "add", [0], 1)
+                with gpujob.Client() as other:
+                    unsent = other.open_named(name).read()[0] % 100 == 0
+            kept.append(batch)
+            for _ in range(99):
+                batch.atomic(total, "add", [0], 1)
+            return unsent
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(all(pool.map(work, [{total.name!r}] * 8)))
+    """)
+    assert (output, total.read()) == ("True\n", [800])

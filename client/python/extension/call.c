@@ -75,8 +75,18 @@ static bool run_for_future(struct future *future, struct call_plan *plan) {
     return ran;
 }
 
+/* A pool kills its workers once their functions have returned, whatever futures those keep. */
+static bool await_if_at_risk(struct future *future) {
+    if (!core.is_worker || !future->submission->writes_named)
+        return true;
+    OWNED PyObject *at_risk = CALL_PYTHON("_connection", "is_daemonic", NULL);
+    struct connection *connection = future->connection;
+    return at_risk && (at_risk != Py_True || queue_await(connection, future->submission,
+                                                         deadline_after(connection->timeout)));
+}
+
 PyObject *call_submit(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
-    enum { CONNECTION, TYPE, BATCH, CALL };
+    enum { CONNECTION, TYPE, BATCH, IN_BLOCK, CALL };
     if (count != CALL + CALL_PARTS)
         return PyErr_Format(PyExc_TypeError, "submit takes %d arguments", CALL + CALL_PARTS);
     PLAN plan;
@@ -92,7 +102,8 @@ PyObject *call_submit(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
     bool made = future &&
                 (is_direct(&plan) ? enqueue : run_for_future)((struct future *)future, &plan) &&
                 (batch == Py_None || PyList_Append(batch, future) == 0) &&
-                ((batch != Py_None && !queue_is_full(connection)) || queue_flush(connection));
+                ((batch != Py_None && !queue_is_full(connection)) || queue_flush(connection)) &&
+                (arguments[IN_BLOCK] == Py_True || await_if_at_risk((struct future *)future));
     return made ? Py_NewRef(future) : NULL;
 }
 

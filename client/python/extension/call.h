@@ -8,8 +8,8 @@
 /* run(connection, ...) waits and returns the value. With None, the operands say where it runs. */
 PyObject *call_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
-/* submit(connection, future type, batch, ...) returns a future. `batch` is None to send it at once,
- * or a list that keeps it. */
+/* submit(connection, future type, batch, in block, ...) returns a future. `batch` is None to send
+ * it at once, or a list that keeps it. `in block` says that a with statement will wait for it. */
 PyObject *call_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 /* The connection that was given to the call which this thread is planning, or None. */

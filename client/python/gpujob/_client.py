@@ -51,7 +51,16 @@ def _queued(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Submitter, P], F
     submit, shortcut = _core.submit, shortcut_of(plan)
 
     def method(self: Submitter, /, *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
-        return submit(self._connection, Future, self._kept, shortcut, plan, arguments, keywords)
+        return submit(
+            self._connection,
+            Future,
+            self._kept,
+            self._in_block,
+            shortcut,
+            plan,
+            arguments,
+            keywords,
+        )
 
     return _as_method(method, plan)
 
@@ -84,6 +93,7 @@ class Submitter:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._kept: list[Future[Any]] | None = None
+        self._in_block = False
 
     convert = _queued(_elements.convert)
     convert_each = _queued(_elements.convert_each)
@@ -125,9 +135,11 @@ class Batch(Submitter):
         return [future._result(None) for future in self.futures]
 
     def __enter__(self) -> Self:
+        self._in_block = True
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._in_block = False
         if kind is not None and not issubclass(kind, Exception):
             return  # Ctrl-C must not wait
         failed = list(filter(Future._wait, self.futures))

@@ -56,6 +56,12 @@ def _at_exit() -> None:
                 thread.join()
 
 
+def is_daemonic() -> bool:
+    """Whether this process's parent kills it rather than waits for it. The extension asks this."""
+    workers = sys.modules.get("multiprocessing")
+    return bool(workers and workers.current_process().daemon)
+
+
 def _become_worker(*, forked: bool) -> None:
     """OpenMP's threads do not survive a fork, and workers share the cores among themselves."""
     _core.become_worker(forked or "OMP_NUM_THREADS" not in os.environ)

@@ -30,6 +30,7 @@ def submit(
     connection: Connection,
     type: type[_F],
     batch: list[Any] | None,
+    in_block: bool,
     shortcut: int,
     plan: Callable[..., Any],
     arguments: tuple[Any, ...],
