@@ -149,6 +149,15 @@ def test_advice_under_a_header_of_numbers_leads_to_the_column_meant(
     assert read(text, advice if "--column" in advice else f"{advice} --column {column}") == values
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_first_row_that_counts_from_one_may_be_a_header(read, refusal, separator):
+    text = "1,2,3\n40,50,60\n7,8,9\n".replace(",", separator)
+    assert "may be a header" in refusal("submit reduce --op sum -", input=text)
+    assert read(text, "--skip-lines 1") == [[40, 50, 60], [7, 8, 9]]
+    assert read(text, "--skip-lines 0") == read(text.replace(separator, " "))
+    assert read(text[:6]) == [1, 2, 3]
+
+
 def test_a_row_like_the_name_of_an_index_can_be_confirmed(read):
     assert str(read(",v,v\n,sum,max\na,,\nb,7,2\n", "--skip-lines 2 --column 2")) == "[nan, 7.0]"
 
@@ -219,7 +228,7 @@ def test_several_columns(read):
         ("5,7\n1.5,x\n", "--column 7", 1, "no column"),
         ("a,1\nb,2\n", "--column b", 1, "no column"),
         ("1 2 3\n4 5\n", "", 2, "has 2 cells"),
-        ("1,2,3\n,\n4,5,6\n", "", 2, "has 2 cells"),
+        ("7,2,3\n,\n4,5,6\n", "", 2, "has 2 cells"),
         ("x,y\na,1\nb,2,5\n", "--column y", 3, "has 3 cells"),
         ("x,y\na,unknown\nb,2\n", "--column 2", 2, "not a row of numbers"),
         ("1,unknown\n2,5\n", "--column 2", 1, "not a row of numbers"),

@@ -146,6 +146,7 @@ def test_savetxt(reader):
 def test_own_output_is_always_read(run, reader):
     doubtful = [[[0], [5]], [[0, 1], [7, 8]], [[1, 5], [2, 5]], [[1, 234, 567]], [[2020, 2021]]]
     doubtful += [[[1.125, 5]], [[-1, 234.5]], [[0, -1.5], [1, 2]], [[1, 2], [1.5, 2.5]]]
+    doubtful += [[[1, 2, 3], [4, 5, 6]], [list(range(1, 13))] * 2]
     spread = [make_table(random.Random(seed)) for seed in range(CASES // 3)]
     for number, table in enumerate([*map(np.array, doubtful), *spread]):
         name = "own.tsv" if number % 3 == 2 and number >= len(doubtful) else "own.csv"

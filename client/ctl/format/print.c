@@ -51,7 +51,7 @@ static void print_separator(FILE *stream, struct shape shape, uint64_t printed,
 /* Whether a table's first cells could be read as a header, a row's name, or one number. */
 static bool start_is_doubtful(const struct array *array, const char *block, char delimiter) {
     char row[CELLS_TO_WEIGH * GPUJOB_NUMBER_TEXT_SIZE], *end = row;
-    size_t size = gpujob_type_size(array->type), labels = 0;
+    size_t size = gpujob_type_size(array->type), labels = 0, counted = 0;
     uint64_t width = row_width(array->shape);
     for (size_t i = 0; i < smaller(width, CELLS_TO_WEIGH); i++, end += strlen(end)) {
         uint64_t bits = 0;
@@ -60,11 +60,13 @@ static bool start_is_doubtful(const struct array *array, const char *block, char
             *end++ = delimiter;
         gpujob_format_number(end, array->type, bits);
         labels += i == labels && cell_label(end) >= 0;
+        counted += cell_label(end) == (long)i + 1;
         if (i == 0 && (cell_label(end) == 0 || label_is_year(cell_label(end))))
             return true;
     }
-    return width > 1 &&
-           ((labels > 1 && gpujob_type_is_float(array->type)) || cell_kind(row) == CELL_NUMBER);
+    bool counts = counted == smaller(width, CELLS_TO_WEIGH) && array->shape.count > width;
+    return width > 1 && (counts || (labels > 1 && gpujob_type_is_float(array->type)) ||
+                         cell_kind(row) == CELL_NUMBER);
 }
 
 /* No header, row name or group of digits is written as 1.0 or +1. */

@@ -43,15 +43,18 @@ static bool are_numbered(const struct sample *sample, const struct text_row *row
 }
 
 /* Whether the row could be a header in spite of its numbers: it has a word over a number, pandas'
- * 0, 1, 2 or "city, 1, 2", years over other values, or rising whole numbers over fractions. */
+ * 0, 1, 2, a pivot's 1, 2, 3 or "city, 1, 2", years over other values, or rising whole numbers over
+ * fractions. */
 static bool may_be_header(const struct sample *sample, const struct text_row *row) {
     const char *cell = row->cells, *below = sample->typical->cells;
     bool rises = true, counts = true, years = true, over_years = true;
     bool over_fractions = sample->reader.delimiter != ' ';
+    bool from_one = over_fractions && row + 1 < sample->end;
     long labels = 0, last = -1;
     for (size_t i = 0; i < row->width; i++, cell = next_cell(cell), below = next_cell(below)) {
         if (cell_kind(cell) == CELL_WORD && cell_kind(below) == CELL_NUMBER)
             return true;
+        from_one &= cell_label(cell) == (long)i + 1;
         if (cell_kind(cell) != CELL_NUMBER)
             continue;
         rises &= cell_label(cell) > last;
@@ -61,7 +64,8 @@ static bool may_be_header(const struct sample *sample, const struct text_row *ro
         over_years &= label_is_year(cell_label(below));
         over_fractions &= strpbrk(below, ".,") != NULL;
     }
-    return labels && rises && (counts || (years && !over_years) || (over_fractions && labels > 1));
+    return labels && rises &&
+           (counts || (years && !over_years) || ((over_fractions || from_one) && labels > 1));
 }
 
 static const char *column_option(const struct sample *sample) {
