@@ -267,11 +267,3 @@ bool decode_alike(struct reader *reader, const struct entry *entry, struct job *
     reader->next = ahead.next;
     return true;
 }
-
-uint64_t job_credit_bytes(const struct job *job) {
-    uint64_t bytes = 0;
-    for (int role = 0; role < ROLE_END; role++)
-        if (job->operands[role].place == PLACE_INLINE)
-            bytes += job->operands[role].count * type_size(job->operands[role].type);
-    return bytes;
-}

@@ -72,6 +72,3 @@ bool decode_alike(struct reader *reader, const struct entry *entry, struct job *
 
 /* Sets failure->status always, and the rest of `failure` where it is not STATUS_OK. */
 bool decode_reply(struct reader *reader, struct reply *reply, struct failure *failure);
-
-/* What a job takes from its connection's byte credit until its reply: its inline operands. */
-uint64_t job_credit_bytes(const struct job *job);

@@ -42,13 +42,6 @@ static_assert(sizeof(struct saved_header) == 600, "a change to it needs a new SA
 static int folder = -1;
 static const char *folder_path;
 
-static void close_file(const int *file) {
-    if (*file >= 0)
-        close(*file);
-}
-
-#define CLOSED_AT_END __attribute__((cleanup(close_file)))
-
 static bool fail_on_file(struct failure *failure, const char *action, const char *file) {
     return fail(failure, STATUS_SYSTEM_ERROR, "cannot %s %s/%s: %s", action, folder_path, file,
                 strerror(errno));
@@ -94,7 +87,7 @@ static uint32_t header_checksum(const struct saved_header *header) {
 /* ---- Listing ---- */
 
 static bool read_header(const char *file, struct saved_header *header, struct failure *failure) {
-    CLOSED_AT_END int from = openat(folder, file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    CLOSED_ON_RETURN int from = openat(folder, file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t got = from < 0 ? -1 : read(from, header, sizeof *header);
     if (got < 0)
         return fail(failure, STATUS_SYSTEM_ERROR, "%s", strerror(errno));
@@ -349,7 +342,7 @@ bool saved_copy_mark_stale(const struct buffer_record *record, struct failure *f
         return true;
     const uint32_t stale = UINT32_MAX;
     struct file_name name = file_of(record, WHOLE);
-    CLOSED_AT_END int file = openat(folder, name.text, O_WRONLY | O_CLOEXEC);
+    CLOSED_ON_RETURN int file = openat(folder, name.text, O_WRONLY | O_CLOEXEC);
     bool marked = file < 0 ? errno == ENOENT
                            : pwrite(file, &stale, sizeof stale,
                                     offsetof(struct saved_header, stale)) == sizeof stale &&

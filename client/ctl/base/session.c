@@ -6,7 +6,7 @@
 #include <limits.h>
 
 /* The daemon answers a deadline itself, and knows whether the job ran; this is time for that. */
-enum { GRACE_MS = 500, DEFAULT_WAIT_MS = 300 * 1000 };
+enum { GRACE_MS = 500 };
 
 /* Never closed: exiting frees all that it holds, and waits for nothing. */
 static gpujob *connection;
@@ -16,17 +16,12 @@ static bool interrupted(void *context) {
     return stop_signalled();
 }
 
-int session_wait_ms(void) {
-    uint64_t left = microseconds_left();
-    if (!left)
-        return DEFAULT_WAIT_MS;
-    return left / 1000 < INT_MAX - GRACE_MS ? (int)(left / 1000) + GRACE_MS : INT_MAX;
-}
-
 bool session_connect(const char *endpoint) {
     gpujob_options options = {.endpoint = endpoint, .interrupted = interrupted};
-    if (microseconds_left())
-        options.timeout_ms = session_wait_ms();
+    uint64_t left = microseconds_left();
+    if (left)
+        options.timeout_ms =
+            left / 1000 < INT_MAX - GRACE_MS ? (int)(left / 1000) + GRACE_MS : INT_MAX;
     return connection || session_check(gpujob_connect(&connection, &options), NULL);
 }
 
