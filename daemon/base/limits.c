@@ -14,12 +14,8 @@ enum {
     LARGEST_JOB_BYTES = ROLE_END * INLINE_LIMIT + 4096,
 };
 
-#define AS_OPTION(id, option, ...) option,
-#define AS_DEFAULT(id, option, unit, value, ...) value,
-static const char *const options[] = {LIMITS(AS_OPTION)};
-static const uint64_t defaults[] = {LIMITS(AS_DEFAULT)};
-
-const char *limit_option(enum limit limit) { return options[limit]; }
+#define AS_LIMIT_ROW(id, ...) {__VA_ARGS__},
+const struct limit_row LIMIT_ROWS[LIMIT_END] = {LIMITS(AS_LIMIT_ROW)};
 
 static uint64_t default_of(enum limit limit) {
     uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -27,7 +23,7 @@ static uint64_t default_of(enum limit limit) {
         return ram / 4 * 3;
     if (limit == LIMIT_USER_PINNED)
         return ram / 2;
-    return defaults[limit] ? defaults[limit] : UINT64_MAX;
+    return LIMIT_ROWS[limit].preset ? LIMIT_ROWS[limit].preset : UINT64_MAX;
 }
 
 static bool check_range(const struct limits *limits, enum limit limit, uint64_t least,
@@ -35,7 +31,7 @@ static bool check_range(const struct limits *limits, enum limit limit, uint64_t 
     uint64_t value = limits->values[limit];
     return (value >= least && value <= most) ||
            fail(failure, STATUS_INVALID, "--%s must be from %" PRIu64 " to %" PRIu64,
-                options[limit], least, most);
+                limit_option(limit), least, most);
 }
 
 static bool lower(struct limits *limits, enum limit limit, uint64_t most) {
@@ -43,7 +39,7 @@ static bool lower(struct limits *limits, enum limit limit, uint64_t most) {
         return false;
     limits->values[limit] = most;
     log_message(LOG_INFO, "--%s is lowered to %" PRIu64 " to fit the limit on open files",
-                options[limit], most);
+                limit_option(limit), most);
     return true;
 }
 

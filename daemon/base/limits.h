@@ -39,6 +39,13 @@ enum limit_unit { UNIT_COUNT, UNIT_BYTES };
 #define AS_LIMIT(id, ...) LIMIT_##id,
 enum limit { LIMITS(AS_LIMIT) LIMIT_END };
 
+extern const struct limit_row {
+    const char *option;
+    enum limit_unit unit;
+    uint64_t preset;
+    const char *help;
+} LIMIT_ROWS[LIMIT_END];
+
 struct limits {
     uint64_t values[LIMIT_END];
 };
@@ -48,4 +55,4 @@ struct limits {
  * the daemon has but `one_user`. Fails on values with which no job could run. */
 bool limits_settle(struct limits *limits, bool one_user, struct failure *failure);
 
-const char *limit_option(enum limit limit);
+static inline const char *limit_option(enum limit limit) { return LIMIT_ROWS[limit].option; }

@@ -5,9 +5,6 @@
 
 #include "daemon/base/loop.h"
 
-#define AS_UNIT_NAME(id, option, unit, ...) (unit) == UNIT_BYTES ? " bytes" : "",
-static const char *const unit_names[] = {LIMITS(AS_UNIT_NAME)};
-
 enum { LITTLE_BYTES = 64 << 10 };
 
 struct limits limits;
@@ -49,7 +46,8 @@ __attribute__((always_inline)) static inline bool fits(enum limit limit, uint64_
     return fail(failure, STATUS_LIMIT,
                 "the daemon's --%s is %" PRIu64 "%s, with %" PRIu64 " in use and %" PRIu64
                 " more asked for; release some, or raise the limit",
-                limit_option(limit), most, unit_names[limit], held, amount);
+                limit_option(limit), most, LIMIT_ROWS[limit].unit == UNIT_BYTES ? " bytes" : "",
+                held, amount);
 }
 
 static inline bool has_room(const struct user *user, enum limit total, uint64_t amount,

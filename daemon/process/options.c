@@ -12,14 +12,6 @@
 
 #include "daemon/base/log.h"
 
-#define AS_LIMIT_ROW(id, option, unit, preset, help) {option, unit, preset, help},
-static const struct limit_row {
-    const char *option;
-    enum limit_unit unit;
-    uint64_t preset;
-    const char *help;
-} LIMIT_ROWS[LIMIT_END] = {LIMITS(AS_LIMIT_ROW)};
-
 enum {
     OPTION_BACKEND = 256,
     OPTION_DEVICE,
