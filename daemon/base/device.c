@@ -26,19 +26,22 @@ bool stream_open(bool urgent, struct stream **stream, struct failure *failure) {
     return !code || fail_on_device(failure, code, STAGE_ALLOCATE, "cannot open a stream");
 }
 
-bool device_run(struct stream *stream, const struct task *task, struct failure *failure) {
+bool task_run(const struct backend *backend, struct stream *stream, const struct task *task,
+              struct watcher *watcher, struct tallies *tallies, struct failure *failure) {
     struct outcome outcome;
-    device->run(stream, task, &(struct watcher){watcher_always}, &outcome);
+    backend->run(stream, task, watcher ? watcher : &(struct watcher){watcher_always}, &outcome);
+    *tallies = outcome.tallies;
     if (outcome.status != STATUS_OK)
-        failure_of_task(failure, device, task, &outcome);
+        failure_of_task(failure, backend, task, &outcome);
     return outcome.status == STATUS_OK;
 }
 
-bool device_copy(struct stream *stream, struct span to, struct span from, struct failure *failure) {
+bool device_copy(struct stream *stream, struct span to, struct span from, struct watcher *watcher,
+                 struct failure *failure) {
     struct task copy = {.recipe = {.kind = KIND_CONVERT, .round = ROUND_ZERO, .stride = 1},
-                        .input = from,
-                        .output = to};
-    return device_run(stream, &copy, failure);
+                        .input = {{from.address}, span_bytes(&from), TYPE_U8, from.memory},
+                        .output = {{to.address}, span_bytes(&to), TYPE_U8, to.memory}};
+    return task_run(device, stream, &copy, watcher, &(struct tallies){0}, failure);
 }
 
 void device_examine(const struct failure *failure) {

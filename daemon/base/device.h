@@ -20,11 +20,13 @@ static inline enum effect effect_on_named(const struct failure *failure) {
 
 bool stream_open(bool urgent, struct stream **stream, struct failure *failure);
 
-/* Runs a task of the daemon's own to its end. Blocks. */
-bool device_run(struct stream *stream, const struct task *task, struct failure *failure);
+/* Runs a task to its end, and words its failure. Blocks. `watcher` may be NULL. */
+bool task_run(const struct backend *backend, struct stream *stream, const struct task *task,
+              struct watcher *watcher, struct tallies *tallies, struct failure *failure);
 
-/* The same, for a copy of bytes. */
-bool device_copy(struct stream *stream, struct span to, struct span from, struct failure *failure);
+/* The same, for a copy of bytes on the device. */
+bool device_copy(struct stream *stream, struct span to, struct span from, struct watcher *watcher,
+                 struct failure *failure);
 
 static inline struct span device_bytes(void *address, uint64_t count) {
     return (struct span){{address}, count, TYPE_U8, MEMORY_DEVICE};

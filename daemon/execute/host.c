@@ -1,8 +1,8 @@
 #include "daemon/execute/host.h"
 
+#include "daemon/base/device.h"
 #include "daemon/base/metrics.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/outcome.h"
 
 /* From starting a launch to seeing its end. */
 static const uint64_t LAUNCH_TIME = 12 * MICROSECONDS;
@@ -17,12 +17,7 @@ bool host_is_quicker(const struct admitted_job *job, uint64_t jobs) {
 
 bool host_run(struct admitted_job *job, struct tallies *tallies, struct failure *failure) {
     static _Alignas(64) char arena[MOST_ARENA_BYTES];
-    struct outcome outcome;
     job_place_inline(job, arena);
-    cpu->run(NULL, &job->task, &(struct watcher){watcher_always}, &outcome);
     metrics.on_host++;
-    *tallies = outcome.tallies;
-    if (outcome.status)
-        failure_of_task(failure, cpu, &job->task, &outcome);
-    return !outcome.status;
+    return task_run(cpu, NULL, &job->task, NULL, tallies, failure);
 }

@@ -3,16 +3,6 @@
 #include "daemon/base/device.h"
 #include "daemon/named/remainders.h"
 
-static bool run_task(struct lane_run *run, const struct task *task, struct watcher *watcher,
-                     struct tallies *tallies) {
-    struct outcome outcome;
-    device->run(run->stream, task, watcher, &outcome);
-    *tallies = outcome.tallies;
-    if (outcome.status != STATUS_OK)
-        failure_of_task(&run->failure, device, task, &outcome);
-    return outcome.status == STATUS_OK;
-}
-
 static bool writes_named(const struct named_job *named, const struct task *task) {
     for (int role = 0; role < ROLE_END; role++)
         if (named->buffers[role] && role_is_written(&task->recipe, role))
@@ -38,7 +28,8 @@ static bool run_once(struct lane_run *run, const struct named_job *named, struct
         return false;
     /* An atomic task asks its watcher only before it writes. */
     bool firm = writes_named(named, task) && task->recipe.kind != KIND_ATOMIC;
-    bool done = run_task(run, task, firm ? run->firm_watcher : run->watcher, &run->tallies);
+    bool done = task_run(device, run->stream, task, firm ? run->firm_watcher : run->watcher,
+                         &run->tallies, &run->failure);
     if (!done && task->journal && run->failure.effect == EFFECT_MAY_HAVE_RUN && !device->lost())
         done = settle_from_journal(run, task);
     done = done && named_job_forget_totals(named, task, run->stream, &run->failure);
@@ -88,22 +79,14 @@ static bool take_scratch(struct lane_run *run, struct scratch_outputs *scratch, 
     return span->address;
 }
 
-static bool copy(struct lane_run *run, const struct span *to, const struct span *from) {
-    struct task task = {
-        .recipe = {.kind = KIND_CONVERT, .round = ROUND_ZERO, .stride = 1},
-        .input = {{from->address}, span_bytes(from), TYPE_U8, from->memory},
-        .output = {{to->address}, span_bytes(to), TYPE_U8, to->memory},
-    };
-    return run_task(run, &task, run->firm_watcher, &(struct tallies){0});
-}
-
 static void commit(struct lane_run *run, const struct named_job *outputs,
                    const struct task *written) {
     if (!named_job_begin(outputs, &run->task, &run->failure))
         return;
     bool done = true;
     FOR_EACH_ROLE (role, run->scratch_roles) {
-        done = done && copy(run, &run->task.spans[role], &written->spans[role]);
+        done = done && device_copy(run->stream, run->task.spans[role], written->spans[role],
+                                   run->firm_watcher, &run->failure);
     }
     done = done && named_job_forget_totals(outputs, &run->task, run->stream, &run->failure);
     named_job_end(outputs, &run->task, done ? EFFECT_RAN : EFFECT_MAY_HAVE_RUN, &run->tallies);

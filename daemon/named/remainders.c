@@ -68,7 +68,7 @@ bool remainders_grow(struct named_buffer *buffer, uint64_t lacking, struct strea
     if (!remainders_create(buffer->record, record_bits, &fresh, failure))
         return blame_totals(buffer->record, failure);
     if (old.serial && !device_copy(stream, device_bytes(fresh.memory.address, old.bytes),
-                                   device_bytes(old.memory.address, old.bytes), failure)) {
+                                   device_bytes(old.memory.address, old.bytes), NULL, failure)) {
         failure->effect = EFFECT_DID_NOT_RUN;
         mapping_destroy(&fresh);
         return false;
@@ -97,7 +97,7 @@ static bool clear_words(const struct named_buffer *buffer, uint64_t first, uint6
                    .type = TYPE_U64,
                    .memory = MEMORY_DEVICE},
     };
-    return device_run(stream, &fill, failure);
+    return task_run(device, stream, &fill, NULL, &(struct tallies){0}, failure);
 }
 
 /* Where the two types differ in size, what is overlapped repeats after a few writes or elements,

@@ -192,7 +192,7 @@ static bool pass_piece(struct passage *passage, struct span on_device, struct fa
     /* systemd's timeouts then end only a save or a load that has stalled. */
     sd_notify(false, "EXTEND_TIMEOUT_USEC=120000000");
     if (passage->saving) {
-        if (!device_copy(stream, on_host, on_device, failure))
+        if (!device_copy(stream, on_host, on_device, NULL, failure))
             return false;
         if (!fwrite(on_host.address, on_host.count, 1, passage->file))
             return fail_on_file(failure, "write", passage->name);
@@ -203,7 +203,7 @@ static bool pass_piece(struct passage *passage, struct span on_device, struct fa
         if (!fread(on_host.address, on_host.count, 1, passage->file))
             return fail(failure, STATUS_INVALID, "%s",
                         feof(passage->file) ? "it is cut short" : strerror(errno));
-        if (!device_copy(stream, on_device, on_host, failure))
+        if (!device_copy(stream, on_device, on_host, NULL, failure))
             return false;
     }
     passage->checksum = (uint32_t)crc32_z(passage->checksum, on_host.address, on_host.count);
