@@ -60,7 +60,7 @@ def test_a_failure_passes_along_a_chain(client, array):
     assert status_of(client.submit.reduce(last, "sum")) == status_of(chain[2]) == "input_failed"
 
 
-def test_the_elements_between_are_not_spoilt(client, array):
+def test_the_elements_between_are_not_failed_writes(client, array):
     failed = fail_on(client, array[::2])
     client.fill(array[1::2], 1)
     assert client.reduce(array[1::2], "sum") == array.size // 2

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 
 enum {
-    WORKS_AT_ONCE = 4,
-    SMALL_WORK = 128 << 10, /* bytes: such a job is done before another thread has woken */
-    COPY_BYTES = 1 << 20,   /* at a time, from one file to another */
+    JOBS_AT_ONCE = 4,
+    SMALL_JOB = 128 << 10, /* bytes: such a job is done before another thread has woken */
+    COPY_BYTES = 1 << 20,  /* at a time, from one file to another */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the progress bar and a pipeline */
@@ -109,8 +109,8 @@ bool pipeline_run(const struct array_job *array_jobs, size_t count, gpujob_resul
         bytes += file_bytes(array_job->input) + file_bytes(array_job->output) +
                  file_bytes(array_job->aux);
     progress_begin(bytes);
-    pthread_t threads[WORKS_AT_ONCE];
-    size_t started = 0, wanted = bytes > count * SMALL_WORK ? smaller(count, WORKS_AT_ONCE) : 1;
+    pthread_t threads[JOBS_AT_ONCE];
+    size_t started = 0, wanted = bytes > count * SMALL_JOB ? smaller(count, JOBS_AT_ONCE) : 1;
     while (started + 1 < wanted &&
            pthread_create(&threads[started], NULL, run_jobs, &pipeline) == 0)
         started++;

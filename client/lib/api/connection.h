@@ -1,13 +1,5 @@
-/* libgpujob has six layers, a folder each, and each calls only those below it:
- *
- *   api          the functions of gpujob.h
- *   chunk        jobs whose plain operands are too large for a message
- *   job          checking a job, ordering it on plain memory, and keeping its result
- *   buffer       host, device and named buffers
- *   connection   the link to the daemon: requests, replies, waiting and recovery
- *   transport    what carries the messages
- *
- * A connection is the state of each. */
+/* A connection holds the state of each of the library's layers, which docs/architecture.md lists.
+ */
 #pragma once
 
 #include "client/lib/job/flight.h"
