@@ -34,6 +34,7 @@ static const struct {
     {"launches_chained_jobs_total", "Jobs that were queued on the device behind others."},
     {"launches_standing_jobs_total", "Jobs that ran in the standing kernel, with no launch."},
     {"launches_alone_total", "Jobs that ran alone."},
+    {"launches_crowded_jobs_total", "Small adds into a named buffer that ran together as one job."},
     {"launches_on_host_total", "Jobs that ran on the daemon's CPU."},
     {"launches_jobs_per_launch", "The mean number of jobs in a shared launch."},
     {"latency_seconds", "Time from a job's arrival to its reply, since the daemon started."},
