@@ -9,7 +9,7 @@ enum {
     SHORTEST_RUN = 256,         /* bytes: gathering shorter runs wastes cache lines */
     SHORTEST_STORED_RUN = 4096, /* each costs a call */
     STATES_SHARE = 16,       /* a stretch's states take at most one part in this many of a chunk */
-    BATCH_STATES = 32 << 20, /* bytes of states held at once */
+    GROUP_STATES = 32 << 20, /* bytes of states held at once */
 };
 
 struct reduce_cuts {
@@ -20,7 +20,7 @@ struct reduce_cuts {
     uint64_t blocks_across, blocks;
     uint64_t stretch, stretches; /* the values of a column in one chunk, and how many that makes */
 
-    /* A batch of blocks, and the round of their stretches that is under way. */
+    /* A group of blocks, and the round of their stretches that is under way. */
     uint64_t first_block, first_stretch, round_stretches;
     uint64_t block_bytes; /* of `states`: the merge of earlier rounds, then each stretch's */
     uint8_t *states;
@@ -94,34 +94,34 @@ static void cut_block(const void *argument, uint64_t number, struct job_chunk *c
     give_results(plan, block, chunk);
 }
 
-/* Rows of states, each with one for every column of a block of the batch. */
-static gpujob_array state_rows(const struct reduce_cuts *plan, uint64_t in_batch, uint64_t first,
+/* Rows of states, each with one for every column of a block of the group. */
+static gpujob_array state_rows(const struct reduce_cuts *plan, uint64_t in_group, uint64_t first,
                                uint64_t rows) {
-    uint64_t columns = block_at(plan, plan->first_block + in_batch).columns;
+    uint64_t columns = block_at(plan, plan->first_block + in_group).columns;
     uint64_t row_bytes = columns * plan->state_bytes;
-    return gpujob_plain(plan->states + in_batch * plan->block_bytes + first * row_bytes, GPUJOB_U8,
+    return gpujob_plain(plan->states + in_group * plan->block_bytes + first * row_bytes, GPUJOB_U8,
                         rows * row_bytes);
 }
 
 static void cut_stretch(const void *argument, uint64_t number, struct job_chunk *chunk) {
     const struct reduce_cuts *plan = argument;
-    uint64_t in_batch = number / plan->round_stretches;
+    uint64_t in_group = number / plan->round_stretches;
     uint64_t in_round = number % plan->round_stretches;
-    struct result_block block = block_at(plan, plan->first_block + in_batch);
+    struct result_block block = block_at(plan, plan->first_block + in_group);
     uint64_t first = (plan->first_stretch + in_round) * plan->stretch;
     uint64_t length = MIN(plan->stretch, plan->job->wire.recipe.length - first);
     take_input(plan, block, first, length, chunk);
     set_extents(plan, block, length, chunk);
-    give_states(state_rows(plan, in_batch, 1 + in_round, 1), chunk);
+    give_states(state_rows(plan, in_group, 1 + in_round, 1), chunk);
     chunk->job.wire.recipe.base += first;
 }
 
-static void cut_merge(const void *argument, uint64_t in_batch, struct job_chunk *chunk) {
+static void cut_merge(const void *argument, uint64_t in_group, struct job_chunk *chunk) {
     const struct reduce_cuts *plan = argument;
-    struct result_block block = block_at(plan, plan->first_block + in_batch);
+    struct result_block block = block_at(plan, plan->first_block + in_group);
     bool has_earlier = plan->first_stretch;
     uint64_t rows = plan->round_stretches + has_earlier;
-    set_array(&chunk->job, ROLE_INPUT, state_rows(plan, in_batch, !has_earlier, rows));
+    set_array(&chunk->job, ROLE_INPUT, state_rows(plan, in_group, !has_earlier, rows));
     set_array(&chunk->job, ROLE_AUX, (gpujob_array){0});
     chunk->job.wire.recipe.flags |= FLAG_FROM_STATES;
     chunk->first_state =
@@ -129,7 +129,7 @@ static void cut_merge(const void *argument, uint64_t in_batch, struct job_chunk 
     chunk->states = (struct spacing){block.columns, plan->stretch * plan->job->wire.recipe.inner};
     set_extents(plan, block, rows, chunk);
     if (plan->first_stretch + plan->round_stretches < plan->stretches)
-        give_states(state_rows(plan, in_batch, 0, 1), chunk);
+        give_states(state_rows(plan, in_group, 0, 1), chunk);
     else
         give_results(plan, block, chunk);
 }
@@ -139,11 +139,11 @@ static void reduce_by_stretches(struct chunked_run *run, struct reduce_cuts *pla
     /* A merge also holds the earlier rounds' row, and its own output. */
     uint64_t longest_round = MIN(plan->stretches, plan->budget / row_bytes - 2);
     plan->block_bytes = (1 + longest_round) * row_bytes;
-    uint64_t batch = MIN(plan->blocks, BATCH_STATES / plan->block_bytes);
-    FREED void *states = plan->states = run_allocate(run, batch * plan->block_bytes);
+    uint64_t group = MIN(plan->blocks, GROUP_STATES / plan->block_bytes);
+    FREED void *states = plan->states = run_allocate(run, group * plan->block_bytes);
 
-    for (plan->first_block = 0; plan->first_block < plan->blocks; plan->first_block += batch) {
-        uint64_t blocks = MIN(batch, plan->blocks - plan->first_block);
+    for (plan->first_block = 0; plan->first_block < plan->blocks; plan->first_block += group) {
+        uint64_t blocks = MIN(group, plan->blocks - plan->first_block);
         for (plan->first_stretch = 0; plan->first_stretch < plan->stretches && !run->stopped;
              plan->first_stretch += longest_round) {
             plan->round_stretches = MIN(longest_round, plan->stretches - plan->first_stretch);

@@ -1,5 +1,5 @@
-/* A conversion in stages, each a vectorised loop over a batch that stays in the first cache: load,
- * decode, encode, mend the exceptions, store. The stages combine freely, so there is a loop for
+/* A conversion in steps, each a vectorised loop over a batch that stays in the first cache: load,
+ * decode, encode, mend the exceptions, store. The steps combine freely, so there is a loop for
  * each size, decoder and encoder, and none for a pair of types.
  *
  * This is a template, like lanes.h: convert32.c and convert64.c each include it once. */
@@ -10,7 +10,7 @@
 
 enum { BATCH = 256, PREFETCH_BATCHES = 4 };
 
-/* A stage with nothing to do is skipped, so `inputs` and `carriers` may be the stage's before. */
+/* A step with nothing to do is skipped, so `inputs` and `carriers` may be the step's before. */
 struct lane_batch {
     const lane *inputs, *carriers;
     _Alignas(CACHE_LINE) lane widened[BATCH];
@@ -116,7 +116,7 @@ PORTABLE void mend(const struct conversion *plan, struct lane_batch *batch, uint
     }
 }
 
-/* Keeps memory busy while the stages compute. A prefetch past the end is harmless. */
+/* Keeps memory busy while the steps compute. A prefetch past the end is harmless. */
 PORTABLE void prefetch(const char *batch, unsigned size) {
     for (unsigned byte = 0; byte < BATCH * size; byte += CACHE_LINE)
         __builtin_prefetch(batch + PREFETCH_BATCHES * BATCH * size + byte);
