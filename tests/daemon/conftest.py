@@ -2,19 +2,19 @@ import contextlib
 
 import pytest
 from daemon.faults import TEST_DAEMON
-from daemon.stage import Stage
+from daemon.scene import Scene
 from support.daemon import Daemon
 
 
 @pytest.fixture
 def start(backend):
-    """Starts a test daemon with these options, and returns its Stage."""
+    """Starts a test daemon with these options, and returns its Scene."""
     with contextlib.ExitStack() as stack:
 
         def starter(*options, **keywords):
             keywords = {"program": TEST_DAEMON, "backend": backend, **keywords}
             daemon = stack.enter_context(Daemon(*options, **keywords))
-            return stack.enter_context(Stage(daemon))
+            return stack.enter_context(Scene(daemon))
 
         yield starter
 
@@ -26,7 +26,7 @@ def _shared_daemon(backend):
 
 
 @pytest.fixture
-def stage(_shared_daemon):
-    """A Stage on an idle test daemon with the default limits."""
-    with Stage(_shared_daemon) as stage:
-        yield stage
+def scene(_shared_daemon):
+    """A Scene on an idle test daemon with the default limits."""
+    with Scene(_shared_daemon) as scene:
+        yield scene

@@ -63,15 +63,15 @@ def replies(peer, together):
     return seen
 
 
-def test_jobs_in_one_message_get_the_replies_of_jobs_sent_singly(stage):
-    together = replies(stage.wire(), together=True)
-    assert together == replies(stage.wire(), together=False)
+def test_jobs_in_one_message_get_the_replies_of_jobs_sent_singly(scene):
+    together = replies(scene.wire(), together=True)
+    assert together == replies(scene.wire(), together=False)
     failures = " ".join(each for each in together if isinstance(each, str))
     assert all(cause in failures for cause in ("out of range", "overlaps", "rising", "not fit"))
 
 
-def test_a_job_like_the_last_does_not_find_a_buffer_that_was_freed_between(stage):
-    peer = stage.wire()
+def test_a_job_like_the_last_does_not_find_a_buffer_that_was_freed_between(scene):
+    peer = scene.wire()
     buffer = peer.allocate(4)
     jobs = [peer.job("fill", None, scalar("u8", 1), part("u8", 1, buffer, at)) for at in range(2)]
     peer.send(jobs[0], [FREE, buffer], jobs[1])

@@ -13,7 +13,7 @@ import pytest
 zmq = pytest.importorskip("zmq")
 
 import msgpack
-from daemon.stage import LARGE, UNTIL_CANCELLED
+from daemon.scene import LARGE, UNTIL_CANCELLED
 from support.daemon import wait_until
 from support.wire_client import (
     CANCEL,
@@ -52,9 +52,9 @@ def refusal(call, *arguments, **keywords):
 
 
 @pytest.fixture
-def peer(stage):
-    yield stage.wire()
-    check_served(stage.wire())
+def peer(scene):
+    yield scene.wire()
+    check_served(scene.wire())
 
 
 @pytest.mark.usefixtures("transport")
@@ -139,10 +139,10 @@ def test_a_message_past_the_limit(peer):
 
 
 @pytest.mark.usefixtures("transport")
-def test_only_the_token_on_its_own_socket_is_trusted(stage, peer):
+def test_only_the_token_on_its_own_socket_is_trusted(scene, peer):
     buffer, memory = peer.attach(1)
     check_served(peer)
-    other = stage.wire()
+    other = scene.wire()
     write = msgpack.packb(peer.job("fill", None, scalar("u8", 1), part("u8", 1, buffer)))
     for token in (b"", msgpack.packb(bytes(16)), msgpack.packb(peer.token[:8]), peer.message()):
         other.jobs.send(token + write)
@@ -158,7 +158,7 @@ def test_only_the_token_on_its_own_socket_is_trusted(stage, peer):
 
 @pytest.mark.parametrize("option, bytes_each", [("--credit-jobs", 4), ("--credit-bytes", 1 << 18)])
 @pytest.mark.usefixtures("transport")
-def test_a_client_that_ignores_its_credit(stage, peer, option, bytes_each):
+def test_a_client_that_ignores_its_credit(scene, peer, option, bytes_each):
     whole = part("i32", LARGE, peer.allocate(4 * LARGE))
     peer.send(peer.job("fill", None, scalar("i32", 1), whole, seed=UNTIL_CANCELLED))
     welcome, count = peer.welcome, bytes_each // 4
@@ -168,21 +168,21 @@ def test_a_client_that_ignores_its_credit(stage, peer, option, bytes_each):
         return peer.job("convert", None, [*whole[:2], count, *whole[3:]], blank("i32", count))
 
     peer.send(*(read() for _ in range(allowed)))
-    stage.await_figure("jobs", "queued", allowed)
+    scene.await_figure("jobs", "queued", allowed)
     peer.send(read())
     assert option in last_word(peer).message
-    stage.await_figure("jobs", "running", 0)
-    assert stage.figure("jobs", "queued") == 0
+    scene.await_figure("jobs", "running", 0)
+    assert scene.figure("jobs", "queued") == 0
 
 
 @pytest.mark.usefixtures("transport")
-def test_jobs_that_are_refused_take_credit_too(stage, peer):
-    credit, received = peer.welcome["credit_jobs"], stage.figure("jobs", "received_total")
+def test_jobs_that_are_refused_take_credit_too(scene, peer):
+    credit, received = peer.welcome["credit_jobs"], scene.figure("jobs", "received_total")
     peer.send(*([0, number] for number in range(credit)))
     assert all(peer.reply_to([0, number]).failure for number in range(credit))
     peer.send_message(peer.message() + msgpack.packb([0, 0]) * 1_000_000)
     assert "--credit-jobs" in last_word(peer).message
-    assert stage.figure("jobs", "received_total") <= received + 2 * credit + 1
+    assert scene.figure("jobs", "received_total") <= received + 2 * credit + 1
 
 
 def silent_socket(peer):
@@ -193,40 +193,40 @@ def silent_socket(peer):
     peer.jobs.connect(f"ipc://{peer.endpoint}/jobs")
 
 
-def test_replies_wait_for_a_client_that_is_slow_to_read(stage, peer):
+def test_replies_wait_for_a_client_that_is_slow_to_read(scene, peer):
     silent_socket(peer)
-    answered = stage.figure("jobs", "answered_total")
+    answered = scene.figure("jobs", "answered_total")
     jobs = [
         peer.job("fill", None, scalar("u32", n), blank("u32", 1024))
         for n in range(peer.welcome["credit_jobs"])
     ]
     for job in jobs:
         peer.send(job)
-    stage.await_figure("jobs", "answered_total", answered + len(jobs))
+    scene.await_figure("jobs", "answered_total", answered + len(jobs))
     for n, job in enumerate(jobs):
         assert peer.reply_to(job).output == np.full(1024, n, np.uint32).tobytes()
 
 
-def test_a_client_that_sends_on_and_never_reads(stage, peer):
+def test_a_client_that_sends_on_and_never_reads(scene, peer):
     silent_socket(peer)
-    dropped = stage.figure("connections", "dropped_total")
+    dropped = scene.figure("connections", "dropped_total")
 
     def send_more():
-        if not stage.figure("jobs", "running"):
+        if not scene.figure("jobs", "running"):
             peer.send(
                 *(peer.job("fill", None, scalar("u8", 1), blank("u8", 1 << 18)) for _ in range(4))
             )
-        return stage.figure("connections", "dropped_total") > dropped
+        return scene.figure("connections", "dropped_total") > dropped
 
     wait_until(send_more)
     assert last_word(peer).status == "limit"
 
 
-def test_a_client_that_never_reads_its_responses(stage, peer):
+def test_a_client_that_never_reads_its_responses(scene, peer):
     with pytest.raises(ConnectionError):
         while True:
             peer.control.send(msgpack.packb({"verb": 99, "id": 1}))
-    assert "does not read" in stage.daemon.log
+    assert "does not read" in scene.daemon.log
 
 
 @pytest.mark.parametrize(
@@ -239,17 +239,17 @@ def test_a_malformed_request_ends_the_connection(peer, packet):
     assert last_word(peer).status == "protocol_error"
 
 
-def test_the_last_word_is_not_hidden_by_requests_that_were_never_read(stage):
+def test_the_last_word_is_not_hidden_by_requests_that_were_never_read(scene):
     for _ in range(20):
-        peer = stage.wire(version=None)
+        peer = scene.wire(version=None)
         with contextlib.suppress(BrokenPipeError):
             for _ in range(10):
                 peer.control.send(b"\xc1")
         assert last_word(peer).status == "protocol_error"
 
 
-def test_requests_out_of_turn(stage, peer):
-    assert "hello" in refusal(stage.wire(version=None).allocate, 1).message
+def test_requests_out_of_turn(scene, peer):
+    assert "hello" in refusal(scene.wire(version=None).allocate, 1).message
     assert "hello" in refusal(peer.request, "hello", version=1).message
     assert "unknown" in refusal(peer.request, 99).message
     assert "named" in refusal(peer.request, "export", buffer=peer.allocate(1)).message
@@ -292,14 +292,14 @@ def test_empty_buffers(peer):
 
 
 @pytest.mark.usefixtures("transport")
-def test_a_write_to_a_named_buffer_outlives_its_client_and_waiting_jobs_do_not(stage, peer):
-    array = stage.named(LARGE)
+def test_a_write_to_a_named_buffer_outlives_its_client_and_waiting_jobs_do_not(scene, peer):
+    array = scene.named(LARGE)
     whole = part("i32", LARGE, peer.request("open", name=array.name)["buffer"])
-    started = stage.figure("launches", "alone_total")
+    started = scene.figure("launches", "alone_total")
     peer.send(
         peer.job("fill", None, scalar("i32", 1), whole, seed=faults.taking(500)),
         peer.job("fill", None, scalar("i32", 2), whole),
     )
-    wait_until(lambda: stage.figure("launches", "alone_total") > started)
+    wait_until(lambda: scene.figure("launches", "alone_total") > started)
     peer.close()
     assert (array.read() == 1).all()

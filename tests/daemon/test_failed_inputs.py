@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("zmq")
 
-from daemon.stage import LARGE, UNTIL_CANCELLED
+from daemon.scene import LARGE, UNTIL_CANCELLED
 from support.wire_client import CANCEL, FREE, KNOWN_FAILED, blank, inline, part, scalar
 
 pytestmark = pytest.mark.usefixtures("transport")
@@ -51,8 +51,8 @@ def known(job):
 
 
 @pytest.fixture
-def jobs(stage):
-    return Jobs(stage.wire())
+def jobs(scene):
+    return Jobs(scene.wire())
 
 
 def test_only_readers_of_the_failed_range_fail(jobs):
@@ -96,20 +96,20 @@ def test_one_failure_does_not_run_on_through_a_stream_of_atomic_jobs(jobs):
     assert jobs.statuses(known(bad), jobs.add(0), jobs.read(0, 4)) == ["ok", "input_failed"]
 
 
-def test_other_clients_of_a_named_buffer_are_not_affected(stage):
-    array = stage.named(4)
+def test_other_clients_of_a_named_buffer_are_not_affected(scene):
+    array = scene.named(4)
     first, second = (
         Jobs(peer, peer.request("open", name=array.name)["buffer"])
-        for peer in (stage.wire(), stage.wire())
+        for peer in (scene.wire(), scene.wire())
     )
     assert first.statuses(first.add(99), first.read(0, 4)) == ["bad_index", "input_failed"]
     assert second.statuses(second.add(1), second.read(0, 4)) == ["ok", "ok"]
     assert array.read().tolist() == [0, 1, 0, 0]
 
 
-def test_a_failure_that_reached_no_buffer_did_not_run(stage):
-    peer = stage.wire()
-    target = part("e4m3fn", 2, peer.request("open", name=stage.named(2, "u8").name)["buffer"])
+def test_a_failure_that_reached_no_buffer_did_not_run(scene):
+    peer = scene.wire()
+    target = part("e4m3fn", 2, peer.request("open", name=scene.named(2, "u8").name)["buffer"])
     values = inline("f32", np.float32([1, np.inf]))
     job = peer.job("scale", "quantize", values, target, None, blank("f32", 1))
     peer.send(job)
@@ -117,8 +117,8 @@ def test_a_failure_that_reached_no_buffer_did_not_run(stage):
     assert (failure.status, failure.effect) == ("not_finite", "did not run")
 
 
-def test_a_failure_is_remembered_behind_any_number_of_others(stage):
-    client = stage.connect()
+def test_a_failure_is_remembered_behind_any_number_of_others(scene):
+    client = scene.connect()
     array = client.device_array(LARGE, "i32")
     with pytest.raises(gpujob.Error), client.batch() as batch:
         for at in range(20_000):
@@ -146,10 +146,10 @@ def test_failures_go_with_their_buffer(start):
 
 
 def test_many_failures_count_as_inline_memory_until_they_are_known(start):
-    stage = start()
-    jobs = Jobs(stage.wire())
+    scene = start()
+    jobs = Jobs(scene.wire())
     failing = [jobs.failing_fill(at, at + 1) for at in range(1000)]
     assert set(jobs.statuses(*failing)) == {"does_not_fit"}
-    stage.await_figure("memory", "inline_bytes", 320 * 1000)
+    scene.await_figure("memory", "inline_bytes", 320 * 1000)
     jobs.peer.send(*map(known, failing))
-    stage.await_figure("memory", "inline_bytes", 0)
+    scene.await_figure("memory", "inline_bytes", 0)

@@ -4,68 +4,68 @@ from pathlib import Path
 
 import gpujob
 import numpy as np
-from daemon.stage import LARGE, SMALL
+from daemon.scene import LARGE, SMALL
 from support.build import GPUJOBD
 from support.daemon import wait_until
 
 
-def places(stage):
-    figures = stage.observer.status()["launches"]
+def places(scene):
+    figures = scene.observer.status()["launches"]
     return np.array(
         [figures[name] for name in ("on_host_total", "fused_jobs_total", "alone_total")]
     )
 
 
-def place_of(stage, call, *arguments):
-    before = places(stage)
+def place_of(scene, call, *arguments):
+    before = places(scene)
     call(*arguments)
-    return ["host", "batch", "lane"][(places(stage) - before).tolist().index(1)]
+    return ["host", "batch", "lane"][(places(scene) - before).tolist().index(1)]
 
 
-def test_where_jobs_run(stage):
-    client = stage.observer
-    assert place_of(stage, client.reduce, np.ones(5000, np.float32), "sum") == "host"
-    assert place_of(stage, client.convert, np.ones(5000, np.float32), "f16") == "host"
-    assert place_of(stage, client.fill, client.host_array(SMALL, "i32"), 1) == "host"
-    assert place_of(stage, client.atomic, np.zeros(4), "add", [1, 1], 1) == "host"
-    assert place_of(stage, client.reduce, client.host_array(30_000, "u8"), "sum") == "batch"
-    assert place_of(stage, client.reduce, client.device_array(SMALL, "i32"), "sum") == "batch"
-    assert place_of(stage, client.fill, stage.named(SMALL), 1) == "batch"
+def test_where_jobs_run(scene):
+    client = scene.observer
+    assert place_of(scene, client.reduce, np.ones(5000, np.float32), "sum") == "host"
+    assert place_of(scene, client.convert, np.ones(5000, np.float32), "f16") == "host"
+    assert place_of(scene, client.fill, client.host_array(SMALL, "i32"), 1) == "host"
+    assert place_of(scene, client.atomic, np.zeros(4), "add", [1, 1], 1) == "host"
+    assert place_of(scene, client.reduce, client.host_array(30_000, "u8"), "sum") == "batch"
+    assert place_of(scene, client.reduce, client.device_array(SMALL, "i32"), "sum") == "batch"
+    assert place_of(scene, client.fill, scene.named(SMALL), 1) == "batch"
 
 
 def test_an_option_keeps_them_on_the_device(start):
-    stage = start("--always-device")
-    assert place_of(stage, stage.observer.reduce, np.ones(3), "sum") == "batch"
+    scene = start("--always-device")
+    assert place_of(scene, scene.observer.reduce, np.ones(3), "sum") == "batch"
 
 
-def test_many_at_once_share_a_launch_instead(stage):
-    peer = stage.wire()
+def test_many_at_once_share_a_launch_instead(scene):
+    peer = scene.wire()
     from support.wire_client import blank, inline
 
     values = inline("i32", np.ones(1000, np.int32))
     jobs = [peer.job("reduce", "sum", values, blank("i64", 1)) for _ in range(100)]
-    before = places(stage)
+    before = places(scene)
     peer.send(*jobs)
     assert {peer.reply_to(job).output for job in jobs} == {np.int64(1000).tobytes()}
-    assert (places(stage) - before).tolist() == [0, 100, 0]
+    assert (places(scene) - before).tolist() == [0, 100, 0]
 
 
-def test_one_waits_for_a_job_in_flight_on_its_memory(stage):
-    client = stage.connect()
+def test_one_waits_for_a_job_in_flight_on_its_memory(scene):
+    client = scene.connect()
     array = client.host_array(LARGE, "i32")
-    gate = stage.gate(client, array)
-    before = places(stage)
-    with stage.adding("queued"):
+    gate = scene.gate(client, array)
+    before = places(scene)
+    with scene.adding("queued"):
         fill = client.submit.fill(array[:1], 7)
     assert np.asarray(array)[0] == 0
-    stage.open(gate)
+    scene.open(gate)
     fill.result()
     assert np.asarray(array)[0] == 7
-    assert (places(stage) - before).tolist() == [1, 0, 0]
+    assert (places(scene) - before).tolist() == [1, 0, 0]
 
 
-def test_one_that_reads_a_failed_output_fails(stage):
-    peer = stage.wire()
+def test_one_that_reads_a_failed_output_fails(scene):
+    peer = scene.wire()
     from support.wire_client import blank, part, scalar
 
     array = part("i8", 4, peer.attach(4)[0])
@@ -73,10 +73,10 @@ def test_one_that_reads_a_failed_output_fails(stage):
         peer.job("fill", None, scalar("i32", 999), array),
         peer.job("reduce", "sum", array, blank("i64", 1)),
     ]
-    before = places(stage)
+    before = places(scene)
     peer.send(*jobs)
     assert [peer.reply_to(job).failure.status for job in jobs] == ["does_not_fit", "input_failed"]
-    assert (places(stage) - before).tolist() == [1, 0, 0]
+    assert (places(scene) - before).tolist() == [1, 0, 0]
 
 
 def random_job(random):

@@ -13,7 +13,7 @@ import pytest
 
 zmq = pytest.importorskip("zmq")
 
-from daemon.stage import error_of
+from daemon.scene import error_of
 from daemon.test_bad_clients import check_served, last_word, silent_socket
 from daemon.test_resources import SANITIZED, process_field
 from support.daemon import wait_until
@@ -31,13 +31,13 @@ def _no_rings(monkeypatch):
     monkeypatch.setenv("GPUJOB_RING", "never")
 
 
-def descriptors(stage):
-    stage.observer.reduce(np.ones(1), "sum")
-    return len(os.listdir(f"/proc/{stage.daemon.pid}/fd"))
+def descriptors(scene):
+    scene.observer.reduce(np.ones(1), "sum")
+    return len(os.listdir(f"/proc/{scene.daemon.pid}/fd"))
 
 
-def peak_bytes(stage):
-    return 0 if SANITIZED else process_field(f"/proc/{stage.daemon.pid}/status", "VmHWM") << 10
+def peak_bytes(scene):
+    return 0 if SANITIZED else process_field(f"/proc/{scene.daemon.pid}/status", "VmHWM") << 10
 
 
 @pytest.fixture
@@ -45,9 +45,9 @@ def plain_socket():
     """Connects to a daemon's job socket without ZeroMQ."""
     with contextlib.ExitStack() as stack:
 
-        def connect(stage, says=b""):
+        def connect(scene, says=b""):
             plain = stack.enter_context(socket.socket(socket.AF_UNIX))
-            plain.connect(f"{stage.daemon.endpoint}/jobs")
+            plain.connect(f"{scene.daemon.endpoint}/jobs")
             plain.settimeout(30)
             if says:
                 plain.sendall(says)
@@ -67,35 +67,35 @@ def await_end(plain):
 
 
 def test_a_job_socket_ends_with_its_connection(start):
-    stage = start("--max-connections", 4)
-    before = descriptors(stage)
+    scene = start("--max-connections", 4)
+    before = descriptors(scene)
     for _ in range(60):
-        peer = stage.wire()
+        peer = scene.wire()
         check_served(peer)
         peer.control.close()
-        wait_until(lambda: descriptors(stage) <= before, "the job socket to close")
+        wait_until(lambda: descriptors(scene) <= before, "the job socket to close")
 
 
 def test_job_sockets_without_a_connection_cannot_use_up_the_descriptors(start, plain_socket):
-    stage = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
-    most, before = stage.figure("limits", "max-user-connections"), descriptors(stage)
-    strays = [plain_socket(stage) for _ in range(400)]
+    scene = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
+    most, before = scene.figure("limits", "max-user-connections"), descriptors(scene)
+    strays = [plain_socket(scene) for _ in range(400)]
     await_end(strays[-1])
-    assert descriptors(stage) <= before + most + 16
-    failure = error_of(stage.daemon.connect)
+    assert descriptors(scene) <= before + most + 16
+    failure = error_of(scene.daemon.connect)
     assert failure.status == "limit" and "--max-user-connections" in str(failure)
     assert "job sockets" in str(failure)
 
     for stray in strays:
         stray.close()
-    wait_until(lambda: descriptors(stage) <= before)
-    check_served(stage.wire())
+    wait_until(lambda: descriptors(scene) <= before)
+    check_served(scene.wire())
 
 
 def test_unread_replies_count_as_inline_memory(start):
-    stage = start("--max-inline-memory", "16M")
-    before = peak_bytes(stage)
-    peers = [stage.wire() for _ in range(20)]
+    scene = start("--max-inline-memory", "16M")
+    before = peak_bytes(scene)
+    peers = [scene.wire() for _ in range(20)]
     sent = {}
     for peer in peers:
         silent_socket(peer)
@@ -104,42 +104,42 @@ def test_unread_replies_count_as_inline_memory(start):
         ]
         for job in sent[peer]:
             peer.send(job)
-    stage.await_figure("jobs", "answered_total", 20 * 64)
-    assert 8 * MIB < stage.figure("memory", "inline_bytes") < 20 * MIB
-    assert peak_bytes(stage) - before < 64 * MIB
+    scene.await_figure("jobs", "answered_total", 20 * 64)
+    assert 8 * MIB < scene.figure("memory", "inline_bytes") < 20 * MIB
+    assert peak_bytes(scene) - before < 64 * MIB
 
     replies = [peer.reply_to(job) for peer in peers for job in sent[peer]]
     assert {reply.output for reply in replies if not reply.failure} == {b"\1" * (1 << 18)}
     refusals = [reply.failure for reply in replies if reply.failure]
     assert refusals and all("--max-inline-memory" in each.message for each in refusals)
-    stage.await_figure("memory", "inline_bytes", 0)
+    scene.await_figure("memory", "inline_bytes", 0)
 
 
 def test_unread_replies_go_with_their_connection(start):
-    stage = start()
-    peer = stage.wire()
+    scene = start()
+    peer = scene.wire()
     silent_socket(peer)
     for _ in range(60):
         peer.send(peer.job("fill", None, scalar("u8", 1), blank("u8", 1 << 18)))
-    stage.await_figure("jobs", "answered_total", 60)
-    assert stage.figure("memory", "inline_bytes") > 8 * MIB
+    scene.await_figure("jobs", "answered_total", 60)
+    assert scene.figure("memory", "inline_bytes") > 8 * MIB
     peer.control.close()
-    stage.await_figure("memory", "inline_bytes", 0)
+    scene.await_figure("memory", "inline_bytes", 0)
 
 
 def test_far_past_the_limit_a_client_that_does_not_read_is_disconnected(start, plain_socket):
-    stage = start("--max-inline-memory", "1M")
-    plain_socket(stage, GREETING + READY + frame_header(67 * MIB))
-    peer = stage.wire()
+    scene = start("--max-inline-memory", "1M")
+    plain_socket(scene, GREETING + READY + frame_header(67 * MIB))
+    peer = scene.wire()
     silent_socket(peer)
 
     def dropped():
-        return stage.figure("connections", "dropped_total")
+        return scene.figure("connections", "dropped_total")
 
     def send_more():
-        answered = stage.figure("jobs", "answered_total")
+        answered = scene.figure("jobs", "answered_total")
         peer.send(*([0, number] for number in range(2000)))
-        wait_until(lambda: dropped() or stage.figure("jobs", "answered_total") > answered)
+        wait_until(lambda: dropped() or scene.figure("jobs", "answered_total") > answered)
         return dropped()
 
     wait_until(send_more)
@@ -147,32 +147,32 @@ def test_far_past_the_limit_a_client_that_does_not_read_is_disconnected(start, p
 
 
 def test_unfinished_messages_count_as_inline_memory(start, plain_socket):
-    stage = start("--max-user-inline-memory", "16M")
-    first = plain_socket(stage, GREETING + READY + frame_header(60 * MIB))
-    stage.await_figure("memory", "inline_bytes", 60 * MIB)
-    peer = stage.wire()
+    scene = start("--max-user-inline-memory", "16M")
+    first = plain_socket(scene, GREETING + READY + frame_header(60 * MIB))
+    scene.await_figure("memory", "inline_bytes", 60 * MIB)
+    peer = scene.wire()
     peer.jobs.send(peer.message().ljust(30 * MIB))
     assert "--max-user-inline-memory" in last_word(peer).message
     first.close()
-    stage.await_figure("memory", "inline_bytes", 0)
-    check_served(stage.wire())
+    scene.await_figure("memory", "inline_bytes", 0)
+    check_served(scene.wire())
 
 
-def test_a_client_is_told_of_a_message_that_is_cut_off_for_its_size(stage):
-    peer = stage.wire()
+def test_a_client_is_told_of_a_message_that_is_cut_off_for_its_size(scene):
+    peer = scene.wire()
     peer.jobs.send(peer.message().ljust(80 * MIB))
     assert "--max-message-size" in last_word(peer).message
 
 
 @pytest.mark.parametrize("size, between", [(0, b""), (40, b""), (MIB, b""), (MIB, PING)])
 def test_a_message_whose_frames_never_end_is_cut_off(start, plain_socket, size, between):
-    stage = start()
-    before, plain = peak_bytes(stage), plain_socket(stage, GREETING + READY)
+    scene = start()
+    before, plain = peak_bytes(scene), plain_socket(scene, GREETING + READY)
     with pytest.raises(ConnectionError):
         for _ in range(200 if size == MIB else 1_000_000):
             plain.sendall(frame_header(size, more=True) + bytes(size) + between)
-    assert peak_bytes(stage) - before < 80 * MIB
-    stage.await_figure("memory", "inline_bytes", 0)
+    assert peak_bytes(scene) - before < 80 * MIB
+    scene.await_figure("memory", "inline_bytes", 0)
 
 
 @pytest.mark.parametrize(
@@ -180,14 +180,14 @@ def test_a_message_whose_frames_never_end_is_cut_off(start, plain_socket, size, 
     [bytes(64), GREETING[:10] + b"\x01\x05", GREETING + b"\x06" + struct.pack(">Q", MIB)],
     ids=["no greeting", "an old version", "a huge handshake"],
 )
-def test_a_peer_whose_frames_cannot_be_followed_is_cut_off(stage, plain_socket, says):
-    await_end(plain_socket(stage, says))
-    assert "closed a job socket" in stage.daemon.log
+def test_a_peer_whose_frames_cannot_be_followed_is_cut_off(scene, plain_socket, says):
+    await_end(plain_socket(scene, says))
+    assert "closed a job socket" in scene.daemon.log
 
 
-def test_clients_that_choose_the_same_routing_id_are_all_served(stage):
+def test_clients_that_choose_the_same_routing_id_are_all_served(scene):
     for _ in range(3):
-        peer = stage.wire()
+        peer = scene.wire()
         peer.jobs.close()
         peer.jobs = zmq.Context.instance().socket(zmq.DEALER)
         peer.jobs.linger, peer.jobs.routing_id = 0, b"worker"

@@ -6,7 +6,7 @@ import subprocess
 import gpujob
 import numpy as np
 import pytest
-from daemon.stage import LARGE, error_of
+from daemon.scene import LARGE, error_of
 from support.build import GPUJOBD
 from support.daemon import wait_until
 
@@ -20,15 +20,15 @@ def check_refusal(failure, option):
 
 @either_scope
 def test_connections(start, scope):
-    stage = start(f"{scope}connections", 3)
-    stage.await_figure("connections", "open", 1)
-    second, _ = stage.connect(), stage.connect()
+    scene = start(f"{scope}connections", 3)
+    scene.await_figure("connections", "open", 1)
+    second, _ = scene.connect(), scene.connect()
     for _ in range(50):
-        failure = error_of(stage.daemon.connect)
+        failure = error_of(scene.daemon.connect)
         assert failure.status == "limit" and f"{scope}connections is 3" in str(failure)
     second.close()
-    stage.await_figure("connections", "open", 2)
-    assert stage.connect().reduce(np.ones(3), "sum") == 3
+    scene.await_figure("connections", "open", 2)
+    assert scene.connect().reduce(np.ones(3), "sum") == 3
 
 
 @either_scope
@@ -43,12 +43,12 @@ def test_buffers(start, scope):
 
 @either_scope
 def test_named_buffers(start, scope):
-    stage = start(f"{scope}named-buffers", 1)
-    first = stage.named(1)
-    check_refusal(error_of(stage.named, 1), f"{scope}named-buffers")
-    stage.observer.remove_named(first.name)
+    scene = start(f"{scope}named-buffers", 1)
+    first = scene.named(1)
+    check_refusal(error_of(scene.named, 1), f"{scope}named-buffers")
+    scene.observer.remove_named(first.name)
     first.free()
-    assert stage.named(1).read() == 0
+    assert scene.named(1).read() == 0
 
 
 @either_scope
@@ -67,32 +67,32 @@ def test_memory_that_was_just_freed_can_be_had_again(start, scope, memory):
 
 @either_scope
 def test_a_journal_counts_as_device_memory_while_its_buffer_is_open(start, scope):
-    stage = start(f"{scope}device-memory", "8M")
-    client, bins = stage.observer, stage.named(1 << 20)
+    scene = start(f"{scope}device-memory", "8M")
+    client, bins = scene.observer, scene.named(1 << 20)
     failure = error_of(client.atomic, bins, "add", np.arange(1 << 20, dtype=np.int32), 1)
     check_refusal(failure, f"{scope}device-memory")
     assert "journal" in str(failure)
 
     client.atomic(bins, "add", np.arange(1 << 18, dtype=np.int32), 1)
     assert client.reduce(bins, "sum") == 1 << 18
-    assert stage.figure("memory", "device_buffer_bytes") == 8 << 20
+    assert scene.figure("memory", "device_buffer_bytes") == 8 << 20
     bins.free()
-    stage.await_figure("memory", "device_buffer_bytes", 4 << 20)
+    scene.await_figure("memory", "device_buffer_bytes", 4 << 20)
 
 
 def test_a_small_atomic_job_runs_when_device_memory_is_used_up(start):
-    stage = start("--max-device-memory", 8)
-    bins = stage.named(2)
-    stage.observer.atomic(bins, "add", [1, 1], 3)
+    scene = start("--max-device-memory", 8)
+    bins = scene.named(2)
+    scene.observer.atomic(bins, "add", [1, 1], 3)
     assert bins.read().tolist() == [0, 6]
 
 
-def test_a_job_can_stage_in_memory_that_was_just_freed(start):
-    stage = start("--max-device-memory", 8 * LARGE)
-    peer = stage.wire()
+def test_a_job_can_take_scratch_from_memory_that_was_just_freed(start):
+    scene = start("--max-device-memory", 8 * LARGE)
+    peer = scene.wire()
     from support.wire_client import FREE, part
 
-    target = part("i32", LARGE, peer.request("open", name=stage.named(LARGE).name)["buffer"])
+    target = part("i32", LARGE, peer.request("open", name=scene.named(LARGE).name)["buffer"])
     source = part("i64", LARGE, peer.attach(8 * LARGE)[0])
     for _ in range(30):
         job = peer.job("convert", None, source, target)
@@ -102,36 +102,36 @@ def test_a_job_can_stage_in_memory_that_was_just_freed(start):
 
 @either_scope
 def test_jobs(start, scope):
-    stage = start(f"{scope}jobs", 3)
-    client = stage.connect()
-    gates = [stage.gate(client), stage.gate(client), stage.gate(client, state="queued")]
-    check_refusal(error_of(stage.observer.reduce, np.ones(3), "sum"), f"{scope}jobs")
-    stage.open(gates[2])
-    assert stage.observer.reduce(np.ones(3), "sum") == 3
+    scene = start(f"{scope}jobs", 3)
+    client = scene.connect()
+    gates = [scene.gate(client), scene.gate(client), scene.gate(client, state="queued")]
+    check_refusal(error_of(scene.observer.reduce, np.ones(3), "sum"), f"{scope}jobs")
+    scene.open(gates[2])
+    assert scene.observer.reduce(np.ones(3), "sum") == 3
 
 
 @either_scope
 @pytest.mark.usefixtures("transport")
 def test_inline_memory(start, scope):
-    stage = start(f"{scope}inline-memory", 6000)
-    client, values = stage.connect(), np.ones(1000, np.int32)
+    scene = start(f"{scope}inline-memory", 6000)
+    client, values = scene.connect(), np.ones(1000, np.int32)
     array = client.device_array(LARGE, "i32")
-    gate = stage.gate(client, array)
-    with stage.adding("queued"):
+    gate = scene.gate(client, array)
+    with scene.adding("queued"):
         waiting = client.submit.convert(values, out=array[: values.size])
-    check_refusal(error_of(stage.observer.reduce, values, "sum"), f"{scope}inline-memory")
-    stage.open(gate)
+    check_refusal(error_of(scene.observer.reduce, values, "sum"), f"{scope}inline-memory")
+    scene.open(gate)
     waiting.result()
-    assert stage.observer.reduce(values, "sum") == values.size
+    assert scene.observer.reduce(values, "sum") == values.size
 
 
 @pytest.mark.usefixtures("transport")
 def test_a_client_that_is_out_of_credit_waits(start):
-    stage = start("--credit-jobs", 4, "--credit-bytes", "2M")
-    with stage.observer.batch() as batch:
+    scene = start("--credit-jobs", 4, "--credit-bytes", "2M")
+    with scene.observer.batch() as batch:
         futures = [batch.convert(np.full(60_000, n, np.uint8), "u32") for n in range(100)]
     assert all((future.result() == n).all() for n, future in enumerate(futures))
-    assert stage.observer.status()["errors"] == {}
+    assert scene.observer.status()["errors"] == {}
 
 
 def allow_few_descriptors():
@@ -155,14 +155,14 @@ def test_few_descriptors_leave_a_lone_command_all():
 
 
 def test_few_descriptors_lower_the_limit_on_connections(start):
-    stage = start("--max-user-connections", 4096, preexec_fn=allow_few_descriptors)
-    most = stage.figure("limits", "max-connections")
+    scene = start("--max-user-connections", 4096, preexec_fn=allow_few_descriptors)
+    most = scene.figure("limits", "max-connections")
     assert 16 < most < 128
-    wait_until(lambda: stage.figure("connections", "open") == 1)
-    for client in [stage.connect() for _ in range(most - 1)]:
+    wait_until(lambda: scene.figure("connections", "open") == 1)
+    for client in [scene.connect() for _ in range(most - 1)]:
         assert client.reduce(client.host_array(1, "u8"), "sum") == 0
     with pytest.raises(gpujob.LimitError, match="--max-connections"):
-        stage.connect()
+        scene.connect()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from daemon.stage import LARGE, SMALL, error_of
+from daemon.scene import LARGE, SMALL, error_of
 
 from daemon import faults
 
@@ -43,9 +43,9 @@ def run_random_jobs(client, array, model, rng, count):
 
 @pytest.mark.parametrize("memory", ["host", "device", "named"])
 def test_a_backend_that_reorders_gives_the_results_of_the_order_sent(start, memory):
-    stage = start(environment=REORDERING)
-    client, count = stage.observer, 2 * LARGE + 8 * SMALL
-    makers = {"host": client.host_array, "device": client.device_array, "named": stage.named}
+    scene = start(environment=REORDERING)
+    client, count = scene.observer, 2 * LARGE + 8 * SMALL
+    makers = {"host": client.host_array, "device": client.device_array, "named": scene.named}
     array, model = makers[memory](count, "i32"), np.zeros(count, np.int32)
     run_random_jobs(client, array, model, random.Random(memory), 600)
     np.testing.assert_array_equal(np.asarray(array), model)
@@ -53,8 +53,8 @@ def test_a_backend_that_reorders_gives_the_results_of_the_order_sent(start, memo
 
 @pytest.mark.parametrize("count", [SMALL, LARGE])
 def test_clients_of_a_named_buffer_see_each_others_jobs_whole(start, count):
-    stage = start(environment=REORDERING)
-    array, total = stage.named(count), stage.named(2, "i64")
+    scene = start(environment=REORDERING)
+    array, total = scene.named(count), scene.named(2, "i64")
 
     def work(client, number):
         with client.batch() as batch:
@@ -66,75 +66,75 @@ def test_clients_of_a_named_buffer_see_each_others_jobs_whole(start, count):
         return [future.result() for future in seen]
 
     with ThreadPoolExecutor(4) as pool:
-        results = pool.map(work, [stage.connect() for _ in range(4)], range(4))
+        results = pool.map(work, [scene.connect() for _ in range(4)], range(4))
         assert all(stats.min == stats.max for each in results for stats in each)
     assert total.read().tolist() == [40, 40]
 
 
-def test_only_a_job_that_touches_the_same_bytes_waits(stage):
-    client = stage.connect()
+def test_only_a_job_that_touches_the_same_bytes_waits(scene):
+    client = scene.connect()
     array = client.device_array(LARGE + 2, "i32")
-    gate = stage.gate(client, array[1:-1])
+    gate = scene.gate(client, array[1:-1])
     client.fill(array[:1], 1)
     client.fill(array[-1:], 2)
     assert client.reduce(array, "sum") == 3
-    with stage.adding("queued"):
+    with scene.adding("queued"):
         last_byte = client.submit.fill(array.view("u8")[-5:-4], 1)
-    stage.open(gate)
+    scene.open(gate)
     last_byte.result()
     assert client.reduce(array, "sum") == 3 + (1 << 24)
 
 
-def test_two_handles_to_a_named_buffer_are_ordered(stage):
-    client, array = stage.connect(), stage.named(LARGE)
+def test_two_handles_to_a_named_buffer_are_ordered(scene):
+    client, array = scene.connect(), scene.named(LARGE)
     first, second = client.open_named(array.name), client.open_named(array.name)
-    gate = stage.gate(client, first)
-    with stage.adding("queued"):
+    gate = scene.gate(client, first)
+    with scene.adding("queued"):
         write = client.submit.fill(second, 1)
-    stage.open(gate)
+    scene.open(gate)
     write.result()
 
 
-def test_readers_do_not_pass_a_writer_that_waits(stage):
-    array = stage.named(LARGE)
-    gate = stage.gate(stage.connect(), array)
-    writer, reader, bystander = (stage.connect() for _ in range(3))
-    with stage.adding("queued"):
+def test_readers_do_not_pass_a_writer_that_waits(scene):
+    array = scene.named(LARGE)
+    gate = scene.gate(scene.connect(), array)
+    writer, reader, bystander = (scene.connect() for _ in range(3))
+    with scene.adding("queued"):
         writer.submit.fill(array[:SMALL], 1)
-    with stage.adding("queued"):
+    with scene.adding("queued"):
         total = reader.submit.reduce(array[:SMALL], "sum")
     assert bystander.reduce(array[SMALL:], "sum") == 0
-    stage.open(gate)
+    scene.open(gate)
     assert total.result() == SMALL
 
 
-def test_those_behind_a_cancelled_writer_go_ahead(stage):
-    array = stage.named(LARGE)
-    stage.gate(stage.connect(), array)
-    with stage.adding("queued"):
-        write = stage.connect().submit.fill(array, 1)
-    with stage.adding("queued"):
-        total = stage.connect().submit.reduce(array, "sum")
-    stage.open(write)
+def test_those_behind_a_cancelled_writer_go_ahead(scene):
+    array = scene.named(LARGE)
+    scene.gate(scene.connect(), array)
+    with scene.adding("queued"):
+        write = scene.connect().submit.fill(array, 1)
+    with scene.adding("queued"):
+        total = scene.connect().submit.reduce(array, "sum")
+    scene.open(write)
     assert total.result() == 0
 
 
-def test_clients_take_turns_on_a_named_buffer(stage):
-    array = stage.named(LARGE)
-    gate = stage.gate(stage.connect(), array)
-    streamer, latecomer = stage.connect(), stage.connect()
-    with stage.adding("queued", 100):
+def test_clients_take_turns_on_a_named_buffer(scene):
+    array = scene.named(LARGE)
+    gate = scene.gate(scene.connect(), array)
+    streamer, latecomer = scene.connect(), scene.connect()
+    with scene.adding("queued", 100):
         for _ in range(100):
             streamer.submit.atomic(array, "add", [0], 1)
-    with stage.adding("queued"):
+    with scene.adding("queued"):
         seen = latecomer.submit.reduce(array[:1], "sum")
-    stage.open(gate)
+    scene.open(gate)
     assert seen.result() == 1
 
 
 def test_jobs_that_cross_between_two_named_buffers_do_not_deadlock(start):
-    stage = start(environment=REORDERING)
-    left, right = stage.named(SMALL), stage.named(SMALL)
+    scene = start(environment=REORDERING)
+    left, right = scene.named(SMALL), scene.named(SMALL)
     left.write(np.full(SMALL, 7, np.int32))
     right.write(np.full(SMALL, 7, np.int32))
 
@@ -144,26 +144,26 @@ def test_jobs_that_cross_between_two_named_buffers_do_not_deadlock(start):
                 batch.convert(source, out=target)
 
     with ThreadPoolExecutor(4) as pool:
-        clients = [stage.connect() for _ in range(4)]
+        clients = [scene.connect() for _ in range(4)]
         list(pool.map(copy, clients, [left, right] * 2, [right, left] * 2))
     assert (left.read() == 7).all() and (right.read() == 7).all()
 
 
-def test_a_freed_buffer_lasts_until_its_jobs_are_done(stage):
-    client = stage.connect()
+def test_a_freed_buffer_lasts_until_its_jobs_are_done(scene):
+    client = scene.connect()
     array, result = client.device_array(LARGE, "i32"), client.host_array(LARGE, "i32")
-    gate = stage.gate(client, array)
-    with stage.adding("queued", 2):
+    gate = scene.gate(client, array)
+    with scene.adding("queued", 2):
         client.submit.fill(array, 5)
         copy = client.submit.convert(array, out=result)
     array.free()
-    stage.open(gate)
+    scene.open(gate)
     assert (copy.result() == 5).all()
 
 
 @pytest.mark.parametrize("count", [SMALL, LARGE // 4, LARGE])
-def test_a_write_that_fails_on_its_data_leaves_a_named_buffer_unchanged(stage, count):
-    client, array = stage.connect(), stage.named(count, "i16")
+def test_a_write_that_fails_on_its_data_leaves_a_named_buffer_unchanged(scene, count):
+    client, array = scene.connect(), scene.named(count, "i16")
     client.fill(array, 3)
     source = client.to_device(np.r_[np.ones(count - 1), 1 << 20].astype(np.int32))
     pairs = client.to_device(np.r_[np.ones(2 * count - 1), 1 << 20].astype(np.int32))
@@ -179,17 +179,17 @@ def test_a_write_that_fails_on_its_data_leaves_a_named_buffer_unchanged(stage, c
 
 
 def test_a_small_result_goes_into_a_named_buffer_when_device_memory_is_used_up(start):
-    stage = start("--max-device-memory", "4096")
-    array = stage.named(512, "i64")
-    stage.observer.reduce(np.arange(5), "sum", out=array[3])
+    scene = start("--max-device-memory", "4096")
+    array = scene.named(512, "i64")
+    scene.observer.reduce(np.arange(5), "sum", out=array[3])
     assert array.read()[:5].tolist() == [0, 0, 0, 10, 0]
 
 
-def test_a_write_to_a_named_buffer_finishes_despite_a_cancel_and_a_deadline(stage):
-    client, array = stage.connect(), stage.named(LARGE)
-    started = stage.figure("launches", "alone_total")
+def test_a_write_to_a_named_buffer_finishes_despite_a_cancel_and_a_deadline(scene):
+    client, array = scene.connect(), scene.named(LARGE)
+    started = scene.figure("launches", "alone_total")
     write = client.submit.fill(array, 1, seed=faults.taking(300), timeout=0.1)
-    stage.await_figure("launches", "alone_total", started + 1)
+    scene.await_figure("launches", "alone_total", started + 1)
     write.cancel()
     assert write.exception() is None
     assert (array.read() == 1).all()

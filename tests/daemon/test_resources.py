@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from daemon.stage import LARGE, SMALL
+from daemon.scene import LARGE, SMALL
 from support.build import BUILD, GPUJOBD
 from support.daemon import wait_until
 
@@ -20,11 +20,11 @@ DEVICE_MEMORY_SLACK = 8 << 20  # the driver's page tables; the figure is of the 
 
 
 @contextlib.contextmanager
-def crowd(stage, tally, clients, rounds):
+def crowd(scene, tally, clients, rounds):
     """Inside the block the clients are connected and wait; at its end they run."""
     command = [BUILD / "tests" / "crowd", str(clients), str(rounds), tally.name]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, env=stage.daemon.environment, **pipes) as process:
+    with subprocess.Popen(command, env=scene.daemon.environment, **pipes) as process:
         assert process.stdout.readline() == b"connected\n"
         yield
     assert process.returncode == 0
@@ -35,54 +35,54 @@ def process_field(path, name):
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
 
 
-def holdings(stage):
+def holdings(scene):
     """What the daemon holds, read once it has closed the report's own descriptor."""
-    memory = stage.observer.status()["memory"]
-    stage.observer.reduce(np.ones(1), "sum")
-    process = f"/proc/{stage.daemon.pid}"
+    memory = scene.observer.status()["memory"]
+    scene.observer.reduce(np.ones(1), "sum")
+    process = f"/proc/{scene.daemon.pid}"
     return memory | {
         "descriptors": len(os.listdir(f"{process}/fd")),
         "resident_bytes": 0 if SANITIZED else process_field(f"{process}/status", "VmRSS") << 10,
     }
 
 
-def settled_holdings(stage):
-    stage.await_figure("connections", "open", 1)
-    stage.await_figure("memory", "open_buffers", 1)
+def settled_holdings(scene):
+    scene.await_figure("connections", "open", 1)
+    scene.await_figure("memory", "open_buffers", 1)
     time.sleep(1.5)  # the daemon trims after a second without jobs
-    return holdings(stage)
+    return holdings(scene)
 
 
 @pytest.fixture
 def busy_before(start):
     """The product's daemon after a few clients, and the named buffer that crowds count in."""
-    stage = start(program=GPUJOBD)
-    tally = stage.named(CLIENTS, "i64")
-    with crowd(stage, tally, 16, 8):
+    scene = start(program=GPUJOBD)
+    tally = scene.named(CLIENTS, "i64")
+    with crowd(scene, tally, 16, 8):
         pass
-    stage.observer.fill(tally, 0)
-    return stage, tally
+    scene.observer.fill(tally, 0)
+    return scene, tally
 
 
 def test_a_thousand_clients_at_once_take_no_device_memory(busy_before):
-    stage, tally = busy_before
-    before = settled_holdings(stage)["device_used_bytes"]
-    with crowd(stage, tally, CLIENTS, 3):
-        status = stage.observer.status()
+    scene, tally = busy_before
+    before = settled_holdings(scene)["device_used_bytes"]
+    with crowd(scene, tally, CLIENTS, 3):
+        status = scene.observer.status()
         assert status["connections"]["open"] == len(status["clients"]) == CLIENTS + 1
         assert status["memory"]["device_used_bytes"] <= before + DEVICE_MEMORY_SLACK
     assert (tally.read() == 3).all()
-    status = stage.observer.status()
+    status = scene.observer.status()
     assert status["errors"] == {}
     assert status["jobs"]["received_total"] == status["jobs"]["answered_total"]
 
 
 def test_a_thousand_killed_clients_leave_nothing_behind(busy_before):
-    stage, tally = busy_before
-    idle = settled_holdings(stage)
-    with crowd(stage, tally, CLIENTS, 0):
+    scene, tally = busy_before
+    idle = settled_holdings(scene)
+    with crowd(scene, tally, CLIENTS, 0):
         pass
-    after = settled_holdings(stage)
+    after = settled_holdings(scene)
     assert after.pop("resident_bytes") <= idle.pop("resident_bytes") + HOST_MEMORY_SLACK
     assert after.pop("device_used_bytes") <= idle.pop("device_used_bytes") + DEVICE_MEMORY_SLACK
     assert after == idle
@@ -91,13 +91,13 @@ def test_a_thousand_killed_clients_leave_nothing_behind(busy_before):
 
 @pytest.mark.usefixtures("transport")
 def test_an_idle_daemon_sleeps(start):
-    stage = start(program=GPUJOBD)
+    scene = start(program=GPUJOBD)
     for count in (SMALL, LARGE):
-        stage.observer.reduce(stage.observer.device_array(count, "i32"), "sum", timeout=3600)
-    loop = Path(f"/proc/{stage.daemon.pid}/task/{stage.daemon.pid}")
+        scene.observer.reduce(scene.observer.device_array(count, "i32"), "sum", timeout=3600)
+    loop = Path(f"/proc/{scene.daemon.pid}/task/{scene.daemon.pid}")
 
     def activity():
-        ticks = Path(f"/proc/{stage.daemon.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        ticks = Path(f"/proc/{scene.daemon.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         switches = [line for line in (loop / "status").read_text().splitlines() if "ctxt" in line]
         return ticks, switches
 
@@ -110,10 +110,10 @@ def test_an_idle_daemon_sleeps(start):
 
 
 @pytest.mark.parametrize("count", [1, SMALL, LARGE])
-def test_new_memory_never_shows_what_freed_memory_held(stage, count):
-    first, second = stage.connect(), stage.observer
+def test_new_memory_never_shows_what_freed_memory_held(scene, count):
+    first, second = scene.connect(), scene.observer
     for _ in range(3):
-        named = stage.named(count)
+        named = scene.named(count)
         for array in (first.device_array(count, "i32"), first.host_array(count, "i32"), named):
             assert not np.asarray(array).any()
             first.fill(array, -1)
@@ -124,11 +124,11 @@ def test_new_memory_never_shows_what_freed_memory_held(stage, count):
 
 
 @pytest.mark.parametrize("count", [SMALL, LARGE // 4])
-def test_an_inline_output_never_shows_an_earlier_jobs_data(stage, count):
+def test_an_inline_output_never_shows_an_earlier_jobs_data(scene, count):
     pytest.importorskip("zmq")
     from support.wire_client import blank, scalar
 
-    peer = stage.wire()
+    peer = scene.wire()
     peer.run("fill", None, scalar("u32", 2**32 - 1), blank("u32", count))
     output = peer.run("fill", None, scalar("u32", 1), blank("u32", count), stride=2).output
     assert output == np.tile(np.uint32([1, 0]), count // 2).tobytes()

@@ -22,11 +22,11 @@ from support.wire_client import FREE, blank, inline, part, scalar
 
 
 @pytest.fixture
-def peer(stage):
+def peer(scene):
     """Whatever it does, a client on another ring is served before and after."""
-    bystander = stage.wire(ring=True)
+    bystander = scene.wire(ring=True)
     check_served(bystander)
-    yield stage.wire(ring=True)
+    yield scene.wire(ring=True)
     check_served(bystander)
 
 
@@ -59,12 +59,12 @@ def test_the_largest_entry(peer):
         assert peer.sent_by_socket == 1 + beyond
 
 
-def test_an_entry_waits_for_the_socket_message_before_it(stage, peer):
+def test_an_entry_waits_for_the_socket_message_before_it(scene, peer):
     buffer = peer.allocate(1)
     writer, reader = write(peer, buffer, 7), read(peer, buffer)
     peer.sent_by_socket += 1
     peer.send(reader)
-    check_served(stage.wire(ring=True))
+    check_served(scene.wire(ring=True))
     peer.jobs.send(peer.message(writer))
     assert peer.reply_to(reader).output == b"\7"
 
@@ -81,8 +81,8 @@ def test_a_socket_message_waits_for_the_entries_before_it(peer):
     assert peer.reply_to(reader).output == b"\7"
 
 
-def test_replies_come_by_the_socket_until_the_ring_is_used(stage):
-    peer = stage.wire(ring=True, at_once=False)
+def test_replies_come_by_the_socket_until_the_ring_is_used(scene):
+    peer = scene.wire(ring=True, at_once=False)
     check_served(peer)
     peer.move_to_ring()
     job = peer.job("fill", None, scalar("u8", 1), blank("u8", 1))
@@ -93,26 +93,26 @@ def test_replies_come_by_the_socket_until_the_ring_is_used(stage):
     assert (peer.replies_by_socket, peer.replies_by_ring) == (2, 1)
 
 
-def test_replies_that_find_no_room_come_by_the_socket(stage, peer):
+def test_replies_that_find_no_room_come_by_the_socket(scene, peer):
     jobs = [peer.job("fill", None, scalar("u8", n), blank("u8", 50_000)) for n in range(6)]
     for job in jobs:
-        answered = stage.figure("jobs", "answered_total")
+        answered = scene.figure("jobs", "answered_total")
         peer.send(job)
-        stage.await_figure("jobs", "answered_total", answered + 1)
+        scene.await_figure("jobs", "answered_total", answered + 1)
     assert [peer.reply_to(job).output for job in jobs] == [bytes([n]) * 50_000 for n in range(6)]
     assert (peer.replies_by_ring, peer.replies_by_socket) == (2, 4)
     assert np.frombuffer(peer.memory, np.uint64, 1, 262_656) == 4
 
 
-def test_a_job_keeps_the_operands_that_it_was_sent_with(stage, peer):
-    array = stage.named(1 << 18)
+def test_a_job_keeps_the_operands_that_it_was_sent_with(scene, peer):
+    array = scene.named(1 << 18)
     buffer = peer.request("open", name=array.name)["buffer"]
-    gate = stage.gate(stage.observer, array)
+    gate = scene.gate(scene.observer, array)
     job = write(peer, buffer, 1, 4)
-    with stage.adding("queued"):
+    with scene.adding("queued"):
         peer.send(job)
     peer.job_ring.bytes[: peer.job_ring.position] = 0xFF
-    stage.open(gate)
+    scene.open(gate)
     assert not peer.reply_to(job).failure
     assert array.read()[0] == 0x01010101
 
@@ -124,8 +124,8 @@ def test_an_entry_without_a_message_ends_the_connection(peer, size):
     assert "in the ring" in last_word(peer).message
 
 
-def test_a_ring_serves_only_its_own_token(stage, peer):
-    victim = stage.wire(ring=True)
+def test_a_ring_serves_only_its_own_token(scene, peer):
+    victim = scene.wire(ring=True)
     buffer, memory = victim.attach(1)
     peer.send_message(victim.message(write(victim, buffer, 1)))
     assert last_word(peer).status == "protocol_error"
@@ -133,19 +133,19 @@ def test_a_ring_serves_only_its_own_token(stage, peer):
     assert memory[0] == 0
 
 
-def test_an_entry_that_was_never_finished_does_not_run(stage, peer):
-    array = stage.named(1, "u8")
-    buffer, rings = peer.request("open", name=array.name)["buffer"], stage.observer.status()
+def test_an_entry_that_was_never_finished_does_not_run(scene, peer):
+    array = scene.named(1, "u8")
+    buffer, rings = peer.request("open", name=array.name)["buffer"], scene.observer.status()
     assert peer.job_ring.write_body(peer.message(write(peer, buffer, 1)))
     peer.ring_bell()
-    check_served(stage.wire(ring=False))
+    check_served(scene.wire(ring=False))
     peer.close()
-    wait_until(lambda: stage.figure("connections", "rings") < rings["connections"]["rings"])
+    wait_until(lambda: scene.figure("connections", "rings") < rings["connections"]["rings"])
     assert array.read()[0] == 0
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_client_that_scribbles(stage, peer, seed):
+def test_a_client_that_scribbles(scene, peer, seed):
     """It writes plausible headers, wild counters and noise, between real jobs."""
     chance, words = random.Random(seed), np.frombuffer(peer.memory, np.uint64)
     for _ in range(300):
@@ -166,22 +166,22 @@ def test_the_memory_cannot_be_taken_from_under_the_daemon(peer):
 
 def test_a_ring_is_kept_and_counted_until_its_client_hangs_up(start, monkeypatch):
     monkeypatch.setenv("GPUJOB_RING", "never")
-    stage = start()
-    peer = stage.wire(ring=True)
+    scene = start()
+    peer = scene.wire(ring=True)
     job = peer.job("fill", None, scalar("u8", 7), blank("u8", 1))
     peer.send(job)
-    stage.await_figure("jobs", "answered_total", 1)
+    scene.await_figure("jobs", "answered_total", 1)
     peer.control.send(b"\xc1")
-    stage.await_figure("connections", "open", 1)
+    scene.await_figure("connections", "open", 1)
     peer.ring_bell()
-    assert stage.figure("connections", "rings") == 1
+    assert scene.figure("connections", "rings") == 1
     assert peer.reply_to(job).output == b"\7"
     peer.bell.close()
-    stage.await_figure("connections", "rings", 0)
+    scene.await_figure("connections", "rings", 0)
     assert os.fstat(peer.memfd.fileno()).st_blocks == 0
 
 
-def test_a_bell_that_is_never_cleared_holds_nobody_up(stage, peer):
+def test_a_bell_that_is_never_cleared_holds_nobody_up(scene, peer):
     for _ in range(1000):
         peer.reply_ring.counters[16] = peer.reply_ring.position
         peer.send(peer.job("fill", None, scalar("u8", 1), blank("u8", 1)))
@@ -196,14 +196,14 @@ def test_a_bell_that_is_never_cleared_holds_nobody_up(stage, peer):
 @pytest.mark.parametrize("scope", ["max", "max-user"])
 def test_rings_count_against_a_limit(start, scope, monkeypatch):
     monkeypatch.setenv("GPUJOB_RING", "never")
-    stage = start(f"--{scope}-rings", 2)
-    first, second, third = (stage.wire(ring=True, at_once=n < 2) for n in range(3))
-    assert stage.figure("connections", "rings") == 2
+    scene = start(f"--{scope}-rings", 2)
+    first, second, third = (scene.wire(ring=True, at_once=n < 2) for n in range(3))
+    assert scene.figure("connections", "rings") == 2
     assert refusal(second.move_to_ring).status == "exists"
     assert f"--{scope}-rings" in refusal(third.move_to_ring).message
     check_served(third)
     first.close()
-    stage.await_figure("connections", "rings", 1)
+    scene.await_figure("connections", "rings", 1)
     third.move_to_ring()
     check_served(third)
     assert third.replies_by_ring == 1
@@ -212,37 +212,37 @@ def test_rings_count_against_a_limit(start, scope, monkeypatch):
 def test_job_sockets_are_served_and_ended_beside_an_active_ring(start, monkeypatch):
     """The loop then asks ZeroMQ only when it has a reason to."""
     monkeypatch.setenv("GPUJOB_RING", "always")
-    stage = start()
-    before = descriptors(stage)
+    scene = start()
+    before = descriptors(scene)
     for _ in range(20):
-        peer = stage.wire(ring=False)
-        descriptors(stage)
+        peer = scene.wire(ring=False)
+        descriptors(scene)
         check_served(peer)
         peer.control.close()
-        wait_until(lambda: descriptors(stage) <= before, "the job socket to close")
+        wait_until(lambda: descriptors(scene) <= before, "the job socket to close")
 
 
 def test_a_daemon_that_stops_refuses_what_waits_in_a_resting_ring(start):
-    stage = start()
-    peer = stage.wire(ring=True)
+    scene = start()
+    peer = scene.wire(ring=True)
     check_served(peer)
     time.sleep(0.01)
     peer.ring_bell = lambda: None
     job = peer.job("fill", None, scalar("u8", 1), blank("u8", 1))
     peer.send(job)
-    assert stage.daemon.stop() == 0
+    assert scene.daemon.stop() == 0
     assert peer.reply_to(job).failure.effect == "did not run"
 
 
 def test_quiet_rings_and_broken_ones_let_the_daemon_sleep(start):
-    stage = start(program=GPUJOBD)
-    peers = [stage.wire(ring=True) for _ in range(20)]
+    scene = start(program=GPUJOBD)
+    peers = [scene.wire(ring=True) for _ in range(20)]
     for peer in peers:
         check_served(peer)
     peers[0].bell.shutdown(socket.SHUT_RDWR)
     peers[1].sent_by_socket += 1
     peers[1].send([FREE, 1])
-    loop = Path(f"/proc/{stage.daemon.pid}/task/{stage.daemon.pid}")
+    loop = Path(f"/proc/{scene.daemon.pid}/task/{scene.daemon.pid}")
 
     def is_still():
         before = (loop / "stat").read_text(), (loop / "status").read_text()

@@ -3,14 +3,14 @@
 import os
 
 import numpy as np
-from daemon.stage import LARGE, error_of
+from daemon.scene import LARGE, error_of
 
 from daemon import faults
 
 
 def test_jobs_errors_and_latencies(start, backend):
-    stage = start()
-    client = stage.observer
+    scene = start()
+    client = scene.observer
     for array in [np.ones(3)] * 90 + [client.device_array(3, "f64")] * 7:
         client.reduce(array, "sum")
     error_of(client.convert, np.int32([999]), "i8")
@@ -33,12 +33,12 @@ def test_jobs_errors_and_latencies(start, backend):
 
 
 def test_clients_and_memory(start):
-    stage = start()
-    client = stage.connect()
+    scene = start()
+    client = scene.connect()
     host, device = client.host_array(1 << 20, "u8"), client.device_array(LARGE, "i32")
-    named = stage.named(10)
-    stage.gate(client, device)
-    with stage.adding("queued"):
+    named = scene.named(10)
+    scene.gate(client, device)
+    with scene.adding("queued"):
         client.submit.convert(np.ones(1000, np.int32), out=device[:1000])
 
     status = client.status()

@@ -22,7 +22,7 @@ def error_of(call, *arguments, **keywords):
     return raised.value
 
 
-class Stage:
+class Scene:
     """Clients and gates on one daemon. At the end it opens the gates and closes the clients."""
 
     def __init__(self, daemon):
