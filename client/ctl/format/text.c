@@ -77,8 +77,7 @@ static void parse_value(struct parser *parser, const char *text, uint64_t *bits)
     struct spelling spelling = {.decimal_mark = strchr(text, '.') ? '.' : 0};
     bool is_plain = !parser->form->thousands && !text[strspn(text, "0123456789+-.eE")];
     bool exact = true;
-    const char *number =
-        !is_plain && cell_respell(text, parser->form->thousands, &spelling) ? spelling.text : text;
+    const char *number = is_plain ? text : cell_respell(text, parser->form->thousands, &spelling);
     gpujob_status status = gpujob_parse_number(number, &parser->job, bits, parser->tallies, &exact);
     if (status == GPUJOB_INVALID && cell_kind(text) & (CELL_EMPTY | CELL_MISSING)) {
         count_in(parser, &parser->missing, text);
@@ -218,9 +217,17 @@ static bool check_whole_file(const struct parser *parser) {
                   parser->job.kind == GPUJOB_CONVERT ? "--overflow saturate or " : "");
 }
 
+static int compare_indices(const void *one, const void *other) {
+    size_t a = ((const struct column *)one)->index, b = ((const struct column *)other)->index;
+    return (a > b) - (a < b);
+}
+
 static bool parse_rows(struct parser *parser) {
     struct row_reader *reader = &parser->layout.reader;
-    parser->selected = scope_allocate(parser->layout.columns.count, sizeof *parser->selected);
+    struct columns *columns = &parser->layout.columns;
+    if (columns->count) /* in the file's order, one walk along a row meets them all */
+        qsort(columns->items, columns->count, sizeof *columns->items, compare_indices);
+    parser->selected = scope_allocate(columns->count, sizeof *parser->selected);
     parser->size = gpujob_type_size(parser->job.output.type);
     progress_begin(parser->file->size);
     bool is_read = rows_read(reader, parser->file, (struct row_handler){on_cell, on_row, parser});

@@ -62,12 +62,12 @@ static void drop_thousands(char *text, char mark) {
         kept += *text != mark || text >= rest;
 }
 
-bool cell_respell(const char *text, char thousands, struct spelling *spelling) {
+const char *cell_respell(const char *cell, char thousands, struct spelling *spelling) {
     char *plain = spelling->text;
     size_t length = 0;
-    for (text = after_blanks(text); *after_blanks(text); length++) {
+    for (const char *text = after_blanks(cell); *after_blanks(text); length++) {
         if (length == sizeof spelling->text - 1)
-            return false;
+            return cell;
         plain[length] = (char)(skip(&text, MINUS_SIGN) ? '-' : skip_blank(&text) ? ' ' : *text++);
     }
     plain[length] = '\0';
@@ -82,14 +82,14 @@ bool cell_respell(const char *text, char thousands, struct spelling *spelling) {
         *fortran_exponent = 'e';
     if (strcasecmp(plain, "true") == 0 || strcasecmp(plain, "false") == 0)
         memcpy(plain, tolower((unsigned char)*plain) == 't' ? "1" : "0", 2);
-    return true;
+    return plain;
 }
 
 static bool is_number(const char *text, char thousands) {
     gpujob_job job = {.output.type = GPUJOB_F64, .overflow = GPUJOB_OVERFLOW_IEEE};
     struct spelling spelling;
     uint64_t bits;
-    text = cell_respell(text, thousands, &spelling) ? spelling.text : text;
+    text = cell_respell(text, thousands, &spelling);
     return gpujob_parse_number(text, &job, &bits, NULL, NULL) == GPUJOB_OK;
 }
 

@@ -23,8 +23,8 @@ struct spelling {
 
 /* Rewrites a decimal comma, a typographic minus, Fortran's 1D+03, true or false as
  * gpujob_parse_number reads them. Drops `thousands` where it splits proper groups, and blanks and
- * invisible spaces around the number. False for text that is too long. */
-bool cell_respell(const char *text, char thousands, struct spelling *spelling);
+ * invisible spaces around the number. Text that is too long is returned as it is. */
+const char *cell_respell(const char *text, char thousands, struct spelling *spelling);
 
 /* The mark without which the cell would be a number, or 0. */
 char cell_thousands_mark(const char *text);

@@ -9,11 +9,6 @@
 
 enum { REPEATED = -1, NUMBER_SIZE = 24 };
 
-static int compare_indices(const void *one, const void *other) {
-    size_t a = ((const struct column *)one)->index, b = ((const struct column *)other)->index;
-    return (a > b) - (a < b);
-}
-
 /* Only counts them while there is no room for them. */
 static bool add_ranges(struct columns *columns, const char *list, size_t width) {
     char *end;
@@ -36,9 +31,7 @@ bool columns_by_number(struct columns *columns, const char *list, size_t width) 
     if (!add_ranges(columns, list, width))
         return false;
     columns->items = scope_allocate(columns->count, sizeof *columns->items);
-    add_ranges(columns, list, width);
-    qsort(columns->items, columns->count, sizeof *columns->items, compare_indices);
-    return true;
+    return add_ranges(columns, list, width);
 }
 
 static const char *loosen(const char *name) {
@@ -53,8 +46,7 @@ static void add_name(json_t *map, const char *name, size_t index) {
     json_object_set_new_nocheck(map, name, json_integer(value));
 }
 
-bool columns_by_name(struct columns *columns, const char *list, const json_t *names,
-                     bool *repeated) {
+bool columns_by_name(struct columns *columns, const char *list, const json_t *names) {
     json_t *exact = scope_json(json_object()), *loose = scope_json(json_object()), *found;
     size_t index;
     json_array_foreach (names, index, found) {
@@ -63,26 +55,23 @@ bool columns_by_name(struct columns *columns, const char *list, const json_t *na
     }
     /* One name may hold a comma. */
     const char *separators = json_object_get(loose, loosen(list)) ? "" : ",";
-    *columns = (struct columns){scope_allocate(strlen(list) + 1, sizeof *columns->items), 0};
+    *columns = (struct columns){.items = scope_allocate(strlen(list) + 1, sizeof *columns->items)};
     for (char *rest = scope_print("%s", list); rest; columns->count++) {
         const char *name = strsep(&rest, separators);
         found = json_object_get(exact, name);
         if (!found && !(found = json_object_get(loose, loosen(name))))
             return false;
-        *repeated |= json_integer_value(found) == REPEATED;
+        columns->repeated |= json_integer_value(found) == REPEATED;
         index = (size_t)json_integer_value(found);
         columns->items[columns->count] = (struct column){index, columns->count};
     }
-    qsort(columns->items, columns->count, sizeof *columns->items, compare_indices);
     return true;
 }
 
 const char *columns_as_numbers(const struct columns *columns, size_t shift) {
-    size_t *numbers = scope_allocate(columns->count, sizeof *numbers);
-    for (size_t i = 0; i < columns->count; i++)
-        numbers[columns->items[i].place] = columns->items[i].index + 1 + shift;
     char *list = scope_allocate(columns->count, NUMBER_SIZE), *end = list;
     for (size_t i = 0; i < columns->count; i++)
-        end += snprintf(end, NUMBER_SIZE, "%s%zu", i ? "," : "", numbers[i]);
+        end +=
+            snprintf(end, NUMBER_SIZE, "%s%zu", i ? "," : "", columns->items[i].index + 1 + shift);
     return list;
 }

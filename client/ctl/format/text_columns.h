@@ -8,19 +8,18 @@ struct column {
     size_t index, place; /* in the file and in the list, from 0 */
 };
 
-/* In the file's order, so that one walk along a row meets them all. */
 struct columns {
     struct column *items;
-    size_t count; /* 0 for all */
+    size_t count;  /* 0 for all */
+    bool repeated; /* several columns have one of the names */
 };
 
 /* False unless the list is all numbers up to `width`; a larger one is a name, as a year may be. */
 bool columns_by_number(struct columns *columns, const char *list, size_t width);
 
 /* `names` is a JSON array of strings. Letter case, and a # in front, matter only where they tell
- * names apart. Sets *repeated for a name that several columns have. */
-bool columns_by_name(struct columns *columns, const char *list, const json_t *names,
-                     bool *repeated);
+ * names apart. */
+bool columns_by_name(struct columns *columns, const char *list, const json_t *names);
 
 /* The list of numbers that chooses them, in a file that has `shift` more columns in front. */
 const char *columns_as_numbers(const struct columns *columns, size_t shift);

@@ -37,7 +37,7 @@ static size_t filled_width_from(const struct sample *sample, const struct text_r
 static bool are_numbered(const struct sample *sample, const struct text_row *row) {
     long number = strncmp(row->start, "\"1\"", 3) == 0;
     while (row < sample->end &&
-           (cell_label(row->cells) == number++ || (!row->filled_width && number > 1)))
+           (cell_label(row->cells[0]) == number++ || (!row->filled_width && number > 1)))
         row++;
     return row == sample->end;
 }
@@ -46,12 +46,12 @@ static bool are_numbered(const struct sample *sample, const struct text_row *row
  * 0, 1, 2, a pivot's 1, 2, 3 or "city, 1, 2", years over other values, or rising whole numbers over
  * fractions. */
 static bool may_be_header(const struct sample *sample, const struct text_row *row) {
-    const char *cell = row->cells, *below = sample->typical->cells;
     bool rises = true, counts = true, years = true, over_years = true;
     bool over_fractions = sample->reader.delimiter != ' ';
     bool from_one = over_fractions && row + 1 < sample->end;
     long labels = 0, last = -1;
-    for (size_t i = 0; i < row->width; i++, cell = next_cell(cell), below = next_cell(below)) {
+    for (size_t i = 0; i < row->width; i++) {
+        const char *cell = row->cells[i], *below = sample->typical->cells[i];
         if (cell_kind(cell) == CELL_WORD && cell_kind(below) == CELL_NUMBER)
             return true;
         from_one &= cell_label(cell) == (long)i + 1;
@@ -80,10 +80,9 @@ static const char *choice(const struct sample *sample, size_t first, size_t last
 /* Between blanks, "time (s)" is one name. */
 static json_t *names_in(const struct sample *sample, const struct text_row *row) {
     json_t *names = scope_json(json_array());
-    const char *name = row->cells;
-    for (size_t i = 0; i < row->width; i++, name = next_cell(name))
-        if (!sample->reader.merges_blanks || (*name != '(' && *name != '['))
-            json_array_append_new(names, json_string_nocheck(name));
+    for (size_t i = 0; i < row->width; i++)
+        if (!sample->reader.merges_blanks || !strspn(row->cells[i], "(["))
+            json_array_append_new(names, json_string_nocheck(row->cells[i]));
     return names;
 }
 
@@ -115,13 +114,13 @@ static bool find_by_name(struct text_layout *layout, const struct sample *sample
     const struct text_row *top = sample->rows, *misfit = NULL;
     while (top < sample->typical && !spans_table(sample, top))
         top++;
-    bool repeated = false, found = false, is_number = cell_kind(form->columns) == CELL_NUMBER;
+    bool found = false, is_number = cell_kind(form->columns) == CELL_NUMBER;
     for (const struct text_row *row = sample->rows; (row <= top || row < sample->typical) && !found;
          row++) {
         struct scope *scope = scope_open();
         const json_t *names = names_in(sample, row);
         /* A number among the data is no name. */
-        bool has_names = columns_by_name(&layout->columns, form->columns, names, &repeated) &&
+        bool has_names = columns_by_name(&layout->columns, form->columns, names) &&
                          (!is_number || (row == top && may_be_header(sample, row)));
         misfit = has_names && !misfit ? row : misfit;
         if (!(found = has_names && place_names(layout, sample, row, json_array_size(names))))
@@ -131,7 +130,7 @@ static bool find_by_name(struct text_layout *layout, const struct sample *sample
     }
     const json_t *names = names_in_comment(sample);
     if (!found && json_array_size(names) == sample->width) {
-        found = columns_by_name(&layout->columns, form->columns, names, &repeated);
+        found = columns_by_name(&layout->columns, form->columns, names);
         layout->reader.skip_lines = sample->rows->line - 1;
     }
     if (!found && misfit)
@@ -139,7 +138,7 @@ static bool find_by_name(struct text_layout *layout, const struct sample *sample
                           "names %zu of %zu columns; choose by number, which is one higher if rows "
                           "start with their own names; or see --delimiter and --decimal-comma",
                           misfit->width, sample->width);
-    return (found && !repeated) ||
+    return (found && !layout->columns.repeated) ||
            REFUSE_ROW(sample, top, "has %s column \"%s\"; give a %s",
                       found ? "more than one" : "no", form->columns,
                       found ? "number" : "name or a number from 1, or --delimiter");
@@ -151,12 +150,8 @@ static bool is_data(const struct sample *sample, const struct text_row *row,
     if (is_filler(row) || row->width != sample->width)
         return !is_filler(row) && !row_count(row, CELL_WORD);
     unsigned kinds = 0;
-    const char *cell = row->cells;
-    for (size_t index = 0, taken = 0; index < row->width; index++, cell = next_cell(cell)) {
-        kinds |= columns->count ? 0 : cell_kind(cell);
-        for (; taken < columns->count && columns->items[taken].index == index; taken++)
-            kinds |= cell_kind(cell);
-    }
+    for (size_t i = 0; i < (columns->count ? columns->count : row->width); i++)
+        kinds |= cell_kind(row->cells[columns->count ? columns->items[i].index : i]);
     return kinds & VALUES ||
            (!(kinds & CELL_WORD) && (!row_count(row, CELL_WORD) || !may_be_header(sample, row)));
 }
@@ -170,7 +165,7 @@ static bool may_be_row(const struct sample *sample, const struct text_row *row) 
                           spans_table(sample, row - 1));
     bool adjoins = row->last_line + 1 == row[1].line && !is_filler(row + 1);
     bool is_prose = sample->reader.merges_blanks && row->width > sample->width + values;
-    return cell_kind(row->cells) & VALUES ||
+    return cell_kind(row->cells[0]) & VALUES ||
            (adjoins && values && !is_prose && row->start[0] != '#');
 }
 
@@ -180,7 +175,7 @@ static bool check_all_wanted(const struct sample *sample, const struct text_row 
     size_t width = sample->width, filled_width = filled_width_from(sample, first), named = 1;
     size_t names = above && above->start[0] != '#' ? json_array_size(names_in(sample, above)) : 0;
     if (above && names == width && above->filled_width > 1) {
-        for (const char *name = above->cells; !*name; name = next_cell(name))
+        while (!*above->cells[named - 1])
             named++;
         return REFUSE_ROW(sample, above,
                           "heads several named columns; choose by name, "
@@ -202,17 +197,16 @@ static bool check_all_wanted(const struct sample *sample, const struct text_row 
 static const char *advice_for_header(const struct sample *sample, const struct text_row *header,
                                      const struct columns *chosen) {
     const char *skip = scope_print("--skip-lines %" PRIu64, header->last_line);
-    bool has_row_names = !*header->cells && spans_table(sample, header);
+    bool has_row_names = !*header->cells[0] && spans_table(sample, header);
     if (!chosen->count && has_row_names)
         return scope_print("%s %s for a header", skip, choice(sample, 2, header->width));
-    if (!chosen->count)
-        return scope_print("%s for a header", skip);
     struct columns named;
-    bool repeated = false;
     const char *list = sample->form->columns, *given = columns_as_numbers(chosen, 0), *meant;
     bool are_names =
-        columns_by_name(&named, list, names_in(sample, header), &repeated) && !repeated;
-    bool takes_row_names = has_row_names && chosen->items->index == 0;
+        list && columns_by_name(&named, list, names_in(sample, header)) && !named.repeated;
+    bool takes_row_names = false;
+    for (size_t i = 0; i < chosen->count; i++)
+        takes_row_names |= has_row_names && chosen->items[i].index == 0;
     meant = are_names ? columns_as_numbers(&named, 0) : columns_as_numbers(chosen, takes_row_names);
     if (strcmp(meant, given) == 0)
         return scope_print("%s for a header", skip);
@@ -238,7 +232,7 @@ static bool check_first_row(struct text_layout *layout, const struct sample *sam
         above && above->width == 2 && sample->width == 2 && filled_width_from(sample, above) == 1;
     layout->reader.trims = (is_list || is_padded) && !form->columns;
     bool has_header = above && (sample->width == 1 || spans_table(sample, above));
-    bool lacks_first = !*first->cells && first->filled_width > 0;
+    bool lacks_first = !*first->cells[0] && first->filled_width > 0;
     if (!is_list && !has_header && !form->skip_is_given && first->width == sample->width &&
         (lacks_first || may_be_header(sample, first)))
         return REFUSE_ROW(sample, first,
@@ -271,9 +265,9 @@ static bool find_by_position(struct text_layout *layout, const struct sample *sa
 /* Under several rows of names, pandas gives the name of its index a row of its own. */
 static bool check_index_name(const struct sample *sample) {
     const struct text_row *row = sample->rows;
-    while (row < sample->end && !*row->cells && row_count(row, CELL_WORD))
+    while (row < sample->end && !*row->cells[0] && row_count(row, CELL_WORD))
         row++;
-    return row < sample->rows + 2 || row == sample->end || !*row->cells ||
+    return row < sample->rows + 2 || row == sample->end || !*row->cells[0] ||
            row->filled_width == row->width || row_count(row, VALUES | CELL_MISSING) ||
            REFUSE_ROW(sample, row,
                       "may end the header; number the columns, and give --skip-lines %" PRIu64
@@ -285,10 +279,9 @@ static bool check_index_name(const struct sample *sample) {
 static bool find_without_rows(struct text_layout *layout, const struct sample *sample) {
     const char *list = sample->form->columns;
     const json_t *names = names_in_comment(sample);
-    bool repeated = false;
     return !list || (sample->form->skip_lines && !list[strspn(list, "0123456789,-")]) ||
            columns_by_number(&layout->columns, list, json_array_size(names)) ||
-           columns_by_name(&layout->columns, list, names, &repeated) ||
+           columns_by_name(&layout->columns, list, names) ||
            refuse("%s has no header or rows, so no column \"%s\"; check what wrote it",
                   sample->file->name, list);
 }

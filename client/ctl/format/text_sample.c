@@ -7,7 +7,7 @@ enum { SAMPLE_BYTES = 4 << 20, ROWS_TO_WEIGH = 7, WORDS_TO_WEIGH = 4 };
 
 static void keep_cell(void *context, const char *text) {
     struct sample *sample = context;
-    sample->end->width++;
+    sample->end->cells[sample->end->width++] = sample->room;
     if (text && *text)
         sample->end->filled_width = sample->end->width;
     sample->room = stpcpy(sample->room, text ? text : "") + 1;
@@ -19,15 +19,15 @@ static void keep_row(void *context) {
     row->line = sample->reader.line;
     row->last_line = sample->reader.last_line;
     memcpy(row->start, sample->reader.start, sizeof row->start);
+    row->cells[row->width] = "";
     if (!(sample->reader.stop = sample->end == sample->rows + SAMPLE_ROWS))
-        sample->end->cells = sample->room;
+        sample->end->cells = row->cells + row->width;
 }
 
 size_t row_count(const struct text_row *row, unsigned kinds) {
     size_t count = 0;
-    const char *cell = row->cells;
-    for (size_t i = 0; i < row->width; i++, cell = next_cell(cell))
-        count += (cell_kind(cell) & kinds) != 0;
+    for (size_t i = 0; i < row->width; i++)
+        count += (cell_kind(row->cells[i]) & kinds) != 0;
     return count;
 }
 
@@ -45,8 +45,9 @@ static struct sample *split_by(const struct file *file, const struct text_form *
     sample->file = file;
     sample->form = form;
     sample->typical = sample->end = sample->rows;
-    sample->room = scope_allocate(smaller(file->size, 2 * SAMPLE_BYTES) + 1, 1);
-    sample->rows->cells = sample->room;
+    size_t most_bytes = smaller(file->size, 2 * SAMPLE_BYTES) + 2;
+    sample->room = scope_allocate(most_bytes, 1);
+    sample->rows->cells = scope_allocate(most_bytes, sizeof *sample->rows->cells);
     sample->reader = (struct row_reader){delimiter, merges_blanks, .skip_lines = form->skip_lines,
                                          .byte_limit = SAMPLE_BYTES};
     if (!rows_read(&sample->reader, file, (struct row_handler){keep_cell, keep_row, sample}))
@@ -108,7 +109,7 @@ static bool single_spaces_suit(const struct sample *sample) {
         row_count(row, starts_empty ? CELL_EMPTY : ~CELL_WORD) != starts_empty)
         return false;
     while (++row < sample->end && row->width == sample->rows->width && !strchr(row->start, '\t') &&
-           (*row->cells || !starts_empty))
+           (*row->cells[0] || !starts_empty))
         continue;
     return row == sample->end;
 }
@@ -117,8 +118,8 @@ static bool single_spaces_suit(const struct sample *sample) {
 static bool is_named_column(const struct sample *sample) {
     const struct text_row *row = sample->rows;
     const char *name = sample->form->columns;
-    return name && row->width == 1 && row->start[0] != ' ' && strcasecmp(row->cells, name) == 0 &&
-           (row->start[0] == '"' || !strchr(name, ',')) &&
+    return name && row->width == 1 && row->start[0] != ' ' &&
+           strcasecmp(row->cells[0], name) == 0 && (row->start[0] == '"' || !strchr(name, ',')) &&
            !row_count(sample->typical, CELL_WORD | CELL_DOUBTFUL) &&
            (strncmp(row[1].start, "0,", 2) != 0 ||
             (row[2].width && strncmp(row[2].start, "1,", 2) != 0));

@@ -15,7 +15,7 @@ enum { SAMPLE_ROWS = 1000 };
 struct text_row {
     uint64_t line, last_line;
     size_t width, filled_width; /* the second leaves out empty cells at the end */
-    const char *cells;          /* each ends with a NUL */
+    const char **cells;         /* the first exists even if the width is 0 */
     char start[ROW_START_SIZE]; /* of its text */
 };
 
@@ -28,8 +28,6 @@ struct sample {
     char *room;                     /* for the next cell */
     struct text_row *end, rows[SAMPLE_ROWS];
 };
-
-static inline const char *next_cell(const char *cell) { return cell + strlen(cell) + 1; }
 
 /* With the delimiter that the form gives, or that splits the rows into numbers. NULL on failure. */
 struct sample *sample_read(const struct file *file, const struct text_form *form);
