@@ -72,3 +72,8 @@ bool decode_alike(struct reader *reader, const struct entry *entry, struct job *
 
 /* Sets failure->status always, and the rest of `failure` where it is not STATUS_OK. */
 bool decode_reply(struct reader *reader, struct reply *reply, struct failure *failure);
+
+/* Over a set of roles, with a bit for each. */
+#define FOR_EACH_ROLE(role, roles)                                                                 \
+    for (unsigned left_ = (roles), role; left_ && ((role) = __builtin_ctz(left_), true);           \
+         left_ &= left_ - 1)

@@ -38,10 +38,6 @@ struct admitted_job {
     struct admitted_job *prev, *next;
 };
 
-#define FOR_EACH_ROLE(role, roles)                                                                 \
-    for (unsigned left_ = (roles), role; left_ && ((role) = __builtin_ctz(left_), true);           \
-         left_ &= left_ - 1)
-
 /* For a job or a task. Past 256 bytes gcc would copy with an instruction that is slow to start, and
  * that stalls the reads after it. */
 static inline void copy_in_parts(void *to, const void *from, size_t size) {

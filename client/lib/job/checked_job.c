@@ -74,8 +74,8 @@ struct wide_range job_range(const struct checked_job *job, int role) {
 
 uint64_t job_plain_bytes(const struct checked_job *job) {
     uint64_t bytes = 0;
-    for (unsigned roles = job->plain_roles; roles;)
-        bytes += role_bytes(job, take_role(&roles));
+    FOR_EACH_ROLE (role, job->plain_roles)
+        bytes += role_bytes(job, (int)role);
     return bytes;
 }
 
@@ -163,8 +163,8 @@ bool job_check(struct checked_job *job, const gpujob_job *given, const struct bu
     job_set_array(job, ROLE_INDEX, &given->index);
     job_set_array(job, ROLE_AUX, &given->aux);
     job_set_array(job, ROLE_FETCH, &given->fetch);
-    for (unsigned roles = job->stored_roles; roles;)
-        if (!check_stored(job, take_role(&roles), failure))
+    FOR_EACH_ROLE (role, job->stored_roles)
+        if (!check_stored(job, (int)role, failure))
             return false;
     if (!job_validate(&job->wire, failure))
         return false;

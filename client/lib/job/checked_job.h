@@ -62,13 +62,6 @@ static inline uint64_t role_bytes(const struct checked_job *job, int role) {
     return job->wire.operands[role].count * type_size(job->wire.operands[role].type);
 }
 
-/* Takes the lowest role out of a set of them. */
-static inline int take_role(unsigned *roles) {
-    int role = __builtin_ctz(*roles);
-    *roles &= *roles - 1;
-    return role;
-}
-
 static inline uint64_t array_bytes(gpujob_array array) {
     return array.place >= GPUJOB_PLAIN ? array.count * type_size((int)array.type) : 0;
 }

@@ -46,10 +46,9 @@ struct turn_query {
 static bool has_turn(void *subject) {
     const struct turn_query *query = subject;
     flights_settle(query->flights);
-    for (unsigned roles = query->job->plain_roles & ~query->job->stored_roles; roles;) {
-        int role = take_role(&roles);
+    FOR_EACH_ROLE (role, query->job->plain_roles & ~query->job->stored_roles) {
         if (pending_writes_overlap(&query->flights->pending, query->job->wire.operands[role].data,
-                                   role_bytes(query->job, role)))
+                                   role_bytes(query->job, (int)role)))
             return false;
     }
     return true;

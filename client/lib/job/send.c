@@ -7,8 +7,8 @@
 
 bool fits_inline(const struct link *link, const struct checked_job *job) {
     uint64_t bytes = job_plain_bytes(job);
-    for (unsigned roles = job->plain_roles; bytes > INLINE_LIMIT && roles;)
-        if (role_bytes(job, take_role(&roles)) > INLINE_LIMIT)
+    FOR_EACH_ROLE (role, bytes > INLINE_LIMIT ? job->plain_roles : 0)
+        if (role_bytes(job, (int)role) > INLINE_LIMIT)
             return false;
     return !job->aliases_buffer && !job->stored_roles && bytes <= link->welcome.credit_bytes &&
            bytes + JOB_OVERHEAD <= link->welcome.message_limit;
@@ -27,8 +27,7 @@ static bool has_credit(void *subject) {
 
 /* False where the link is not up, or a buffer has no number on it. */
 static bool number_buffers(const struct link *link, struct checked_job *job) {
-    for (unsigned roles = job->slice_roles; roles;) {
-        int role = take_role(&roles);
+    FOR_EACH_ROLE (role, job->slice_roles) {
         if (job->buffers[role]->epoch != link->epoch)
             return false;
         job->wire.operands[role].buffer = job->buffers[role]->number;
@@ -40,8 +39,8 @@ static bool make_ready(struct link *link, const struct checked_job *job, struct 
     struct wait wait = usual_wait(link);
     wait.expires = job->expires;
     bool ready = link_require(link, &wait, failure);
-    for (unsigned roles = job->slice_roles; ready && roles;)
-        ready = buffer_restore(job->buffers[take_role(&roles)], &wait, failure);
+    FOR_EACH_ROLE (role, job->slice_roles)
+        ready = ready && buffer_restore(job->buffers[role], &wait, failure);
     if (!ready)
         failure->effect = EFFECT_DID_NOT_RUN;
     return ready;
