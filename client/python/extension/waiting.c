@@ -4,6 +4,8 @@
 #include <math.h>
 #include <sys/syscall.h>
 
+#include "proto/system.h"
+
 /* Set while this thread is without the GIL. A signal handler's own calls nest. */
 static _Thread_local PyThreadState *suspended;
 
@@ -11,11 +13,7 @@ static _Thread_local PyThreadState *suspended;
 static uint32_t edition;
 static bool has_sleepers;
 
-double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double clock_seconds(void) { return (double)clock_read() / SECONDS; }
 
 double deadline_after(double seconds) {
     return isinf(seconds) ? seconds : clock_seconds() + seconds;
