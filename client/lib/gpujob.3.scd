@@ -111,7 +111,7 @@ These need no connection.
 *gpujob_type_name*, *gpujob_op_name*, *gpujob_status_name*, *gpujob_stage_name*, *gpujob_effect_name*, *gpujob_listed_name*
 	The name of a value, and each of the names that a user can choose from.
 
-*gpujob_parse_type*, *gpujob_parse_op*, *gpujob_parse_round*, *gpujob_parse_overflow*
+*gpujob_parse_type*, *gpujob_parse_op*, *gpujob_parse_round*, *gpujob_parse_overflow*, *gpujob_parse_format*
 	The value of a name.
 
 *gpujob_type_size*, *gpujob_type_is_float*, *gpujob_result_type*, *gpujob_joint_type*, *gpujob_state_size*, *gpujob_state_type*
