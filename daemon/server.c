@@ -19,9 +19,11 @@
 #include "daemon/schedule/scheduler.h"
 
 /* Being woken costs as much as a small job, so the loop stays awake when work is likely soon: just
- * after other work, and while work on the device is young. */
+ * after other work, and while work on the device is young. A batch's end wakes nobody, so for one
+ * it stays awake longer than any takes. */
 static const uint64_t SPIN_AFTER_WORK = 300 * MICROSECONDS;
-static const uint64_t SPIN_FOR_DEVICE = 3 * MILLISECONDS;
+static const uint64_t SPIN_FOR_LANE = 3 * MILLISECONDS;
+static const uint64_t SPIN_FOR_BATCH = 50 * MILLISECONDS;
 
 /* While rings are active, these are the loop's only system calls. */
 static const uint64_t EPOLL_WHILE_WORKING = 50 * MICROSECONDS;
@@ -98,8 +100,8 @@ static bool expects_work(const struct server *server) {
     if (newest_lane && device->runs_on_host) /* a job's threads need every core */
         return false;
     return loop_now - server->last_work < SPIN_AFTER_WORK ||
-           loop_now - newest_lane < SPIN_FOR_DEVICE ||
-           (batches_oldest() < NEVER && loop_now - server->last_work < SPIN_FOR_DEVICE);
+           loop_now - newest_lane < SPIN_FOR_LANE ||
+           (batches_oldest() < NEVER && loop_now - server->last_work < SPIN_FOR_BATCH);
 }
 
 static void sleep_until_needed(struct server *server) {
