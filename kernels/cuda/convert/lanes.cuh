@@ -46,6 +46,9 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
     using sweeping = sweeper<from, to, depth>;
     static constexpr int lanes = sweeping::lanes;
 
+    /* Blocks on a multiprocessor. Four would leave these too few registers. */
+    static constexpr int resident = wide && from == 4 && to < 8 ? 3 : 4;
+
     /* Whether a plan can need this kernel. One-byte sources mostly go through a table. */
     static constexpr bool needed =
         (from == 8 || to == 8 ? wide : !wide || (from == 4 && !into_integer)) &&
@@ -144,7 +147,7 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
 };
 
 template <class Converter>
-static __global__ void __launch_bounds__(SWEEP_THREADS, 4)
+static __global__ void __launch_bounds__(SWEEP_THREADS, Converter::resident)
     convert_in_lanes(const __grid_constant__ struct convert_launch launch) {
     launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
         struct tally tally = {};
