@@ -45,4 +45,7 @@ def named(run):
 @pytest.fixture
 def cases(vectors):
     """Small files with the traits of public bug reports."""
-    return vectors.parent / "cases"
+    folder = vectors.parent / "cases"
+    if not folder.is_dir():
+        pytest.skip(f"no cases in {folder}")
+    return folder

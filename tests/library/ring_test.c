@@ -133,6 +133,7 @@ static void replies_from_before_a_crash_are_read(void **state) {
     assert_ok(collect().status);
     assert_int_equal(value, 7);
     daemon_start(NULL);
+    gpujob_close(connect_with((gpujob_options){0})); /* waits for it to start */
     assert_true(sums_right(10));
     assert_int_equal(rings_mapped(), 1);
 }
