@@ -88,6 +88,13 @@ def test_scales_in_another_shard_type_and_block_size(run, refusal):
     assert "already quantized" in refusal("submit convert --to e4m3fn --scale row in -o again")
 
 
+def test_a_shard_of_only_scales_goes_with_them(run):
+    tensors = {"a.weight": normal(6, 8, dtype=FP8), "a.weight_scale": abs(normal(1))}
+    files.save_model("in", tensors)
+    run("submit convert --to f32 in -o out")
+    run("compare in out --tolerance 0")
+
+
 @pytest.mark.parametrize(
     "scales",
     [

@@ -77,6 +77,9 @@ static bool start_shard(struct model_conversion *conversion, const struct model_
         old->name, {conversion->output->file, old->contents.metadata, tensors, starts[count]}};
     if (plan->dequantizes)
         settings_remove_quantization(new->contents.metadata);
+    /* It held only scales. No index could list it, so it would look like other weights. */
+    if (new->contents.count == 0 && plan->model->index)
+        return true;
     const struct folder *folder = plan->model->folder;
     if ((folder && !folder_add_shard(conversion->output, folder, new)) ||
         !safetensors_write_header(&new->contents))
