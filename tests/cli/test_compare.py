@@ -68,7 +68,26 @@ def test_the_tolerance(run):
     assert "1 of 1 tensors" in run(f"{command} --tolerance 0.09 --only w", status=6).stderr
     for name in ("old", "new", "grown", "nan"):
         run(f"{command} --tolerance 1e9 --only w --only {name}", status=6)
-    assert "nothing was compared" in run(f"{command} --only typo", status=1).stderr
+    assert "nothing was compared" in run(f"{command} --only old", status=1).stderr
+    for option in ("--only", "--except"):
+        mistyped = run(f"{command} --tolerance 1 --only w {option} typo", status=1)
+        assert f"{option} 'typo' matches no tensor" in mistyped.stderr
+
+
+def test_a_file_is_left_out_of_the_side_that_has_it(run):
+    save_model("in", {"a": normal(4), "b": normal(4)})
+    save("in/consolidated.safetensors", {"c": normal(4)})
+    run("submit convert --to f64 --except consolidated.safetensors in -o out")
+    for sides in ("in out", "out in"):
+        run(f"compare {sides} --except consolidated.safetensors --tolerance 0")
+
+
+def test_an_unknown_type_still_has_a_shape(run):
+    for name, count in (("a", 2), ("b", 3)):
+        save(f"{name}.safetensors", {"w": normal(1), "c": np.zeros(count, np.complex64)})
+    run("compare a.safetensors a.safetensors --tolerance 0")
+    report = run("compare a.safetensors b.safetensors --tolerance 0", status=6).stdout
+    assert "of different shapes: c" in report
 
 
 def test_arrays(run, refusal):

@@ -34,7 +34,7 @@ static struct checkpoint *open_folders(struct folder *folders) {
     return NULL;
 }
 
-struct checkpoint *checkpoint_open(const char *path, struct words except) {
+struct checkpoint *checkpoint_open(const char *path, struct words except, bool except_is_shared) {
     if (!is_folder(path)) {
         struct checkpoint *checkpoint = new_checkpoint(path, 1);
         return model_open_file(checkpoint->models, path) ? add_model(checkpoint) : NULL;
@@ -42,7 +42,8 @@ struct checkpoint *checkpoint_open(const char *path, struct words except) {
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/')
         length--;
-    struct folder *folders = inventory_take(scope_print("%.*s", (int)length, path), except);
+    struct folder *folders =
+        inventory_take(scope_print("%.*s", (int)length, path), except, except_is_shared);
     return folders ? open_folders(folders) : NULL;
 }
 

@@ -10,8 +10,8 @@ struct checkpoint {
     size_t model_count, tensor_count;
 };
 
-/* `except` may name weight files to leave out. NULL on failure. */
-struct checkpoint *checkpoint_open(const char *path, struct words except);
+/* `except` may name weight files to leave out, as for inventory_take. NULL on failure. */
+struct checkpoint *checkpoint_open(const char *path, struct words except, bool except_is_shared);
 
 struct checkpoint *checkpoint_of_array(const char *name, const struct array *array);
 

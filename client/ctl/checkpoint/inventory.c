@@ -207,12 +207,12 @@ static bool add_folder(struct walk *walk, const struct ancestor *here, const cha
     return sort_out_other_formats(folder) && check_has_weights(walk, folder, here);
 }
 
-struct folder *inventory_take(const char *path, struct words except) {
+struct folder *inventory_take(const char *path, struct words except, bool except_is_shared) {
     struct folder *top = NULL;
     struct walk walk = {except, scope_allocate(except.count, sizeof(bool)), &top};
     if (!add_folder(&walk, &(struct ancestor){path, NULL}, ""))
         return NULL;
-    for (size_t i = 0; i < except.count; i++) {
+    for (size_t i = 0; !except_is_shared && i < except.count; i++) {
         if (is_file_pattern(except.items[i]) && !walk.pattern_is_used[i]) {
             refuse("%s: --except '%s' matches no weight file; a pattern covers the whole path "
                    "below the folder",

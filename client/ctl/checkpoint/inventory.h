@@ -26,9 +26,9 @@ struct folder {
     struct folder *next; /* a folder comes before those inside it */
 };
 
-/* Leaves out the weight files that `except` names. Refuses a folder whose only weights cannot be
- * read. NULL on failure. */
-struct folder *inventory_take(const char *path, struct words except);
+/* Leaves out the weight files that `except` names, which must exist unless it is shared with
+ * another input. Refuses a folder whose only weights cannot be read. NULL on failure. */
+struct folder *inventory_take(const char *path, struct words except, bool except_is_shared);
 
 struct folder_entry *folder_find(const struct folder *folder, const char *name);
 

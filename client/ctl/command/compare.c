@@ -64,10 +64,10 @@ static bool add_name(json_t *list, const char *name) {
 static bool add_pair(struct comparison *comparison, const struct tensor_values *one,
                      const struct tensor_values *other) {
     struct difference found = {0}, *whole = &comparison->whole;
-    if (one->scaled.codes->unknown_type || other->scaled.codes->unknown_type)
-        return add_name(comparison->unchecked, one->label);
     if (!shape_equals(one->scaled.shape, other->scaled.shape))
         return add_name(comparison->other_shape, one->label);
+    if (one->scaled.codes->unknown_type || other->scaled.codes->unknown_type)
+        return add_name(comparison->unchecked, one->label);
     if (!measure(&found, one, other))
         return false;
     json_t *row = json_pack("{s:s}", "name", one->label);
@@ -83,8 +83,26 @@ static bool add_pair(struct comparison *comparison, const struct tensor_values *
     return true;
 }
 
+static bool check_pattern(const struct checkpoint_values sides[2], const char *option,
+                          const char *pattern) {
+    for (size_t side = 0; side < 2; side++)
+        for (size_t i = 0; i < sides[side].count; i++)
+            if (matches(pattern, sides[side].items[i].label))
+                return true;
+    return refuse(
+        "%s '%s' matches no tensor on either side; a pattern covers the whole name, as in '*.bias'",
+        option, pattern);
+}
+
 static bool compare(struct comparison *comparison, const struct checkpoint_values sides[2]) {
     const struct options *options = comparison->options;
+    for (size_t i = 0; i < options->only.count; i++)
+        if (!check_pattern(sides, "--only", options->only.items[i]))
+            return false;
+    for (size_t i = 0; i < options->except.count; i++)
+        if (!is_file_pattern(options->except.items[i]) &&
+            !check_pattern(sides, "--except", options->except.items[i]))
+            return false;
     for (size_t side = 0; side < 2; side++) {
         for (size_t i = 0; i < sides[side].count; i++) {
             const struct tensor_values *item = &sides[side].items[i];
@@ -169,7 +187,7 @@ bool run_compare(const struct options *options) {
     struct reading reading = source_reading(options);
     struct source sources[2];
     struct checkpoint_values sides[2];
-    reading.type_is_shared = true;
+    reading.type_is_shared = reading.except_is_shared = true;
     if (!session_connect(options->endpoint) ||
         !source_open(&sources[0], options->arguments.items[0], &reading) ||
         !source_open(&sources[1], options->arguments.items[1], &reading))

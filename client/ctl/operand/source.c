@@ -68,7 +68,7 @@ static bool choose_tensor(struct source *source, const char *name) {
 
 static bool open_checkpoint(struct source *source, const struct reading *reading,
                             const char *name) {
-    source->checkpoint = checkpoint_open(source->path, reading->except);
+    source->checkpoint = checkpoint_open(source->path, reading->except, reading->except_is_shared);
     return source->checkpoint && (!name || choose_tensor(source, name));
 }
 

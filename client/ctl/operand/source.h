@@ -10,6 +10,7 @@ struct reading {
     gpujob_job text_job; /* how text is rounded when no type was given; with no output type, f64 */
     struct text_form form; /* FILE:COLUMNS overrides its columns */
     struct words except;   /* may name weight files of a folder */
+    bool except_is_shared; /* among several inputs, so this one may lack those files */
     bool any_order;        /* the elements' order does not matter */
 };
 
