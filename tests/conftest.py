@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -90,3 +91,11 @@ def vectors():
 def _skip_without_gpu(request):
     if request.node.get_closest_marker("gpu") and request.getfixturevalue("backend") != "cuda":
         pytest.skip("needs the cuda backend")
+
+
+@pytest.fixture(autouse=True)
+def _ctrl_c_raises():
+    """A script's background job starts with SIGINT ignored, and its children would too."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

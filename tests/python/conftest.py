@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 import textwrap
@@ -8,14 +7,6 @@ import uuid
 import pytest
 from support.build import python_environment
 from support.daemon import Daemon
-
-
-@pytest.fixture(autouse=True)
-def _ctrl_c_raises():
-    """Python ignores SIGINT if it starts with it ignored, as a script's background job does."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture
