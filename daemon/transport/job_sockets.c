@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <utarray.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
@@ -15,23 +16,22 @@ enum { SPARE_SOCKETS = 16 };
 
 /* What is known of one descriptor number. Only ZeroMQ's thread changes it. */
 struct socket_record {
-    int descriptor;
     struct user *user;    /* NULL while it is closed */
     uint64_t serial;      /* of the connection */
     uint64_t settled_at;  /* the count of drains by which the last connection's messages are gone */
     struct frames frames; /* `arriving` counts as the user's inline memory */
-    UT_hash_handle hh;
 };
 
 static struct {
     pthread_mutex_t lock;
     int listener;
-    struct socket_record *records;
+    UT_array records; /* by descriptor; one by one, they would pin ZeroMQ's freed pages */
     uint64_t open, last_serial;
     struct cut_message *_Atomic cuts;
     void *_Atomic real_accept4, *_Atomic real_close;
     _Atomic uint64_t drains, all_settled_at;
-} sockets = {PTHREAD_MUTEX_INITIALIZER, .listener = -1};
+} sockets = {PTHREAD_MUTEX_INITIALIZER, .listener = -1,
+             .records.icd.sz = sizeof(struct socket_record)};
 
 static _Thread_local bool on_zeromq_thread;
 
@@ -45,9 +45,7 @@ static void *real_function(void *_Atomic *found, const char *name) {
 #define REAL(name) ((__typeof__(name) *)real_function(&sockets.real_##name, #name))
 
 static struct socket_record *record_of(int descriptor) {
-    struct socket_record *record;
-    HASH_FIND_INT(sockets.records, &descriptor, record);
-    return record;
+    return utarray_eltptr(&sockets.records, (unsigned)descriptor);
 }
 
 static bool has_room(const struct user *user, uint64_t spare, struct failure *failure) {
@@ -75,12 +73,9 @@ static bool admit(int descriptor) {
         return false;
     }
     pthread_mutex_lock(&sockets.lock);
+    if (!record_of(descriptor))
+        utarray_resize(&sockets.records, (unsigned)descriptor + 1);
     struct socket_record *record = record_of(descriptor);
-    if (!record) {
-        record = must_have(calloc(1, sizeof *record));
-        record->descriptor = descriptor;
-        HASH_ADD_INT(sockets.records, descriptor, record);
-    }
     record->user = user;
     record->serial = ++sockets.last_serial;
     record->frames = (struct frames){0};
@@ -164,12 +159,9 @@ __attribute__((no_sanitize("thread"))) int close(int descriptor) {
 void job_sockets_start(int listener) { sockets.listener = listener; }
 
 void job_sockets_stop(void) {
-    struct socket_record *record = sockets.records;
-    HASH_CLEAR(hh, sockets.records);
-    for (struct socket_record *next; record; record = next) {
-        next = record->hh.next;
-        free(record);
-    }
+    utarray_done(&sockets.records);
+    sockets.records.i = 0;
+    sockets.records.d = NULL;
     while (sockets.cuts)
         free(job_sockets_take_cut());
     sockets.listener = -1;
