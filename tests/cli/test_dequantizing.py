@@ -72,6 +72,7 @@ def test_nothing_of_the_quantization_remains(run):
     config["decoder"] = {"quantization_config": BY_BLOCK}
     files.save_model("in", SCALED | extra, config)
     before = listing("in")
+    before.remove("model-00002-of-00002.safetensors")  # it holds only what must go
     Path("in/hf_quant_config.json").write_text('{"quantization": {"quant_algo": "FP8"}}')
     Path("in/recipe.yaml").write_text("")
     Path("in/params.json").write_text('{"dim": 8, "quantization": {"qformat_weight": "fp8"}}')
