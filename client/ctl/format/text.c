@@ -28,12 +28,14 @@ struct parser {
 
     size_t width;       /* of this row so far */
     size_t taken;       /* how many of the chosen columns it has had */
-    size_t bare_cells;  /* at its start; they wait to see whether it has anything else */
+    bool is_filled;     /* it has more than bare separators */
     uint64_t *selected; /* its values, where columns were chosen */
 
     uint64_t rows;
-    size_t row_width, bare_width; /* the second is the narrowest of bare_rows */
-    struct occurrences bare_rows; /* since the last value; they wait for the next */
+    size_t row_width;
+    struct occurrences bare_rows; /* since the last value; they are taken back if none follows */
+    uint64_t missing_above;       /* missing.count before those rows */
+    struct occurrences ragged;    /* the first row of another width; passed over among those */
     struct occurrences total;     /* the last row's label, if it looks like a row of totals */
     struct occurrences unfit, missing;
     struct decimal_mark point, comma;
@@ -74,10 +76,10 @@ static bool check_exact(struct parser *parser, const char *text) {
 }
 
 static void parse_value(struct parser *parser, const char *text, uint64_t *bits) {
-    struct spelling spelling = {.decimal_mark = strchr(text, '.') ? '.' : 0};
+    char plain[CELL_PLAIN_SIZE];
     bool is_plain = !parser->form->thousands && !text[strspn(text, "0123456789+-.eE")];
     bool exact = true;
-    const char *number = is_plain ? text : cell_respell(text, parser->form->thousands, &spelling);
+    const char *number = is_plain ? text : cell_respell(text, parser->form->thousands, plain);
     gpujob_status status = gpujob_parse_number(number, &parser->job, bits, parser->tallies, &exact);
     if (status == GPUJOB_INVALID && cell_kind(text) & (CELL_EMPTY | CELL_MISSING)) {
         count_in(parser, &parser->missing, text);
@@ -88,15 +90,26 @@ static void parse_value(struct parser *parser, const char *text, uint64_t *bits)
         refuse_cell(parser, text);
     } else if (cell_is_hexadecimal(number) && gpujob_type_is_float(parser->job.output.type)) {
         REFUSE_HERE(parser, "%.60s may be a bit pattern; an integer --type reads the number", text);
-    } else if ((exact || check_exact(parser, number)) && spelling.decimal_mark) {
-        struct decimal_mark *mark = spelling.decimal_mark == '.' ? &parser->point : &parser->comma;
+    } else if ((exact || check_exact(parser, number)) && strchr(number, '.')) {
+        const char *comma = strrchr(text, ',');
+        bool is_comma = comma && !strchr(comma, '.');
+        struct decimal_mark *mark = is_comma ? &parser->comma : &parser->point;
         count_in(parser, &mark->seen, text);
-        mark->is_proved = mark->is_proved || !cell_is_grouped(text, spelling.decimal_mark);
+        mark->is_proved = mark->is_proved || !cell_is_grouped(text, is_comma ? ',' : '.');
     }
 }
 
-static void take_cell(struct parser *parser, const char *text) {
+static void take_cell(void *context, const char *text) {
+    struct parser *parser = context;
     const struct columns *columns = &parser->layout.columns;
+    if (text && !parser->is_filled) {
+        parser->is_filled = true;
+        parser->total.count = 0;
+        if (columns->count && *text > '9' &&
+            cell_is_one_of(text, "|total|total:|totals|grand total|sum|sum:|"))
+            count_in(parser, &parser->total, text);
+    }
+    text = text ? text : "";
     size_t column = parser->width++;
     if (!columns->count) {
         uint64_t bits = 0;
@@ -118,59 +131,30 @@ static void take_cell(struct parser *parser, const char *text) {
                     cell_kind(text) == CELL_NUMBER;
 }
 
-static void end_row(struct parser *parser) {
+static void end_row(void *context) {
+    struct parser *parser = context;
     const struct columns *columns = &parser->layout.columns;
     if (parser->rows++ == 0)
         parser->row_width = parser->width;
-    if (parser->width != parser->row_width)
-        REFUSE_HERE(parser, "it has %zu cell%s, and the rows above have %zu", parser->width,
-                    plural(parser->width), parser->row_width);
-    else if (parser->taken < columns->count)
-        REFUSE_HERE(parser, "it has no column %zu", columns->items[parser->taken].index + 1);
-    for (size_t i = 0; i < columns->count; i++)
+    if (parser->width != parser->row_width && !parser->ragged.count)
+        count_in(parser, &parser->ragged,
+                 scope_print("%zu cell%s", parser->width, plural(parser->width)));
+    for (size_t i = 0; i < parser->taken; i++)
         fwrite_unlocked(&parser->selected[i], parser->size, 1, parser->values);
-    parser->width = parser->taken = 0;
-}
-
-static void take_bare_rows(struct parser *parser) {
-    struct row_reader *reader = &parser->layout.reader;
-    uint64_t line = reader->line;
-    reader->line = parser->bare_rows.line;
-    for (; parser->bare_rows.count > 0 && !reader->stop; parser->bare_rows.count--) {
-        while (parser->width < parser->bare_width - (reader->trims && parser->bare_width == 2))
-            take_cell(parser, "");
-        end_row(parser);
-    }
-    reader->line = line;
-}
-
-static void on_cell(void *context, const char *text) {
-    struct parser *parser = context;
-    if (parser->width == 0 && !text) {
-        parser->bare_cells++;
-        return;
-    }
-    if (parser->width == 0) {
-        take_bare_rows(parser);
-        parser->total.count = 0;
-        if (parser->layout.columns.count && *text > '9' &&
-            cell_is_one_of(text, "|total|total:|totals|grand total|sum|sum:|"))
-            count_in(parser, &parser->total, text);
-        for (; parser->bare_cells > 0; parser->bare_cells--)
-            take_cell(parser, "");
-    }
-    take_cell(parser, text ? text : "");
-}
-
-static void on_row(void *context) {
-    struct parser *parser = context;
-    if (!parser->bare_rows.count || parser->bare_cells < parser->bare_width)
-        parser->bare_width = parser->bare_cells;
-    if (parser->width > 0)
-        end_row(parser);
-    else
+    if (!parser->is_filled && !parser->form->keeps_last_rows) {
         count_in(parser, &parser->bare_rows, "");
-    parser->bare_cells = 0;
+    } else if (parser->ragged.count) {
+        parser->layout.reader.line = parser->ragged.line;
+        REFUSE_HERE(parser, "it has %s, and the rows above have %zu", parser->ragged.text,
+                    parser->row_width);
+    } else if (parser->taken < columns->count) {
+        REFUSE_HERE(parser, "it has no column %zu", columns->items[parser->taken].index + 1);
+    } else {
+        parser->bare_rows.count = 0;
+        parser->missing_above = parser->missing.count;
+    }
+    parser->width = parser->taken = 0;
+    parser->is_filled = false;
 }
 
 static bool refuse_at(const struct parser *parser, const struct occurrences *seen,
@@ -230,12 +214,13 @@ static bool parse_rows(struct parser *parser) {
     parser->selected = scope_allocate(columns->count, sizeof *parser->selected);
     parser->size = gpujob_type_size(parser->job.output.type);
     progress_begin(parser->file->size);
-    bool is_read = rows_read(reader, parser->file, (struct row_handler){on_cell, on_row, parser});
+    bool is_read =
+        rows_read(reader, parser->file, (struct row_handler){take_cell, end_row, parser});
     progress_end();
     if (!is_read || reader->trouble)
         return is_read && REFUSE_HERE(parser, "%s", reader->trouble);
-    if (parser->form->keeps_last_rows)
-        take_bare_rows(parser);
+    parser->rows -= parser->bare_rows.count;
+    parser->missing.count = parser->missing_above;
     return !reader->stop && check_marks(parser) && check_whole_file(parser);
 }
 

@@ -9,7 +9,7 @@
 
 enum { MAX_GROUPS = 7 };
 
-static const char DIGITS[] = "0123456789", MINUS_SIGN[] = "\u2212";
+static const char DIGITS[] = "0123456789";
 
 bool cell_is_one_of(const char *text, const char *words) {
     char needle[32];
@@ -23,23 +23,8 @@ static bool skip(const char **text, const char *prefix) {
     return found;
 }
 
-static bool skip_blank(const char **text) {
-    return skip(text, " ") || skip(text, "\xc2\xa0") || skip(text, "\u202f");
-}
-
-static const char *after_blanks(const char *text) {
-    while (skip_blank(&text))
-        continue;
-    return text;
-}
-
-static const char *after_sign(const char *text) {
-    return skip(&text, MINUS_SIGN) ? text : text + (*text == '-' || *text == '+');
-}
-
 /* The end of "1,234,567", or of India's "12,34,567", for the mark ','; or NULL. */
 static const char *after_groups(const char *text, char mark) {
-    text = after_sign(text);
     size_t digits = strspn(text, DIGITS), groups = 1;
     if (digits < 1 || digits > 3 || *text == '0')
         return NULL;
@@ -50,30 +35,33 @@ static const char *after_groups(const char *text, char mark) {
 }
 
 bool cell_is_grouped(const char *text, char mark) {
-    const char *rest = after_groups(after_blanks(text), mark);
-    return rest && !*after_blanks(rest);
+    const char *rest = after_groups(text + strcspn(text, DIGITS), mark);
+    return rest && !strpbrk(rest, DIGITS);
 }
 
 static void drop_thousands(char *text, char mark) {
-    const char *rest = mark ? after_groups(text, mark) : NULL;
+    const char *rest = mark ? after_groups(text + strspn(text, "+-"), mark) : NULL;
     if (!rest || *rest == mark || strpbrk(rest, "eE"))
         return;
     for (char *kept = text; (*kept = *text); text++)
         kept += *text != mark || text >= rest;
 }
 
-const char *cell_respell(const char *cell, char thousands, struct spelling *spelling) {
-    char *plain = spelling->text;
-    size_t length = 0;
-    for (const char *text = after_blanks(cell); *after_blanks(text); length++) {
-        if (length == sizeof spelling->text - 1)
+const char *cell_respell(const char *cell, char thousands, char plain[CELL_PLAIN_SIZE]) {
+    size_t length = 0, filled_length = 0;
+    for (const char *text = cell; *text;) {
+        if (length == CELL_PLAIN_SIZE - 1)
             return cell;
-        plain[length] = (char)(skip(&text, MINUS_SIGN) ? '-' : skip_blank(&text) ? ' ' : *text++);
+        if (!skip(&text, " ") && !skip(&text, "\xc2\xa0") && !skip(&text, "\u202f")) {
+            plain[length++] = (char)(skip(&text, "\u2212") ? '-' : *text++);
+            filled_length = length;
+        } else if (length > 0) {
+            plain[length++] = ' ';
+        }
     }
-    plain[length] = '\0';
+    plain[filled_length] = '\0';
     drop_thousands(plain, thousands);
     char *mark = plain + strcspn(plain, ".,");
-    spelling->decimal_mark = *mark;
     if (*mark == ',' && mark > plain && isdigit((unsigned char)mark[-1]) &&
         isdigit((unsigned char)mark[1]))
         *mark = '.';
@@ -87,9 +75,9 @@ const char *cell_respell(const char *cell, char thousands, struct spelling *spel
 
 static bool is_number(const char *text, char thousands) {
     gpujob_job job = {.output.type = GPUJOB_F64, .overflow = GPUJOB_OVERFLOW_IEEE};
-    struct spelling spelling;
+    char plain[CELL_PLAIN_SIZE];
     uint64_t bits;
-    text = cell_respell(text, thousands, &spelling);
+    text = cell_respell(text, thousands, plain);
     return gpujob_parse_number(text, &job, &bits, NULL, NULL) == GPUJOB_OK;
 }
 
@@ -121,15 +109,12 @@ enum cell_kind cell_kind(const char *text) {
     return is_error ? CELL_DOUBTFUL : CELL_WORD;
 }
 
-bool cell_is_integer(const char *text) {
-    text = after_sign(text);
-    return *text && text[strspn(text, DIGITS)] == '\0';
-}
-
 bool cell_is_hexadecimal(const char *text) {
     return text[0] == '0' && (text[1] == 'x' || text[1] == 'X') && !strpbrk(text, ".pP");
 }
 
 long cell_label(const char *text) {
-    return isdigit((unsigned char)*text) && cell_is_integer(text) ? strtol(text, NULL, 10) : -1;
+    return *text && !text[strspn(text, DIGITS)] ? strtol(text, NULL, 10) : -1;
 }
+
+bool cell_is_integer(const char *text) { return cell_label(text + strspn(text, "+-")) >= 0; }

@@ -16,20 +16,17 @@ enum cell_kind cell_kind(const char *text);
 /* `words` is a list such as "|a|b|". */
 bool cell_is_one_of(const char *text, const char *words);
 
-struct spelling {
-    char text[128];
-    char decimal_mark; /* the one that the cell had, or 0 */
-};
+enum { CELL_PLAIN_SIZE = 128 };
 
 /* Rewrites a decimal comma, a typographic minus, Fortran's 1D+03, true or false as
  * gpujob_parse_number reads them. Drops `thousands` where it splits proper groups, and blanks and
  * invisible spaces around the number. Text that is too long is returned as it is. */
-const char *cell_respell(const char *text, char thousands, struct spelling *spelling);
+const char *cell_respell(const char *text, char thousands, char plain[CELL_PLAIN_SIZE]);
 
 /* The mark without which the cell would be a number, or 0. */
 char cell_thousands_mark(const char *text);
 
-/* Such as "1,234" for the mark ','. */
+/* Whether a number is such as "1,234", for the mark ','. */
 bool cell_is_grouped(const char *text, char mark);
 
 bool cell_is_integer(const char *text);

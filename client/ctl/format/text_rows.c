@@ -43,13 +43,12 @@ struct splitter {
     struct row_handler handler;
     struct csv_parser csv;
     enum { BETWEEN_ROWS, IN_ROW, IN_SKIPPED_LINE } state;
-    uint64_t row_bytes, cell_end; /* how much libcsv has had, and had when it last gave a cell */
+    uint64_t row_bytes; /* how much libcsv has had */
 };
 
 static void pass_cell(void *text, size_t length, void *context) {
     (void)length;
     struct splitter *splitter = context;
-    splitter->cell_end = splitter->row_bytes;
     if ((text || !splitter->reader->merges_blanks) && !splitter->reader->stop)
         splitter->handler.cell(splitter->handler.context, text);
 }
@@ -68,7 +67,7 @@ static void feed(struct splitter *splitter, char *text, size_t length) {
         *tab = ' ';
     splitter->row_bytes += length;
     if (csv_parse(&splitter->csv, text, length, pass_cell, pass_row, splitter) < length ||
-        splitter->row_bytes - splitter->cell_end > LONGEST_CELL)
+        csv_get_buffer_size(&splitter->csv) > LONGEST_CELL)
         reader->trouble = "a quote is never closed, or a cell is too long";
 }
 
