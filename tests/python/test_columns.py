@@ -44,6 +44,12 @@ def test_integers_beside_floats_in_a_table(library):
         gpujob.reduce(table({"a": [2**53 + 1, 2], "b": [0.5, 0.5]}), "sum")
 
 
+def test_an_integer_beside_a_float_in_arrays_of_no_axes():
+    assert gpujob.reduce([np.array(2**53), np.array(0.5)], "argmax") == 0
+    with pytest.raises(gpujob.DoesNotFitError, match="9007199254740993"):
+        gpujob.reduce([np.array(2**53), np.array(2**53 + 1), np.array(0.5)], "argmax")
+
+
 class Copying:
     def __init__(self, *columns):
         self.columns = columns

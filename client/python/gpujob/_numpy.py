@@ -43,7 +43,8 @@ def _refuse_rounded_integers(given: Any, converted: NDArray[Any]) -> None:
     """NumPy makes floats of integers that stand beside floats or gaps, and of i64 beside u64."""
     large = np.abs(converted) >= 2**53
     if large.any():
-        for value in np.asarray(_python_values(given), object)[large]:
+        for each in np.asarray(_python_values(given), object)[large]:
+            value = each[()] if isinstance(each, np.ndarray) else each  # one of no axes stays whole
             if isinstance(value, int | np.integer) and int(value) != float(value):
                 raise DoesNotFitError(
                     f"the values would be read as f64, which cannot hold {value}; pass an array of "
