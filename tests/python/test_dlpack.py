@@ -49,6 +49,19 @@ def test_a_consumer_of_the_unversioned_capsule(shared):
     assert np.from_dlpack(Older()).tolist() == [[2] * 4] * 3
 
 
+def test_a_strided_tensor_waits_for_earlier_jobs_on_its_buffer(own_daemon):
+    with own_daemon.connect() as client:
+        array = client.create_named("ordered", (3, 4), "i32")
+        column = np.from_dlpack(array)[:, 0]
+
+        class Tensor:
+            __dlpack__, __dlpack_device__ = column.__dlpack__, column.__dlpack_device__
+
+        with client.batch() as batch:
+            batch.fill(array, 7)
+            assert gpujob.reduce(Tensor(), "sum") == 21
+
+
 def test_the_mapping_goes_with_its_last_user(shared):
     gc.collect()
     before = mappings()

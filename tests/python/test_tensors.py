@@ -100,6 +100,18 @@ def test_tensors_that_cannot_be_taken():
         gpujob.reduce(values.conj().imag, "sum")
 
 
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_tensor_with_no_memory_is_refused(start):
+    whole = torch.ones(8)
+    tensor = whole[start:]
+    whole.untyped_storage().resize_(0)  # as sharding does between a parameter's uses
+    with pytest.raises(gpujob.InvalidError, match="no memory of its own"):
+        gpujob.reduce(tensor, "sum")
+    with pytest.raises(gpujob.InvalidError, match="no memory of its own"):
+        gpujob.fill(tensor, 2)
+    assert gpujob.reduce(torch.ones(0, 3), "sum") == 0
+
+
 def test_a_tensor_on_a_named_buffer_is_used_in_place(client, named):
     """A copy would be written back over what another job did meanwhile."""
     array = named((2, 4), "i32")

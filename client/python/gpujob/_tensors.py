@@ -34,6 +34,11 @@ def from_tensor(tensor: Any, *, written: bool, atomic: bool = False) -> Any:
     if not on_gpu and kind not in (CPU, _CUDA_HOST):
         raise InvalidError(f"a tensor must be on the host or a CUDA device, not on {kind!r}")
     words, name = _core.dlpack_import(_capsule(tensor, _cuda.STREAM if on_gpu else None))
+    if words.size and _lacks_memory(tensor, words):
+        raise InvalidError(
+            f"the {type(tensor).__name__} has no memory of its own; pass a tensor that holds the "
+            "values, such as a DTensor's .to_local() or .full_tensor()"
+        )
     layout = words.view(dtype(name))
     if written and not layout.flags.writeable:
         raise InvalidError("the tensor to be written is read-only; pass a copy of it")
@@ -56,7 +61,10 @@ def from_tensor(tensor: Any, *, written: bool, atomic: bool = False) -> Any:
             f"updating a strided view of @{named.name} would lose other clients' updates; "
             "pass a contiguous part of it, and indices into that"
         )
-    return CudaTensor(layout, ordinal, named) if on_gpu else layout
+    if on_gpu:
+        return CudaTensor(layout, ordinal, named)
+    named._memory.connection.drain()  # jobs know this memory by its buffer, not by its address
+    return layout
 
 
 def _capsule(tensor: Any, stream: int | None) -> object:
@@ -65,6 +73,12 @@ def _capsule(tensor: Any, stream: int | None) -> object:
         return tensor.__dlpack__(stream=stream, max_version=(1, 1))
     except TypeError:  # as the array API standard says to treat a library from before DLPack 1
         return tensor.__dlpack__(stream=stream)
+
+
+def _lacks_memory(tensor: Any, words: NDArray[Any]) -> bool:
+    """PyTorch exports such a tensor at null plus its offset. Given null, NumPy allocates."""
+    offset = tensor.storage_offset() * words.itemsize if hasattr(tensor, "storage_offset") else 0
+    return bool(words.flags.owndata or words.__array_interface__["data"][0] == offset)
 
 
 def _view_of(mapping: Mapping, layout: NDArray[Any]) -> Any:
