@@ -33,6 +33,14 @@ static void check_same(const struct operand *first, const struct operand *second
         assert(memcmp(first->data, second->data, first->count * type_size(first->type)) == 0);
 }
 
+/* In two parts, around the padding. */
+static void check_same_recipe(const struct recipe *one, const struct recipe *other) {
+    size_t flags = offsetof(struct recipe, flags);
+    assert(memcmp(&one->kind, &other->kind, offsetof(struct recipe, format) + 1) == 0);
+    assert(memcmp((const char *)one + flags, (const char *)other + flags, sizeof *one - flags) ==
+           0);
+}
+
 static void check_round_trip(const struct job *job) {
     __attribute__((cleanup(msgpack_sbuffer_destroy))) msgpack_sbuffer message = {0};
     struct entry entry;
@@ -44,7 +52,7 @@ static void check_round_trip(const struct job *job) {
                  job_validate(&again, &failure);
     assert(valid && reader_at_end(&reader));
     assert(again.id == job->id && again.timeout_us == job->timeout_us);
-    assert(memcmp(&again.recipe, &job->recipe, sizeof job->recipe) == 0);
+    check_same_recipe(&again.recipe, &job->recipe);
     for (int role = 0; role < ROLE_END; role++)
         check_same(&job->operands[role], &again.operands[role], role_is_read(&job->recipe, role));
 }
@@ -63,7 +71,7 @@ static void check_alike(struct reader reader) {
     enum decoded decoded = decode_entry(&again, &full_entry, &full, &failure);
     assert(decoded == DECODED && full_entry.note == NOTE_NONE && again.next == reader.next);
     assert(job.id == full.id && job.timeout_us == full.timeout_us);
-    assert(memcmp(&job.recipe, &full.recipe, sizeof job.recipe) == 0);
+    check_same_recipe(&job.recipe, &full.recipe);
     for (int role = 0; role < ROLE_END; role++)
         check_same(&job.operands[role], &full.operands[role], true);
 }

@@ -8,11 +8,11 @@ enum { NO_THOUSANDS = '\n' }; /* a mark that no number has */
 
 /* What the user says of the text's form. */
 struct text_form {
-    const char *columns;       /* names, numbers or ranges, split by commas; NULL for all */
+    const char *columns; /* names, numbers or ranges, split by commas; NULL for all */
+    uint64_t skip_lines;
     char delimiter, thousands; /* 0 if not given */
     bool decimal_comma;
-    bool skip_is_given; /* then a first row is never doubted to be one */
-    uint64_t skip_lines;
+    bool skip_is_given;       /* then a first row is never doubted to be one */
     bool keeps_last_rows;     /* bare separators after the last value are missing values too */
     bool lacks_column_option; /* so advice must spell columns as FILE:COLUMNS */
 };

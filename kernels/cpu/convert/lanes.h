@@ -30,7 +30,7 @@ PORTABLE void store_as(unsigned size, const lane *restrict lanes, void *restrict
 }
 
 PORTABLE void load(unsigned size, const void *source, struct lane_batch *batch) {
-    batch->inputs = size == sizeof(lane) ? source : batch->widened;
+    batch->inputs = size < sizeof(lane) ? batch->widened : source;
     if (size == 1)
         load_as(1, source, batch->widened);
     else if (size == 2)
