@@ -26,6 +26,13 @@ static bool spans_table(const struct sample *sample, const struct text_row *row)
            !is_rule(row);
 }
 
+static size_t filled_width_from(const struct sample *sample, const struct text_row *row) {
+    size_t width = 0;
+    for (; row < sample->end; row++)
+        width = larger(width, row->filled_width);
+    return width;
+}
+
 /* Whether the rows from this one on start with their numbers, as pandas and R write them. */
 static bool are_numbered(const struct sample *sample, const struct text_row *row) {
     long number = strncmp(row->start, "\"1\"", 3) == 0;
@@ -89,15 +96,17 @@ static json_t *names_in_comment(const struct sample *sample) {
 }
 
 /* R gives row names a column without a name. Between commas, a cell too many may as well be half of
- * a number. Separators may trail the header. */
+ * a number. Separators may trail the header, or the rows. */
 static bool place_names(struct text_layout *layout, const struct sample *sample,
                         const struct text_row *header, size_t names) {
     bool has_row_names = names + 1 == sample->width && sample->reader.delimiter != ',' &&
                          (header->start[0] == ' ' || sample->typical->start[0] == '"');
     for (size_t i = 0; i < layout->columns.count; i++)
         layout->columns.items[i].index += has_row_names;
+    if (names >= sample->width)
+        return smaller(names, header->filled_width) <= sample->width;
     return has_row_names ||
-           (names >= sample->width && smaller(names, header->filled_width) <= sample->width);
+           (filled_width_from(sample, header + 1) <= names && !are_numbered(sample, header + 1));
 }
 
 static bool find_by_name(struct text_layout *layout, const struct sample *sample) {
@@ -163,9 +172,7 @@ static bool may_be_row(const struct sample *sample, const struct text_row *row) 
 /* With no choice of columns every cell is taken, so none may be a name, or mere padding. */
 static bool check_all_wanted(const struct sample *sample, const struct text_row *above,
                              const struct text_row *first) {
-    size_t width = sample->width, filled_width = 0, named = 1;
-    for (const struct text_row *row = first; row < sample->end; row++)
-        filled_width = larger(filled_width, row->filled_width);
+    size_t width = sample->width, filled_width = filled_width_from(sample, first), named = 1;
     size_t names = above && above->start[0] != '#' ? json_array_size(names_in(sample, above)) : 0;
     if (above && names == width && above->filled_width > 1) {
         while (!*above->cells[named - 1])
@@ -221,7 +228,10 @@ static bool check_first_row(struct text_layout *layout, const struct sample *sam
         !sample_proves_delimiter(sample))
         return REFUSE_ROW(sample, sample->typical, "%s",
                           by_commas ? COMMA_IS_AMBIGUOUS : BLANK_IS_AMBIGUOUS);
-    layout->reader.trims = is_list && !form->columns;
+    if (above && above->width == 2 && sample->width == 2 && filled_width_from(sample, above) == 1 &&
+        !form->columns)
+        columns_by_number(&layout->columns, "1", sample->width); /* a padded column */
+    layout->reader.trims = is_list && !layout->columns.count;
     bool has_header = above && (sample->width == 1 || spans_table(sample, above));
     bool lacks_first = !*first->cells[0] && first->filled_width > 0;
     if (!is_list && !has_header && !form->skip_is_given && first->width == sample->width &&
@@ -230,7 +240,8 @@ static bool check_first_row(struct text_layout *layout, const struct sample *sam
                           "may be a header or a row; give %s, or --skip-lines %" PRIu64
                           " for a row",
                           advice_for_header(sample, first, &layout->columns), first->line - 1);
-    return is_list || form->columns || sample->width == 1 || check_all_wanted(sample, above, first);
+    return is_list || layout->columns.count || sample->width == 1 ||
+           check_all_wanted(sample, above, first);
 }
 
 static bool find_by_position(struct text_layout *layout, const struct sample *sample) {
