@@ -30,7 +30,7 @@ static __device__ __forceinline__ void load_words(const uint64_t *words, uint64_
                                                   uint64_t *second) {
     asm volatile("ld.relaxed.sys.global.u64 %1, [%3];"
                  "ld.acquire.sys.global.u64 %0, [%2];"
-                 : "=l"(*first), "=&l"(*second)
+                 : "=l"(*first), "=l"(*second)
                  : "l"(&words[min(threadIdx.x, BOX_WORDS - 1)]),
                    "l"(&words[min(threadIdx.x + WARP, BOX_WORDS - 1)])
                  : "memory");
