@@ -65,6 +65,7 @@ def counts(client, array):
     return [int(client.reduce(array.view("u8"), op)) for op in ("min", "max", "sum")]
 
 
+@pytest.mark.timeout(300)  # a minute under the sanitizers
 def test_more_than_2_to_the_32_elements(client):
     with client.device_array(PAST_32_BITS + 2, "i8") as whole:
         array = whole[1:-1]
