@@ -186,12 +186,6 @@ static void reduce_unread(struct zeromq_channel *own, uint64_t bytes) {
         free(own);
 }
 
-static void close_channel(struct channel *channel) {
-    struct zeromq_channel *own = (struct zeromq_channel *)channel;
-    job_socket_end(own->socket);
-    reduce_unread(own, 1);
-}
-
 /* On ZeroMQ's thread. */
 static void parcel_gone(void *data, void *hint) {
     struct parcel *parcel = hint;
@@ -199,6 +193,36 @@ static void parcel_gone(void *data, void *hint) {
     reduce_unread(parcel->channel, parcel->bytes);
     free(parcel);
     free(data);
+}
+
+/* Closes `body`. Fails if the channel's job socket has closed. */
+static bool send_body(const struct zeromq_channel *own, zmq_msg_t *body) {
+    drained = false;
+    int sent;
+    do
+        sent = zmq_send(router, own->route, own->route_size, ZMQ_SNDMORE | ZMQ_DONTWAIT);
+    while (sent < 0 && zmq_errno() == EINTR);
+    if (sent >= 0) {
+        do
+            sent = zmq_msg_send(body, router, ZMQ_DONTWAIT);
+        while (sent < 0 && zmq_errno() == EINTR);
+    }
+    zmq_msg_close(body);
+    return sent >= 0;
+}
+
+/* All of a channel's messages may have come while they could still have been from an earlier socket
+ * with the same descriptor. If its route takes an empty message now, they were not. */
+static void close_channel(struct channel *channel) {
+    struct zeromq_channel *own = (struct zeromq_channel *)channel;
+    struct job_socket socket = own->socket;
+    zmq_msg_t nothing;
+    zmq_msg_init(&nothing);
+    if (!socket.serial)
+        socket = job_socket_find(socket.descriptor);
+    if (own->socket.serial || (socket.serial && send_body(own, &nothing)))
+        job_socket_end(socket);
+    reduce_unread(own, 1);
 }
 
 static bool send_parcel(struct zeromq_channel *own, msgpack_sbuffer *replies) {
@@ -211,18 +235,7 @@ static bool send_parcel(struct zeromq_channel *own, msgpack_sbuffer *replies) {
     zmq_msg_t body;
     if (zmq_msg_init_data(&body, data, size, parcel_gone, parcel) < 0)
         must_have(NULL);
-    drained = false;
-    int sent;
-    do
-        sent = zmq_send(router, own->route, own->route_size, ZMQ_SNDMORE | ZMQ_DONTWAIT);
-    while (sent < 0 && zmq_errno() == EINTR);
-    if (sent >= 0) {
-        do
-            sent = zmq_msg_send(&body, router, ZMQ_DONTWAIT);
-        while (sent < 0 && zmq_errno() == EINTR);
-    }
-    zmq_msg_close(&body);
-    return sent >= 0;
+    return send_body(own, &body);
 }
 
 static bool send_replies(struct channel *channel, msgpack_sbuffer *replies,
