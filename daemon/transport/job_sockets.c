@@ -24,7 +24,7 @@ struct socket_record {
 
 static struct {
     pthread_mutex_t lock;
-    int listener;
+    atomic_int listener;
     UT_array records; /* by descriptor; one by one, they would pin ZeroMQ's freed pages */
     uint64_t open, last_serial;
     struct cut_message *_Atomic cuts;
