@@ -1,6 +1,7 @@
 """Prints each benchmark beside its peer: python -m tests.bench [GROUP...], or make bench.
 
 A group is a file rows_GROUP.py whose `rows(bench)` yields Rows. GROUP.NAME runs its function NAME.
+sweep=PATTERN runs the sweep's cases whose names match a regular expression.
 """
 
 import importlib
@@ -23,9 +24,10 @@ GROUPS.sort(key=lambda group: group != "sharing")  # its first row needs an idle
 
 
 def run_group(bench, selection):
-    group, _, function = selection.partition(".")
+    name, *arguments = selection.split("=", 1)
+    group, _, function = name.partition(".")
     module = importlib.import_module(f".rows_{group}", __package__)
-    for row in getattr(module, function or "rows")(bench):
+    for row in getattr(module, function or "rows")(bench, *arguments):
         print(row, flush=True)
 
 

@@ -2,10 +2,12 @@
 the ratio to its peer. All figures go to sweep.csv in the build folder, and a plot to sweep.svg.
 
 Types hardly bear on what an interface costs, so only the main works take every size and interface.
+A case's name, for a pattern to match, is like "sum f32, 43MB, named, Python".
 """
 
 import csv
 import importlib.util
+import re
 import statistics
 from dataclasses import astuple, dataclass, fields
 
@@ -19,6 +21,7 @@ from .sweep.works import MAIN_WORKS, OTHER_WORKS, Atomic
 
 # Bytes in all of a job's operands; each is ten times the last.
 SIZES = (1, *(4_313_399_717 // 10**power for power in range(7, -1, -1)))
+SIZE_NAMES = "1B", "431B", "4kB", "43kB", "431kB", "4MB", "43MB", "431MB", "4GB"
 SMALL, MEDIUM, LARGE, LARGEST_ON_HOST = SIZES[2], SIZES[4], SIZES[6], SIZES[7]
 INLINE_BYTES = 32 << 10
 ON_DEVICE = ("device", "named")
@@ -79,12 +82,24 @@ def record(figures):
             yield figure
 
 
-def every_case(bench, wanted):
-    with Arenas(bench, SIZES[-1], LARGEST_ON_HOST) as arenas:
-        for work in (*MAIN_WORKS, *OTHER_WORKS):
-            for size in SIZES:
-                if found := [route for route in routes(work, size) if wanted(*route)]:
-                    yield from measure(Case(bench, arenas, work, size), found)
+def every_case(bench, pattern):
+    plan = [
+        (work, size, found)
+        for work in (*MAIN_WORKS, *OTHER_WORKS)
+        for size, name in zip(SIZES, SIZE_NAMES, strict=True)
+        if (
+            found := [
+                (interface, memory)
+                for interface, memory in routes(work, size)
+                if re.search(pattern, f"{work}, {name}, {memory}, {interface}")
+            ]
+        )
+    ]
+    assert plan, f"no case matches {pattern!r}"
+    on_host = [size for _, size, found in plan if any(each[1] not in ON_DEVICE for each in found)]
+    with Arenas(bench, max(size for _, size, _ in plan), max(on_host, default=0)) as arenas:
+        for work, size, found in plan:
+            yield from measure(Case(bench, arenas, work, size), found)
 
 
 def score(number, work, figures, target=None):
@@ -127,13 +142,8 @@ def growth(figures):
     return Row("sweep", work, 1e6 * after.seconds, "a tenth", 1e6 * before.seconds, "µs", 0.1)
 
 
-def on_device(bench):
-    """The quick part of `cases`."""
-    yield from scoreboard(list(record(every_case(bench, stays_on_device))))
-
-
 def cases(bench):
-    yield from scoreboard(list(record(every_case(bench, lambda *route: True))))
+    yield from scoreboard(list(record(every_case(bench, ""))))
     if importlib.util.find_spec("matplotlib"):
         from .sweep.plot import draw
 
@@ -163,6 +173,9 @@ def chain(bench):
     )
 
 
-def rows(bench):
+def rows(bench, pattern=None):
+    if pattern:
+        yield from (figure.row() for figure in record(every_case(bench, pattern)))
+        return
     for part in (cases, chain, clients):
         yield from part(bench)
