@@ -12,7 +12,7 @@
 
 enum { MEMORY = 1, REPEATS, BYTES, KIND, OP, OUTER, LENGTH, INNER, OPERANDS };
 enum { ROLE, TYPE, OFFSET, COUNT, OPERAND_WORDS };
-enum { FILL_VALUE = 3 };
+enum { FILL_VALUE = 3, FIRST_JOBS = 100 };
 
 static gpujob *connection;
 static gpujob_buffer *shared, *buffer;
@@ -87,6 +87,13 @@ static gpujob_job prepare(char **arguments) {
     return job;
 }
 
+/* A new connection stays on ZeroMQ until it has been busy, and a large case has few repeats. */
+static void warm_up(void) {
+    uint8_t byte;
+    for (int i = 0; i < FIRST_JOBS; i++)
+        must(gpujob_fill(connection, gpujob_plain(&byte, GPUJOB_U8, 1), gpujob_integer(0)));
+}
+
 /* After one run that is not counted. */
 static double median_seconds(const gpujob_job *job, size_t repeats) {
     double *times = calloc(repeats + 1, sizeof *times);
@@ -106,6 +113,7 @@ int main(int argc, char **argv) {
     require(argc > OPERANDS && (argc - OPERANDS) % OPERAND_WORDS == 0, "wrong arguments");
     uint64_t bytes = number(argv[BYTES]);
     must(gpujob_connect(&connection, NULL));
+    warm_up();
     must(gpujob_named_open(connection, "sweep", &shared));
     allocate(argv[MEMORY], bytes);
     gpujob_array theirs = gpujob_slice(shared, GPUJOB_U8, 0, bytes);

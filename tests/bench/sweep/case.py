@@ -18,6 +18,7 @@ from .works import size_of
 PAGE = 4096
 SKEWS = {"input": 3, "output": 5, "index": 1, "aux": 7}  # elements past a page's start
 SLACK = 1.15  # of an arena over a case's size: a target or scales come on top
+FIRST_JOBS = 100  # as in single_jobs.c
 
 
 @dataclass
@@ -36,6 +37,12 @@ class Operand:
         )
 
 
+def warm_up(client):
+    """A new connection stays on ZeroMQ until it has been busy, and a large case has few repeats."""
+    for _ in range(FIRST_JOBS):
+        client.fill(np.empty(1, np.uint8), 0)
+
+
 class Arenas:
     """For cases of up to the given sizes, in GPU memory and in the host's."""
 
@@ -47,6 +54,7 @@ class Arenas:
         self.host = self.client.host_array(on_host, "u8")
         self.plain = np.ones(on_host, np.uint8)
         self.tensor = bench.torch.from_dlpack(self.named)
+        warm_up(self.client)
 
     def __enter__(self):
         return self
