@@ -117,7 +117,7 @@ def test_every_binade_has_its_place_among_widely_spread_values(client, type):
 @pytest.mark.gpu
 @pytest.mark.parametrize("type", ["f32", "bf16"])
 def test_the_longest_significands_cannot_overflow_a_bin(client, type):
-    """Tiny values keep the batches wide, and each thread adds thousands of the others."""
+    """Tiny values keep the strips wide, and each thread adds thousands of the others."""
     count, largest = 2**30 // 7 * 7, 2 - Fraction(1, 2 ** FLOATS[type].fraction_bits)
     with client.device_array(count, type) as array:
         client.fill(array, float(largest))

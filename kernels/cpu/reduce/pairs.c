@@ -31,16 +31,16 @@ VECTORISED static void widen(double *to, const struct span *span, uint64_t at, u
     }
 }
 
-/* Adds the odd pairs of a batch that begins at `at`, and leaves zeros in their place. */
+/* Adds the odd pairs of a strip that begins at `at`, and leaves zeros in their place. */
 PORTABLE void take_odd_pairs(struct accumulator *accumulator, const struct task *task,
-                             struct pair_batch batch, uint64_t at) {
+                             struct pair_strip strip, uint64_t at) {
     unsigned odd = 0;
-    for (unsigned k = 0; k < batch.count; k++)
-        odd += pair_is_odd(batch.a[k], batch.b[k]);
-    for (unsigned k = 0; odd && k < batch.count; k++, at += task->recipe.inner) {
-        if (!pair_is_odd(batch.a[k], batch.b[k]))
+    for (unsigned k = 0; k < strip.count; k++)
+        odd += pair_is_odd(strip.a[k], strip.b[k]);
+    for (unsigned k = 0; odd && k < strip.count; k++, at += task->recipe.inner) {
+        if (!pair_is_odd(strip.a[k], strip.b[k]))
             continue;
-        batch.a[k] = batch.b[k] = 0;
+        strip.a[k] = strip.b[k] = 0;
         if (task->recipe.op == OP_MAXDIFF)
             extreme_merge(&accumulator->extreme, extreme_of_pair(task, at));
         else
@@ -48,30 +48,30 @@ PORTABLE void take_odd_pairs(struct accumulator *accumulator, const struct task 
     }
 }
 
-VECTORISED static void add_batches(struct accumulator *accumulator, const struct task *task,
-                                   uint64_t at, uint64_t count) {
+VECTORISED static void add_strips(struct accumulator *accumulator, const struct task *task,
+                                  uint64_t at, uint64_t count) {
     const struct recipe *recipe = &task->recipe;
-    _Alignas(CACHE_LINE) double a[CPU_BATCH], b[CPU_BATCH], terms[CPU_BATCH];
+    _Alignas(CACHE_LINE) double a[CPU_STRIP], b[CPU_STRIP], terms[CPU_STRIP];
     struct limbs products = accumulator->totals.squares;
     struct widest_pair widest = {0, 0};
-    for (uint64_t start = 0; start < count; start += CPU_BATCH, at += CPU_BATCH * recipe->inner) {
-        struct pair_batch batch = {a, b, terms, (unsigned)at_most(count - start, CPU_BATCH),
-                                   CPU_BATCH_BITS};
-        widen(a, &task->input, at, recipe->inner, batch.count);
-        widen(b, &task->aux, at, recipe->inner, batch.count);
-        take_odd_pairs(accumulator, task, batch, at);
+    for (uint64_t start = 0; start < count; start += CPU_STRIP, at += CPU_STRIP * recipe->inner) {
+        struct pair_strip strip = {a, b, terms, (unsigned)at_most(count - start, CPU_STRIP),
+                                   CPU_STRIP_BITS};
+        widen(a, &task->input, at, recipe->inner, strip.count);
+        widen(b, &task->aux, at, recipe->inner, strip.count);
+        take_odd_pairs(accumulator, task, strip, at);
         if (recipe->op == OP_DOT)
-            limbs_add_products(products, batch, a, b);
+            limbs_add_products(products, strip, a, b);
         else if (recipe->op == OP_MAXDIFF)
-            widest_pair_add_batch(&widest, batch);
+            widest_pair_add_strip(&widest, strip);
         else
-            limbs_add_squared_differences(products, batch);
+            limbs_add_squared_differences(products, strip);
     }
     extreme_merge(&accumulator->extreme, extreme_of_widest_pair(widest));
 }
 
 void accumulate_pairs(struct accumulator *accumulator, const struct task *task, uint64_t at,
                       uint64_t count) {
-    add_batches(accumulator, task, at, count);
+    add_strips(accumulator, task, at, count);
     census_count_values(&accumulator->census, &task->recipe, count);
 }

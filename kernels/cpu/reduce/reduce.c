@@ -107,10 +107,10 @@ PORTABLE void copy_strided(void *to, const void *from, unsigned size, uint64_t s
         element_store(to, size, k, element_load(from, size, k * stride));
 }
 
-/* Adds at most a batch of values that lie `inner` apart. */
+/* Adds at most a strip of values that lie `inner` apart. */
 static void accumulate_column(struct accumulator *into, const struct task *task, const void *first,
                               uint64_t count, uint64_t index) {
-    union batch_room column;
+    union strip_room column;
     uint64_t stride = task->recipe.inner;
     switch (type_size(task->input.type)) {
     case 1:
@@ -133,7 +133,7 @@ static void group_add(struct group *group, const struct reduction *reduction, ui
                       uint64_t end, struct reduce_report *report) {
     const struct task *task = reduction->task;
     const struct recipe *recipe = &task->recipe;
-    uint64_t step = recipe->inner == 1 ? end - begin : CPU_BATCH;
+    uint64_t step = recipe->inner == 1 ? end - begin : CPU_STRIP;
     for (uint64_t index = begin; index < end; index += step) {
         uint64_t count = at_most(step, end - index);
         for (unsigned k = 0; k < group->count; k++) {

@@ -5,13 +5,13 @@
 #include "kernels/element/reduce/extreme.h"
 #include "kernels/element/reduce/totals.h"
 
-enum { CPU_BATCH_BITS = 8, CPU_BATCH = 1 << CPU_BATCH_BITS };
+enum { CPU_STRIP_BITS = 8, CPU_STRIP = 1 << CPU_STRIP_BITS };
 
-union batch_room {
-    uint8_t of_1[CPU_BATCH];
-    uint16_t of_2[CPU_BATCH];
-    uint32_t of_4[CPU_BATCH];
-    uint64_t of_8[CPU_BATCH];
+union strip_room {
+    uint8_t of_1[CPU_STRIP];
+    uint16_t of_2[CPU_STRIP];
+    uint32_t of_4[CPU_STRIP];
+    uint64_t of_8[CPU_STRIP];
 };
 
 struct accumulator {
@@ -30,10 +30,10 @@ void accumulate_values(struct accumulator *accumulator, const struct task *task,
 void accumulate_pairs(struct accumulator *accumulator, const struct task *task, uint64_t at,
                       uint64_t count);
 
-/* A batch's later passes leave memory idle, so each asks for one that lies a little further on.
+/* A strip's later passes leave memory idle, so each asks for one that lies a little further on.
  * That may be past the array's end, which does no harm. */
-PORTABLE void prefetch_after(const void *batch, unsigned bytes) {
+PORTABLE void prefetch_after(const void *strip, unsigned bytes) {
     enum { DISTANCE = 4096 };
     for (unsigned byte = 0; byte < bytes; byte += CACHE_LINE)
-        __builtin_prefetch((const char *)batch + DISTANCE + byte);
+        __builtin_prefetch((const char *)strip + DISTANCE + byte);
 }

@@ -1,5 +1,5 @@
 /* Reads a reduction's input one element at a time, be it a value or a state. The code is small,
- * which suits fused tasks, and states could not be read in batches anyway. */
+ * which suits fused tasks, and states could not be read in strips anyway. */
 #pragma once
 
 #include "kernels/cuda/reduce/tile.cuh"
@@ -42,7 +42,7 @@ walk_values(const struct task *task, const struct tiling *tiling, struct seat se
     });
 }
 
-/* For a tiling whose batches are single elements. `states` is whether the task has
+/* For a tiling whose strips are single elements. `states` is whether the task has
  * FLAG_FROM_STATES; a constant leaves out the other code. */
 static __device__ __forceinline__ void tile_of_elements(const struct task *task, bool states,
                                                         const struct tiling *tiling,

@@ -1,24 +1,24 @@
-/* The kernel for min, max, absmax, argmin and argmax. A thread ranks whole batches by their bounds,
+/* The kernel for min, max, absmax, argmin and argmax. A thread ranks whole strips by their bounds,
  * keeps its best one, and looks inside that one alone. */
-#include "kernels/cuda/reduce/batches.cuh"
+#include "kernels/cuda/reduce/strips.cuh"
 
-/* A thread's best batch and its place wait in shared memory, as there are no registers to spare. */
+/* A thread's best strip and its place wait in shared memory, as there are no registers to spare. */
 template <int size>
-static __device__ __forceinline__ void stash_batch(uint4 *stash, batch_words<size> batch,
-                                                   struct batch_place place) {
-    stash[BATCH_PACKS * TILE_THREADS] = bits_as<uint4>(place);
+static __device__ __forceinline__ void stash_strip(uint4 *stash, strip_words<size> strip,
+                                                   struct strip_place place) {
+    stash[STRIP_PACKS * TILE_THREADS] = bits_as<uint4>(place);
 #pragma unroll
-    for (int k = 0; k < BATCH_PACKS; k++)
-        stash[k * TILE_THREADS] = bits_as<batch_packs>(batch).packs[k];
+    for (int k = 0; k < STRIP_PACKS; k++)
+        stash[k * TILE_THREADS] = bits_as<strip_packs>(strip).packs[k];
 }
 
 template <int size>
-static __device__ __forceinline__ batch_words<size> stashed_batch(const uint4 *stash) {
-    batch_packs batch;
+static __device__ __forceinline__ strip_words<size> stashed_strip(const uint4 *stash) {
+    strip_packs strip;
 #pragma unroll
-    for (int k = 0; k < BATCH_PACKS; k++)
-        batch.packs[k] = stash[k * TILE_THREADS];
-    return bits_as<batch_words<size>>(batch);
+    for (int k = 0; k < STRIP_PACKS; k++)
+        strip.packs[k] = stash[k * TILE_THREADS];
+    return bits_as<strip_words<size>>(strip);
 }
 
 template <int type>
@@ -34,20 +34,20 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
     };
 
     bool stashed = false;
-    using rank_type = typename batch_words<size>::word_type;
+    using rank_type = typename strip_words<size>::word_type;
     rank_type best_rank = 0;
-    auto add_batch = [&](batch_words<size> words, struct batch_place place) INLINED {
-        struct bounds bounds = batch_bounds(words, type_is_float(type));
+    auto add_strip = [&](strip_words<size> words, struct strip_place place) INLINED {
+        struct bounds bounds = strip_bounds(words, type_is_float(type));
         if (skip_nan && bounds_hold_nan(bounds, type)) {
-            batch_words<size> rest = words;
-            if (batch_replace_nans<type>(&rest, filler_for_extreme(type, op)) == rest.length)
+            strip_words<size> rest = words;
+            if (strip_replace_nans<type>(&rest, filler_for_extreme(type, op)) == rest.length)
                 return true;
-            bounds = batch_bounds(rest, true);
+            bounds = strip_bounds(rest, true);
         }
         rank_type rank =
             bounds_hold_nan(bounds, type) ? RANK_OF_NAN : bounds_highest_rank(bounds, type, op);
         if (rank > best_rank || !stashed) {
-            stash_batch(stash, words, place);
+            stash_strip(stash, words, place);
             stashed = true;
             best_rank = rank;
         }
@@ -55,13 +55,13 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
     };
     axis_walk<type, PAD_WITH_FIRST, true> walk(task, tiling, seat);
     walk.loose_elements(add_element);
-    walk.batches(add_batch);
+    walk.strips(add_strip);
 
     if (!stashed)
         return extreme;
-    auto best_place = bits_as<struct batch_place>(stash[BATCH_PACKS * TILE_THREADS]);
+    auto best_place = bits_as<struct strip_place>(stash[STRIP_PACKS * TILE_THREADS]);
     if (op_seeks_index(op) || best_rank == (rank_type)RANK_OF_NAN)
-        batch_for_each(stashed_batch<size>(stash), best_place, add_element);
+        strip_for_each(stashed_strip<size>(stash), best_place, add_element);
     else
         extreme_merge(&extreme, {best_rank, best_place.first});
     return extreme;
@@ -69,7 +69,7 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
 
 static __global__ void __launch_bounds__(TILE_THREADS, 4)
     extremes_kernel(const __grid_constant__ reduce_bundle parts) {
-    __shared__ uint4 stashes[(BATCH_PACKS + 1) * TILE_THREADS];
+    __shared__ uint4 stashes[(STRIP_PACKS + 1) * TILE_THREADS];
     parts.run([&](const reduce_part &part, struct block_place place) INLINED {
         const struct task *task = &part.task;
         auto gather = [&](struct seat seat) INLINED {

@@ -8,7 +8,7 @@
 enum {
     SHORT_LENGTH = 64,
     SHORT_ROUNDS = 8, /* outputs for each thread of the kernel for short axes */
-    BATCHES_FOR_EACH_THREAD = 16,
+    STRIPS_FOR_EACH_THREAD = 16,
     MOST_SHARED_BYTES = 40 << 10,
 };
 static constexpr uint64_t DEVICE_SEGMENT_BYTES = 2 << 20, HOST_SEGMENT_BYTES = 128 << 10;
@@ -91,11 +91,11 @@ static void cut_into_segments(struct tiling *tiling, const struct task *task, ui
 
 /* More threads to a row read it in longer runs, but each has its part to merge: little for an
  * extreme, much for totals. The figures are measured ones. */
-static uint64_t threads_for_axis(const struct task *task, uint64_t batches) {
-    uint64_t usual = batches / BATCHES_FOR_EACH_THREAD;
+static uint64_t threads_for_axis(const struct task *task, uint64_t strips) {
+    uint64_t usual = strips / STRIPS_FOR_EACH_THREAD;
     if (task->recipe.inner > 1 || reads_pairs(task) || task->recipe.flags & FLAG_FROM_STATES)
         return usual;
-    return op_seeks_extreme(task->recipe.op) ? max(usual, min(batches / 4, 4UL))
+    return op_seeks_extreme(task->recipe.op) ? max(usual, min(strips / 4, 4UL))
                                              : max(usual / 2, min(usual, 2UL));
 }
 
@@ -104,11 +104,11 @@ static struct tiling plan_tiles(const struct task *task, uint64_t places) {
     uint64_t outputs = recipe->outer * recipe->inner;
     if (!outputs || is_short(task))
         return {outputs, divide_up(outputs, SHORT_ROUNDS * TILE_THREADS), 1, 1, 1, 1, 1};
-    unsigned batch_length = batch_length_of(task);
-    uint64_t batches = divide_up(recipe->length, batch_length);
-    uint64_t to_fill_gpu = min(batches, resident_blocks(task) * TILE_THREADS / outputs);
-    uint64_t threads = max(threads_for_axis(task, batches), to_fill_gpu);
-    struct tiling tiling = tiling_for(task, threads, batch_length, MOST_SHARED_BYTES);
+    unsigned strip_length = strip_length_of(task);
+    uint64_t strips = divide_up(recipe->length, strip_length);
+    uint64_t to_fill_gpu = min(strips, resident_blocks(task) * TILE_THREADS / outputs);
+    uint64_t threads = max(threads_for_axis(task, strips), to_fill_gpu);
+    struct tiling tiling = tiling_for(task, threads, strip_length, MOST_SHARED_BYTES);
     cut_into_segments(&tiling, task, places);
     return tiling;
 }

@@ -2,7 +2,7 @@
  *
  * A tile is some neighbouring outputs, and a block takes one segment of a tile's axis. Lanes of a
  * warp that work on one output are its phases, and warps that do are its shares. A span is what the
- * phases load at once: a batch each, interleaved so that the loads coalesce. Threads that differ
+ * phases load at once: a strip each, interleaved so that the loads coalesce. Threads that differ
  * only in their share have the same column of limbs in shared memory. */
 #pragma once
 
@@ -12,12 +12,12 @@
 enum {
     TILE_THREADS = 256,
     CACHE_LINE_BYTES = 128,
-    BATCH_PACKS = 4,
-    BATCH_BYTES = BATCH_PACKS * PACK_BYTES,
+    STRIP_PACKS = 4,
+    STRIP_BYTES = STRIP_PACKS * PACK_BYTES,
     RESIDENT_BLOCKS = 4, /* on a multiprocessor */
     PAIR_RESIDENT_BLOCKS = 3,
-    PAIR_BATCH_BITS = 3,
-    LIKE_DOT_BATCH_BITS = 4,
+    PAIR_STRIP_BITS = 3,
+    LIKE_DOT_STRIP_BITS = 4,
     SUM_BINS = 72, /* in a column: see bins.cuh */
     SQUARE_BINS = 136,
 };
@@ -27,7 +27,7 @@ struct tiling {
     uint64_t segment_spans;
     unsigned segments;
     unsigned phases, shares; /* shares is a power of two */
-    unsigned batch_length;   /* in elements */
+    unsigned strip_length;   /* in elements */
     unsigned bins;           /* after each column's limbs, or 0 */
 };
 
@@ -55,18 +55,18 @@ PORTABLE bool is_like_dot(const struct task *task) {
            (type == TYPE_F32 || type == TYPE_BF16 || type == TYPE_F16);
 }
 
-PORTABLE unsigned batch_length_of(const struct task *task) {
+PORTABLE unsigned strip_length_of(const struct task *task) {
     if (task->recipe.flags & FLAG_FROM_STATES)
         return 1;
     if (op_takes_pairs(task->recipe.op))
-        return 1 << (is_like_dot(task) ? LIKE_DOT_BATCH_BITS : PAIR_BATCH_BITS);
-    return BATCH_BYTES / type_size(task->input.type);
+        return 1 << (is_like_dot(task) ? LIKE_DOT_STRIP_BITS : PAIR_STRIP_BITS);
+    return STRIP_BYTES / type_size(task->input.type);
 }
 
 /* There is room for bins only where all the warps share their columns. */
 PORTABLE unsigned column_bins(const struct task *task, const struct tiling *tiling) {
     int op = task->recipe.op;
-    if (tiling->batch_length == 1 || tiling_columns(tiling) > WARP || op_seeks_extreme(op) ||
+    if (tiling->strip_length == 1 || tiling_columns(tiling) > WARP || op_seeks_extreme(op) ||
         op_takes_pairs(op) || !type_has_bins(task->input.type))
         return 0;
     return SUM_BINS + (op_needs_squares(op) ? SQUARE_BINS : 0);
@@ -82,10 +82,10 @@ PORTABLE unsigned tile_shared_bytes(const struct tiling *tiling, unsigned limbs)
 
 /* Gives each output about `threads` threads, or more where the tile would have idle ones or too
  * much shared memory, in one segment. */
-PORTABLE struct tiling tiling_for(const struct task *task, uint64_t threads, unsigned batch_length,
+PORTABLE struct tiling tiling_for(const struct task *task, uint64_t threads, unsigned strip_length,
                                   unsigned most_shared_bytes) {
     const struct recipe *recipe = &task->recipe;
-    struct tiling tiling = {recipe->outer * recipe->inner, 0, 0, 1, 1, 1, batch_length};
+    struct tiling tiling = {recipe->outer * recipe->inner, 0, 0, 1, 1, 1, strip_length};
     unsigned side_by_side = recipe->inner < WARP ? (unsigned)recipe->inner : (unsigned)WARP;
     while (tiling.phases < WARP &&
            (tiling.phases < threads || tiling.phases * tiling.outputs < WARP))
@@ -100,7 +100,7 @@ PORTABLE struct tiling tiling_for(const struct task *task, uint64_t threads, uns
         tiling.shares *= 2;
     tiling.bins = column_bins(task, &tiling);
     tiling.tiles = divide_up(tiling.outputs, tile_outputs(&tiling));
-    tiling.segment_spans = divide_up(recipe->length, tiling.phases * batch_length);
+    tiling.segment_spans = divide_up(recipe->length, tiling.phases * strip_length);
     return tiling;
 }
 

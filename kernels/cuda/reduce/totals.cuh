@@ -2,20 +2,20 @@
  * loop that could do it all would not fit the registers. */
 #pragma once
 
-#include "kernels/cuda/reduce/batches.cuh"
+#include "kernels/cuda/reduce/strips.cuh"
 #include "kernels/cuda/reduce/bins.cuh"
 
 /* Each includes those before it. */
 enum gathering { GATHER_SUM, GATHER_SQUARES, GATHER_RANKS };
 
 template <int type, int size>
-static __device__ __forceinline__ void bins_add_batch(int32_t *bins, batch_words<size> batch,
+static __device__ __forceinline__ void bins_add_strip(int32_t *bins, strip_words<size> strip,
                                                       bool with_sum, bool with_squares) {
     /* One loop for both, or the compiler would keep every value of the first for the second. */
     auto add = [&](bool values, bool squares) INLINED {
 #pragma unroll
-        for (unsigned k = 0; k < batch.length; k++) {
-            uint32_t word = batch.words[k / batch.word_length];
+        for (unsigned k = 0; k < strip.length; k++) {
+            uint32_t word = strip.words[k / strip.word_length];
             float value = f32_from_bits(size == 4 ? word : k % 2 ? word & 0xffff0000 : word << 16);
             if (values)
                 bins_add_value<type>(bins, value);
@@ -29,8 +29,8 @@ static __device__ __forceinline__ void bins_add_batch(int32_t *bins, batch_words
         add(false, true);
 }
 
-/* A thread sums narrow batches in registers, and others value by value. Where there are bins, a
- * warp that meets wide batches moves to those for the rest of its segment. */
+/* A thread sums narrow strips in registers, and others value by value. Where there are bins, a
+ * warp that meets wide strips moves to those for the rest of its segment. */
 template <int type, enum gathering what, enum padding pad>
 static __device__ __forceinline__ void gather_totals(const struct task *task,
                                                      const struct tiling *tiling, struct seat seat,
@@ -51,43 +51,43 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
     };
     /* Padding changes no sum, but would be ranked and counted as zeros. */
     auto misleads = [&] { return with_ranks && walk.is_padded(); };
-    auto add_by_value = [&](batch_words<size> words, struct batch_place place) INLINED {
-        batch_for_each(words, place, [&](uint64_t bits, uint64_t index) INLINED {
+    auto add_by_value = [&](strip_words<size> words, struct strip_place place) INLINED {
+        strip_for_each(words, place, [&](uint64_t bits, uint64_t index) INLINED {
             if (!with_ranks || !walk.is_padding(index))
                 add_element(bits, index);
         });
     };
-    auto find_bounds = [](batch_words<size> words) INLINED {
+    auto find_bounds = [](strip_words<size> words) INLINED {
         if constexpr (type == TYPE_F64 && !with_ranks)
             return rough_bounds(words);
         else
-            return batch_bounds(words, type_is_float(type));
+            return strip_bounds(words, type_is_float(type));
     };
     /* Returns the number of NaNs that it replaced. */
-    auto survey = [&](batch_words<size> *words, struct bounds *bounds) INLINED {
+    auto survey = [&](strip_words<size> *words, struct bounds *bounds) INLINED {
         unsigned nans = 0;
         *bounds = find_bounds(*words);
         if (!with_ranks && bounds_hold_nan(*bounds, type)) {
-            nans = batch_replace_nans<type>(words, filler_for_sums(type));
+            nans = strip_replace_nans<type>(words, filler_for_sums(type));
             *bounds = find_bounds(*words);
         }
         return nans;
     };
     auto note_bounds = [&](struct bounds bounds) INLINED {
-        census_add_batch(census, bounds, type);
+        census_add_strip(census, bounds, type);
         if (with_ranks)
-            census_rank_batch(census, bounds, type);
+            census_rank_strip(census, bounds, type);
     };
 
-    /* Even normal f32 have a wide batch now and then, so one is borne with. */
+    /* Even normal f32 have a wide strip now and then, so one is borne with. */
     int patience = has_bins && tiling->bins ? type == TYPE_F32 : INT32_MAX;
-    auto add_in_registers = [&](batch_words<size> words, struct batch_place place) INLINED {
+    auto add_in_registers = [&](strip_words<size> words, struct strip_place place) INLINED {
         constexpr int count_bits = size == 1 ? 6 : size == 2 ? 5 : size == 4 ? 4 : 3;
         word<size> values[words.length];
-        struct value_batch batch = {values, words.length, count_bits};
-        unsigned nans = survey(&words, &batch.bounds);
+        struct value_strip strip = {values, words.length, count_bits};
+        unsigned nans = survey(&words, &strip.bounds);
         memcpy(values, &words, sizeof values);
-        unsigned wide = !batch_is_narrow(batch, type, with_squares);
+        unsigned wide = !strip_is_narrow(strip, type, with_squares);
         if (has_bins) /* lanes that went different ways would not rejoin */
             wide = __ballot_sync(__activemask(), wide);
         if (has_bins && wide && (patience -= __popc(wide)) < 0)
@@ -96,8 +96,8 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
         if (wide || misleads()) {
             add_by_value(words, place);
         } else {
-            totals_add_batch(totals, batch, type);
-            note_bounds(batch.bounds);
+            totals_add_strip(totals, strip, type);
+            note_bounds(strip.bounds);
         }
         return true;
     };
@@ -109,25 +109,25 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
         has_bins && tiling->bins && !with_sum && tiling->segment_spans >= 4 * tiling->shares;
     walk.loose_elements(add_element);
     if (!prefers_bins)
-        walk.batches(add_in_registers);
+        walk.strips(add_in_registers);
 
     if constexpr (has_bins) {
         int32_t *bins = column.first + totals_limbs(totals).count * WARP;
         while (walk.at < walk.stretch.length) {
-            unsigned room = MOST_VALUES_IN_BINS / batch_words<size>::length;
-            walk.batches([&](batch_words<size> words, struct batch_place place) INLINED {
+            unsigned room = MOST_VALUES_IN_BINS / strip_words<size>::length;
+            walk.strips([&](strip_words<size> words, struct strip_place place) INLINED {
                 struct bounds bounds;
                 census->nans += survey(&words, &bounds);
                 if (bins_can_take(type, with_squares, bounds_greatest_magnitude(bounds, type)) &&
                     !misleads()) {
                     note_bounds(bounds);
-                    bins_add_batch<type>(bins, words, with_sum, with_squares);
+                    bins_add_strip<type>(bins, words, with_sum, with_squares);
                 } else {
                     add_by_value(words, place);
                 }
                 return --room > 0;
             });
-            walk.at += tiling->shares * walk.span; /* past the batch that it stopped at */
+            walk.at += tiling->shares * walk.span; /* past the strip that it stopped at */
             bins_drain<type>(bins, totals, with_sum);
         }
     }

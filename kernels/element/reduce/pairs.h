@@ -1,4 +1,4 @@
-/* dot, sqdist, dist and maxdiff. Both operands are widened to f64, a batch at a time, so that one
+/* dot, sqdist, dist and maxdiff. Both operands are widened to f64, a strip at a time, so that one
  * loop serves every two types. The few pairs that f64 arithmetic cannot take are odd, and are added
  * one by one from their bits. */
 #pragma once
@@ -83,7 +83,7 @@ PORTABLE_CALL struct extreme extreme_of_pair(const struct task *task, uint64_t a
 }
 
 /* None of the pairs is odd. A pair of zeros changes no result, so it can stand in for one. */
-struct pair_batch {
+struct pair_strip {
     double *a, *b;
     double *terms; /* room for as many */
     unsigned count;
@@ -91,49 +91,49 @@ struct pair_batch {
 };
 
 /* A product is its nearest f64 and that one's error. */
-PORTABLE void limbs_add_products(struct limbs limbs, struct pair_batch batch, const double *x,
+PORTABLE void limbs_add_products(struct limbs limbs, struct pair_strip strip, const double *x,
                                  const double *y) {
-    for (unsigned k = 0; k < batch.count; k++)
-        batch.terms[k] = x[k] * y[k];
-    limbs_add_terms(limbs, batch.terms, batch.count, batch.count_bits);
-    for (unsigned k = 0; k < batch.count; k++)
-        batch.terms[k] = fma(x[k], y[k], -(x[k] * y[k]));
-    limbs_add_terms(limbs, batch.terms, batch.count, batch.count_bits);
+    for (unsigned k = 0; k < strip.count; k++)
+        strip.terms[k] = x[k] * y[k];
+    limbs_add_terms(limbs, strip.terms, strip.count, strip.count_bits);
+    for (unsigned k = 0; k < strip.count; k++)
+        strip.terms[k] = fma(x[k], y[k], -(x[k] * y[k]));
+    limbs_add_terms(limbs, strip.terms, strip.count, strip.count_bits);
 }
 
-/* Uses up the batch. A difference is its nearest f64 and that one's error, which is seldom there.
+/* Uses up the strip. A difference is its nearest f64 and that one's error, which is seldom there.
  */
-PORTABLE void limbs_add_squared_differences(struct limbs limbs, struct pair_batch batch) {
-    double *nearest = batch.a;
-    double *errors = batch.b;
+PORTABLE void limbs_add_squared_differences(struct limbs limbs, struct pair_strip strip) {
+    double *nearest = strip.a;
+    double *errors = strip.b;
     uint64_t any_error = 0;
-    for (unsigned k = 0; k < batch.count; k++) {
-        errors[k] = add_with_error(&nearest[k], -batch.b[k]);
+    for (unsigned k = 0; k < strip.count; k++) {
+        errors[k] = add_with_error(&nearest[k], -strip.b[k]);
         any_error |= f64_to_bits(errors[k]);
     }
-    limbs_add_products(limbs, batch, nearest, nearest);
+    limbs_add_products(limbs, strip, nearest, nearest);
     if (!(any_error << 1))
         return;
-    limbs_add_products(limbs, batch, errors, errors);
-    for (unsigned k = 0; k < batch.count; k++)
+    limbs_add_products(limbs, strip, errors, errors);
+    for (unsigned k = 0; k < strip.count; k++)
         errors[k] *= 2;
-    limbs_add_products(limbs, batch, nearest, errors);
+    limbs_add_products(limbs, strip, nearest, errors);
 }
 
-/* The greatest distance within the pairs of some batches. */
+/* The greatest distance within the pairs of some strips. */
 struct widest_pair {
     double nearest, error;
 };
 
-PORTABLE void widest_pair_add_batch(struct widest_pair *widest, struct pair_batch batch) {
+PORTABLE void widest_pair_add_strip(struct widest_pair *widest, struct pair_strip strip) {
     unsigned rivals = 0;
-    for (unsigned k = 0; k < batch.count; k++)
-        rivals += (fabs(batch.a[k] - batch.b[k]) >= widest->nearest) & (batch.a[k] != batch.b[k]);
+    for (unsigned k = 0; k < strip.count; k++)
+        rivals += (fabs(strip.a[k] - strip.b[k]) >= widest->nearest) & (strip.a[k] != strip.b[k]);
     if (!rivals)
         return;
-    for (unsigned k = 0; k < batch.count; k++) {
-        double nearest = batch.a[k];
-        double error = add_with_error(&nearest, -batch.b[k]);
+    for (unsigned k = 0; k < strip.count; k++) {
+        double nearest = strip.a[k];
+        double error = add_with_error(&nearest, -strip.b[k]);
         struct widest_pair pair = {fabs(nearest), nearest < 0 ? -error : error};
         if (pair.nearest > widest->nearest ||
             (pair.nearest == widest->nearest && pair.error > widest->error))

@@ -106,7 +106,7 @@ PORTABLE int state_merged_type(int type, uint64_t sightings) {
 PORTABLE_CALL void state_write_totals(struct state_cursor cursor, int op, int type,
                                       struct totals totals, struct census census) {
     type = state_merged_type(type, census.sightings);
-    if (census.count == census.nans) /* the only finite values were a batch's padding */
+    if (census.count == census.nans) /* the only finite values were a strip's padding */
         census.sightings &= SAW_NAN;
     state_put(&cursor, state_header_word(op, type, census.sightings));
     state_put(&cursor, op == OP_STATS ? census.count : census.count - census.nans);

@@ -2,12 +2,12 @@
  * has room for, and leaves the rest to the next. */
 #pragma once
 
-#include "kernels/element/reduce/batch.h"
+#include "kernels/element/reduce/strip.h"
 
 /* Uses up the terms, which must be zero or between 2^-910 and 2^1000 in magnitude, as must every
  * bit of them. The limbs must reach 52 bits below the last of those. */
 PORTABLE void limbs_add_terms(struct limbs limbs, double *terms, unsigned count, int count_bits) {
-    struct value_batch batch = {terms, count, count_bits, {0, 0, 0, 0, 0, 0}};
+    struct value_strip strip = {terms, count, count_bits, {0, 0, 0, 0, 0, 0}};
     for (;;) {
         uint32_t greatest = 0;
         for (unsigned k = 0; k < count; k++) {
@@ -17,7 +17,7 @@ PORTABLE void limbs_add_terms(struct limbs limbs, double *terms, unsigned count,
         if (!greatest)
             return;
         int ceiling = value_ceiling(TYPE_F64, (uint64_t)greatest << 31);
-        double anchor = batch_anchor(batch, ceiling);
+        double anchor = strip_anchor(strip, ceiling);
         double sum = 0;
         EXACT_SUMS(sum)
         for (unsigned k = 0; k < count; k++) {
@@ -25,6 +25,6 @@ PORTABLE void limbs_add_terms(struct limbs limbs, double *terms, unsigned count,
             sum += on_grid;
             terms[k] -= on_grid;
         }
-        limbs_add_on_grid(limbs, sum, coarse_grid(batch, ceiling));
+        limbs_add_on_grid(limbs, sum, coarse_grid(strip, ceiling));
     }
 }

@@ -4,13 +4,13 @@
 #include <type_traits>
 
 #include "kernels/cuda/reduce/tile.cuh"
-#include "kernels/element/reduce/batch.h"
+#include "kernels/element/reduce/strip.h"
 
 /* Narrow elements stay packed in 32-bit words, where one instruction compares two of them. */
-template <int size> struct batch_words {
+template <int size> struct strip_words {
     using word_type = word<size == 8 ? 8 : 4>;
-    static constexpr int count = BATCH_BYTES / sizeof(word_type);
-    static constexpr unsigned length = BATCH_BYTES / size;
+    static constexpr int count = STRIP_BYTES / sizeof(word_type);
+    static constexpr unsigned length = STRIP_BYTES / size;
     static constexpr int word_length = sizeof(word_type) / size;
     static constexpr int pack_length = PACK_BYTES / size;
     static constexpr word_type ones = ~word_type(0) / word<size>(~0ULL); /* 1 in each element */
@@ -19,22 +19,22 @@ template <int size> struct batch_words {
     word_type words[count];
 };
 
-struct batch_packs {
-    uint4 packs[BATCH_PACKS];
+struct strip_packs {
+    uint4 packs[STRIP_PACKS];
 };
 
 /* Element e of pack p is at index first + p * pack_step + e * element_step on the axis. */
-struct batch_place {
+struct strip_place {
     uint64_t first;
     unsigned pack_step, element_step;
 };
 
-/* The least or greatest of a batch's elements, after `change` to each word. Bytes are compared as
+/* The least or greatest of a strip's elements, after `change` to each word. Bytes are compared as
  * the high halves of 16-bit lanes, whose low halves cannot change the order. */
 template <bool is_signed, bool greatest, int size, class Change>
-static __device__ __forceinline__ uint64_t batch_bound(const batch_words<size> &batch,
+static __device__ __forceinline__ uint64_t strip_bound(const strip_words<size> &strip,
                                                        Change change) {
-    using word_type = typename batch_words<size>::word_type;
+    using word_type = typename strip_words<size>::word_type;
     using compared = std::conditional_t<is_signed, std::make_signed_t<word_type>, word_type>;
     auto pick = [](word_type a, word_type b) -> word_type {
         if constexpr (size >= 4)
@@ -46,8 +46,8 @@ static __device__ __forceinline__ uint64_t batch_bound(const batch_words<size> &
     };
     word_type bound = 0;
 #pragma unroll
-    for (int k = 0; k < batch.count; k++) {
-        word_type word = change(batch.words[k]);
+    for (int k = 0; k < strip.count; k++) {
+        word_type word = change(strip.words[k]);
         bound = k ? pick(bound, word) : word;
         if (size == 1)
             bound = pick(bound, word << 8);
@@ -57,40 +57,40 @@ static __device__ __forceinline__ uint64_t batch_bound(const batch_words<size> &
 
 /* The compiler drops the bounds that a caller does not use. */
 template <int size>
-static __device__ __forceinline__ struct bounds batch_bounds(const batch_words<size> &batch,
+static __device__ __forceinline__ struct bounds strip_bounds(const strip_words<size> &strip,
                                                              bool is_float) {
-    using word_type = typename batch_words<size>::word_type;
-    constexpr word_type signs = batch_words<size>::signs;
+    using word_type = typename strip_words<size>::word_type;
+    constexpr word_type signs = strip_words<size>::signs;
     auto as_is = [](word_type word) { return word; };
     /* Each magnitude less one, under a sign bit that is set unless the magnitude was zero. */
     auto lowered = [](word_type word) { return (word & ~signs) + ~signs; };
-    unsigned zeros = batch.length;
+    unsigned zeros = strip.length;
 #pragma unroll
-    for (word_type word : batch.words) {
+    for (word_type word : strip.words) {
         word_type nonzero = (lowered(word) | (is_float ? 0 : word)) & signs;
         zeros -= size >= 4 ? nonzero != 0 : __popc(nonzero);
     }
-    return {batch_bound<false, false>(batch, as_is),
-            batch_bound<false, true>(batch, as_is),
-            batch_bound<true, false>(batch, as_is),
-            batch_bound<true, true>(batch, as_is),
-            (batch_bound<true, false>(batch, lowered) ^ 1ULL << (8 * size - 1)) + 1,
+    return {strip_bound<false, false>(strip, as_is),
+            strip_bound<false, true>(strip, as_is),
+            strip_bound<true, false>(strip, as_is),
+            strip_bound<true, true>(strip, as_is),
+            (strip_bound<true, false>(strip, lowered) ^ 1ULL << (8 * size - 1)) + 1,
             zeros};
 }
 
-/* Keeps a batch with holes on the fast way. Returns the number of NaNs. An addition carries into an
+/* Keeps a strip with holes on the fast way. Returns the number of NaNs. An addition carries into an
  * element's sign bit if its magnitude is too great for a number or, for the fnuz types, not zero.
  */
 template <int type, int size>
-static __device__ __forceinline__ unsigned batch_replace_nans(batch_words<size> *batch,
+static __device__ __forceinline__ unsigned strip_replace_nans(strip_words<size> *strip,
                                                               uint64_t filler) {
-    using word_type = typename batch_words<size>::word_type;
-    constexpr word_type ones = batch_words<size>::ones, signs = batch_words<size>::signs;
+    using word_type = typename strip_words<size>::word_type;
+    constexpr word_type ones = strip_words<size>::ones, signs = strip_words<size>::signs;
     bool fnuz = type_traits(type).family == FAMILY_FNUZ;
     word_type headroom = ~signs - (fnuz ? 0 : (word_type)value_greatest(type) * ones);
     unsigned nans = 0;
 #pragma unroll
-    for (word_type &word : batch->words) {
+    for (word_type &word : strip->words) {
         word_type carried = (word & ~signs) + headroom;
         word_type marks = ((fnuz ? word & ~carried : carried) & signs) >> (8 * size - 1);
         word_type mask = marks * (word_type)type_mask(type);
@@ -102,13 +102,13 @@ static __device__ __forceinline__ unsigned batch_replace_nans(batch_words<size> 
 
 /* Sums of f64 ask only for exponents and zeros. High words show those at half the cost, once
  * their last bit stands for the low word. */
-static __device__ __forceinline__ struct bounds rough_bounds(const batch_words<8> &batch) {
-    batch_words<4> high;
+static __device__ __forceinline__ struct bounds rough_bounds(const strip_words<8> &strip) {
+    strip_words<4> high;
 #pragma unroll
     for (int k = 0; k < high.count; k++)
         high.words[k] =
-            (uint32_t)(batch.words[k / 2] >> 32) | min((uint32_t)batch.words[k / 2], 1U);
-    struct bounds bounds = batch_bounds(high, true);
+            (uint32_t)(strip.words[k / 2] >> 32) | min((uint32_t)strip.words[k / 2], 1U);
+    struct bounds bounds = strip_bounds(high, true);
     return {0, bounds.unsigned_max << 32, 0, bounds.signed_max << 32, bounds.least_magnitude << 32,
             0};
 }
@@ -116,57 +116,57 @@ static __device__ __forceinline__ struct bounds rough_bounds(const batch_words<8
 /* Calls visit(bits, index) for each element. To keep the code small the loop is rolled, so the
  * words move down past it: registers cannot be indexed. */
 template <int size, class Visit>
-static __device__ __forceinline__ void batch_for_each(batch_words<size> batch,
-                                                      struct batch_place place, Visit visit) {
-    constexpr int step = size >= 4 ? batch.count / BATCH_PACKS : 1; /* in words */
+static __device__ __forceinline__ void strip_for_each(strip_words<size> strip,
+                                                      struct strip_place place, Visit visit) {
+    constexpr int step = size >= 4 ? strip.count / STRIP_PACKS : 1; /* in words */
 #pragma unroll 1
-    for (unsigned first = 0; first < batch.length; first += step * batch.word_length) {
-        uint64_t index = place.first + (first / batch.pack_length * place.pack_step +
-                                        first % batch.pack_length * place.element_step);
+    for (unsigned first = 0; first < strip.length; first += step * strip.word_length) {
+        uint64_t index = place.first + (first / strip.pack_length * place.pack_step +
+                                        first % strip.pack_length * place.element_step);
 #pragma unroll
-        for (int k = 0; k < step * batch.word_length; k++)
-            visit((word<size>)(batch.words[k / batch.word_length] >>
-                               k % batch.word_length * 8 * size),
+        for (int k = 0; k < step * strip.word_length; k++)
+            visit((word<size>)(strip.words[k / strip.word_length] >>
+                               k % strip.word_length * 8 * size),
                   index + k * place.element_step);
 #pragma unroll
-        for (int k = step; k < batch.count; k++)
-            batch.words[k - step] = batch.words[k];
+        for (int k = step; k < strip.count; k++)
+            strip.words[k - step] = strip.words[k];
     }
 }
 
 /* Loads packs that are `step` packs apart, and pads those that are `left` elements on or more.
  * Streaming loads are a little slower, but leave spilled registers in the cache. */
 template <int size, bool streaming>
-static __device__ __forceinline__ batch_words<size> load_packs(const void *first, unsigned step,
+static __device__ __forceinline__ strip_words<size> load_packs(const void *first, unsigned step,
                                                                unsigned left, word<size> padding) {
-    using word_type = typename batch_words<size>::word_type;
+    using word_type = typename strip_words<size>::word_type;
     pack<word_type> filler;
 #pragma unroll
     for (word_type &lane : filler.lane)
-        lane = padding * batch_words<size>::ones;
+        lane = padding * strip_words<size>::ones;
     auto load = [](const uint4 *address) { return streaming ? __ldcs(address) : *address; };
-    batch_packs batch;
+    strip_packs strip;
 #pragma unroll
-    for (unsigned k = 0; k < BATCH_PACKS; k++)
-        batch.packs[k] = k * step * batch_words<size>::pack_length < left
+    for (unsigned k = 0; k < STRIP_PACKS; k++)
+        strip.packs[k] = k * step * strip_words<size>::pack_length < left
                              ? load((const uint4 *)first + k * step)
                              : bits_as<uint4>(filler);
-    return bits_as<batch_words<size>>(batch);
+    return bits_as<strip_words<size>>(strip);
 }
 
 /* Loads from rows that are `step` rows apart, and pads those that are `left` rows on or more. */
 template <int size>
-static __device__ __forceinline__ batch_words<size> load_apart(const word<size> *first,
+static __device__ __forceinline__ strip_words<size> load_apart(const word<size> *first,
                                                                unsigned step, uint64_t inner,
                                                                unsigned left, word<size> padding) {
-    batch_words<size> batch = {};
-    unsigned count = left < batch.length * step ? (left + step - 1) / step : batch.length;
+    strip_words<size> strip = {};
+    unsigned count = left < strip.length * step ? (left + step - 1) / step : strip.length;
 #pragma unroll
-    for (unsigned k = 0; k < batch.length; k++, first += step * inner) {
-        typename batch_words<size>::word_type element = k < count ? *first : padding;
-        batch.words[k / batch.word_length] += element << k % batch.word_length * 8 * size;
+    for (unsigned k = 0; k < strip.length; k++, first += step * inner) {
+        typename strip_words<size>::word_type element = k < count ? *first : padding;
+        strip.words[k / strip.word_length] += element << k % strip.word_length * 8 * size;
     }
-    return batch;
+    return strip;
 }
 
 enum padding {
@@ -199,7 +199,7 @@ stretch_of(const word<size> *axis, uint64_t length, unsigned alignment, unsigned
 template <int type, enum padding pad, bool streaming>
 struct axis_walk {
     static constexpr int size = size_of_type<type>;
-    static constexpr unsigned pack_length = batch_words<size>::pack_length;
+    static constexpr unsigned pack_length = strip_words<size>::pack_length;
 
     const struct recipe * recipe;
     const struct tiling * tiling;
@@ -208,7 +208,7 @@ struct axis_walk {
     uint64_t inner;
     unsigned phases, span, load_length;
     struct stretch stretch;
-    unsigned at; /* where the next batch begins in the stretch */
+    unsigned at; /* where the next strip begins in the stretch */
 
     __device__ __forceinline__ axis_walk(const struct task *task, const struct tiling *tiling,
                                          struct seat seat) : recipe(&task->recipe),
@@ -217,7 +217,7 @@ struct axis_walk {
         axis = (const word<size> *)task->input.address + reduce_first_element(recipe, seat.output);
         inner = pad == PAD_NOTHING ? 1 : recipe->inner;
         phases = pad == PAD_NOTHING ? (unsigned)WARP : tiling->phases;
-        span = phases * batch_words<size>::length; load_length = inner == 1 ? pack_length : 1;
+        span = phases * strip_words<size>::length; load_length = inner == 1 ? pack_length : 1;
         unsigned alignment = inner > 1              ? 1
                              : tiling->segments > 1 ? CACHE_LINE_BYTES
                                                     : PACK_BYTES;
@@ -226,7 +226,7 @@ struct axis_walk {
                                    tiling->segment_spans *span, seat.segment);
         at = seat.share * span + seat.phase * load_length;}
 
-/* Calls visit(bits, index) for the elements that are in no batch. */
+/* Calls visit(bits, index) for the elements that are in no strip. */
 template <class Visit> __device__ __forceinline__ void loose_elements(Visit visit) const {
 #pragma unroll 1
     for (unsigned k = seat.share * phases + seat.phase; k < stretch.loose;
@@ -236,8 +236,8 @@ template <class Visit> __device__ __forceinline__ void loose_elements(Visit visi
     }
 }
 
-/* Calls visit(batch, place) until that returns false. The next call starts with that batch. */
-template <class Visit> __device__ __forceinline__ void batches(Visit visit) {
+/* Calls visit(strip, place) until that returns false. The next call starts with that strip. */
+template <class Visit> __device__ __forceinline__ void strips(Visit visit) {
     word<size> padding = filler_for_sums(type);
     if (pad == PAD_WITH_FIRST && stretch.length)
         padding = *axis;
@@ -251,7 +251,7 @@ template <class Visit> __device__ __forceinline__ void batches(Visit visit) {
     }
 }
 
-/* Of the batch that is being visited. */
+/* Of the strip that is being visited. */
 __device__ __forceinline__ bool is_padded() const {
     return pad != PAD_NOTHING && stretch.length - at <= span - phases * load_length;
 }

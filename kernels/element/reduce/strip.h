@@ -1,5 +1,5 @@
-/* The fast way through most data. A few integer minima and maxima over a batch of elements give its
- * extremes, and show whether plain f64 arithmetic can sum it without rounding. If so the batch
+/* The fast way through most data. A few integer minima and maxima over a strip of elements give its
+ * extremes, and show whether plain f64 arithmetic can sum it without rounding. If so the strip
  * reaches the limbs as a few numbers; if not, the caller needs another way. */
 #pragma once
 
@@ -25,7 +25,7 @@ struct bounds {
     unsigned zeros;
 };
 
-struct value_batch {
+struct value_strip {
     const void *values;
     unsigned count; /* at least 1, and at most 2^count_bits */
     int count_bits; /* 2 to 12 */
@@ -55,7 +55,7 @@ PORTABLE uint64_t filler_for_extreme(int type, int op) {
     return op == OP_ABSMAX ? 0 : op_seeks_least(op) ? greatest : greatest | type_sign_bit(type);
 }
 
-/* For a batch without NaN. */
+/* For a strip without NaN. */
 PORTABLE uint64_t bounds_highest_rank(struct bounds bounds, int type, int op) {
     if (type_is_signed_integer(type))
         return higher_of_type(type, value_rank(type, op, bounds.signed_min),
@@ -66,19 +66,19 @@ PORTABLE uint64_t bounds_highest_rank(struct bounds bounds, int type, int op) {
                                : rank;
 }
 
-/* A batch's terms below 2^ceiling sum exactly in an f64 if they are multiples of 2^coarse_grid. */
-PORTABLE int coarse_grid(struct value_batch batch, int ceiling) {
-    return ceiling + batch.count_bits - 53;
+/* A strip's terms below 2^ceiling sum exactly in an f64 if they are multiples of 2^coarse_grid. */
+PORTABLE int coarse_grid(struct value_strip strip, int ceiling) {
+    return ceiling + strip.count_bits - 53;
 }
 
 /* The same for what is left of terms that have been rounded to the coarse grid. */
-PORTABLE int fine_grid(struct value_batch batch, int ceiling) {
-    return coarse_grid(batch, coarse_grid(batch, ceiling) - 1);
+PORTABLE int fine_grid(struct value_strip strip, int ceiling) {
+    return coarse_grid(strip, coarse_grid(strip, ceiling) - 1);
 }
 
 /* Adding this and taking it away again rounds a term to the coarse grid. */
-PORTABLE double batch_anchor(struct value_batch batch, int ceiling) {
-    uint64_t power = f64_to_bits(f64_power_of_two(coarse_grid(batch, ceiling) + 52));
+PORTABLE double strip_anchor(struct value_strip strip, int ceiling) {
+    uint64_t power = f64_to_bits(f64_power_of_two(coarse_grid(strip, ceiling) + 52));
     return f64_from_bits(power | 1ULL << 51);
 }
 
@@ -94,24 +94,24 @@ PORTABLE void limbs_add_on_grid(struct limbs limbs, double sum, int grid) {
 }
 
 PORTABLE void limbs_add_in_two(struct limbs limbs, double sum, double rest,
-                               struct value_batch batch, int ceiling) {
-    limbs_add_on_grid(limbs, sum, coarse_grid(batch, ceiling));
-    limbs_add_on_grid(limbs, rest, fine_grid(batch, ceiling));
+                               struct value_strip strip, int ceiling) {
+    limbs_add_on_grid(limbs, sum, coarse_grid(strip, ceiling));
+    limbs_add_on_grid(limbs, rest, fine_grid(strip, ceiling));
 }
 
 /* Only an f64 needs two sums for itself, and has a square that is rounded. The sums are separate
  * variables because no others can be vectorised. */
-PORTABLE void batch_sum_floats(struct totals totals, struct value_batch batch, int type,
+PORTABLE void strip_sum_floats(struct totals totals, struct value_strip strip, int type,
                                int ceiling) {
     bool with_squares = totals.squares.count;
     int error_ceiling = 2 * ceiling - 53;
-    double value_anchor = batch_anchor(batch, ceiling);
-    double square_anchor = batch_anchor(batch, 2 * ceiling);
-    double error_anchor = batch_anchor(batch, error_ceiling);
+    double value_anchor = strip_anchor(strip, ceiling);
+    double square_anchor = strip_anchor(strip, 2 * ceiling);
+    double error_anchor = strip_anchor(strip, error_ceiling);
     double values = 0, values_rest = 0, squares = 0, squares_rest = 0, errors = 0, errors_rest = 0;
     EXACT_SUMS(values, values_rest, squares, squares_rest, errors, errors_rest)
-    for (unsigned k = 0; k < batch.count; k++) {
-        double value = value_as_double(type, element_load(batch.values, type_size(type), k));
+    for (unsigned k = 0; k < strip.count; k++) {
+        double value = value_as_double(type, element_load(strip.values, type_size(type), k));
         double square = value * value;
         if (type == TYPE_F64)
             ADD_IN_TWO(values, value, value_anchor);
@@ -123,59 +123,59 @@ PORTABLE void batch_sum_floats(struct totals totals, struct value_batch batch, i
             ADD_IN_TWO(errors, fma(value, value, -square), error_anchor);
     }
     if (type == TYPE_F64)
-        limbs_add_in_two(totals.sum, values, values_rest, batch, ceiling);
+        limbs_add_in_two(totals.sum, values, values_rest, strip, ceiling);
     else
-        limbs_add_on_grid(totals.sum, values, coarse_grid(batch, ceiling));
+        limbs_add_on_grid(totals.sum, values, coarse_grid(strip, ceiling));
     if (with_squares)
-        limbs_add_in_two(totals.squares, squares, squares_rest, batch, 2 * ceiling);
+        limbs_add_in_two(totals.squares, squares, squares_rest, strip, 2 * ceiling);
     if (with_squares && type == TYPE_F64)
-        limbs_add_in_two(totals.squares, errors, errors_rest, batch, error_ceiling);
+        limbs_add_in_two(totals.squares, errors, errors_rest, strip, error_ceiling);
 }
 
 /* Whether those sums are exact for multiples of 2^finest that are below 2^ceiling. Near the ends of
  * f64's range, its anchors and grids would not be f64 themselves. */
-PORTABLE bool batch_sums_exactly(struct value_batch batch, int type, bool with_squares, int finest,
+PORTABLE bool strip_sums_exactly(struct value_strip strip, int type, bool with_squares, int finest,
                                  int ceiling) {
     if (type != TYPE_F64) /* then the squares fit their two sums */
-        return finest >= coarse_grid(batch, ceiling);
+        return finest >= coarse_grid(strip, ceiling);
     if (with_squares)
-        return 2 * finest + 52 >= fine_grid(batch, 2 * ceiling) && ceiling > -420 && ceiling < 500;
-    return finest >= fine_grid(batch, ceiling) && ceiling > -910 && ceiling < 1010;
+        return 2 * finest + 52 >= fine_grid(strip, 2 * ceiling) && ceiling > -420 && ceiling < 500;
+    return finest >= fine_grid(strip, ceiling) && ceiling > -910 && ceiling < 1010;
 }
 
-/* Whether any batch of the type's finite values has exact sums, so that bounds need not tell. */
-PORTABLE bool type_sums_exactly(struct value_batch batch, int type, bool with_squares) {
-    return batch_sums_exactly(batch, type, with_squares, value_exponent(type, 0),
+/* Whether any strip of the type's finite values has exact sums, so that bounds need not tell. */
+PORTABLE bool type_sums_exactly(struct value_strip strip, int type, bool with_squares) {
+    return strip_sums_exactly(strip, type, with_squares, value_exponent(type, 0),
                               value_ceiling(type, type_max_bits(type)));
 }
 
-/* Whether totals_add_batch can take the batch. */
-PORTABLE bool batch_is_narrow(struct value_batch batch, int type, bool with_squares) {
-    struct bounds bounds = batch.bounds;
+/* Whether totals_add_strip can take the strip. */
+PORTABLE bool strip_is_narrow(struct value_strip strip, int type, bool with_squares) {
+    struct bounds bounds = strip.bounds;
     if (!type_is_float(type))
         return !with_squares || type_size(type) < 8 ||
                !(bounds_highest_rank(bounds, type, OP_ABSMAX) >> 31);
     uint64_t greatest = bounds_greatest_magnitude(bounds, type);
     if (greatest > type_max_bits(type) || bounds_hold_nan(bounds, type))
         return false;
-    return type_sums_exactly(batch, type, with_squares) || !greatest ||
-           batch_sums_exactly(batch, type, with_squares,
+    return type_sums_exactly(strip, type, with_squares) || !greatest ||
+           strip_sums_exactly(strip, type, with_squares,
                               value_exponent(type, bounds.least_magnitude),
                               value_ceiling(type, greatest));
 }
 
 /* Sums the values, or their squares if those fit 64 bits, in the narrowest integers that will do.
  */
-PORTABLE void batch_sum_integers(struct limbs limbs, struct value_batch batch, int type,
+PORTABLE void strip_sum_integers(struct limbs limbs, struct value_strip strip, int type,
                                  bool squared) {
     unsigned term_bytes = squared ? 2 * type_size(type) : type_size(type);
     int32_t narrow = 0;
     int64_t low = 0;
     int64_t high = 0;
     EXACT_SUMS(narrow, low, high)
-    for (unsigned k = 0; k < batch.count; k++) {
+    for (unsigned k = 0; k < strip.count; k++) {
         uint64_t term =
-            (uint64_t)value_as_integer(type, element_load(batch.values, type_size(type), k));
+            (uint64_t)value_as_integer(type, element_load(strip.values, type_size(type), k));
         term = squared ? term * term : term;
         if (term_bytes <= 2) {
             narrow += (int32_t)term;
@@ -190,29 +190,29 @@ PORTABLE void batch_sum_integers(struct limbs limbs, struct value_batch batch, i
     limbs_add(limbs, high, 64, 32);
 }
 
-/* For a narrow batch. */
-PORTABLE void totals_add_batch(struct totals totals, struct value_batch batch, int type) {
+/* For a narrow strip. */
+PORTABLE void totals_add_strip(struct totals totals, struct value_strip strip, int type) {
     if (!type_is_float(type)) {
-        batch_sum_integers(totals.sum, batch, type, false);
+        strip_sum_integers(totals.sum, strip, type, false);
         if (totals.squares.count)
-            batch_sum_integers(totals.squares, batch, type, true);
+            strip_sum_integers(totals.squares, strip, type, true);
         return;
     }
-    uint64_t greatest = type_sums_exactly(batch, type, totals.squares.count)
+    uint64_t greatest = type_sums_exactly(strip, type, totals.squares.count)
                             ? type_max_bits(type)
-                            : bounds_greatest_magnitude(batch.bounds, type);
+                            : bounds_greatest_magnitude(strip.bounds, type);
     if (greatest)
-        batch_sum_floats(totals, batch, type, value_ceiling(type, greatest));
+        strip_sum_floats(totals, strip, type, value_ceiling(type, greatest));
 }
 
-/* For a batch of finite values. As a signed integer, -0 is below all else. */
-PORTABLE void census_add_batch(struct census *census, struct bounds bounds, int type) {
+/* For a strip of finite values. As a signed integer, -0 is below all else. */
+PORTABLE void census_add_strip(struct census *census, struct bounds bounds, int type) {
     if (!type_is_float(type) || bounds.signed_max != type_sign_bit(type))
         census->sightings |= SAW_FINITE;
 }
 
 /* What stats needs beside that. */
-PORTABLE void census_rank_batch(struct census *census, struct bounds bounds, int type) {
+PORTABLE void census_rank_strip(struct census *census, struct bounds bounds, int type) {
     census->zeros += bounds.zeros;
     census->min_rank =
         higher_of_type(type, census->min_rank, bounds_highest_rank(bounds, type, OP_MIN));
