@@ -46,8 +46,11 @@ PORTABLE struct changes journal_changes(struct journal *journal, const struct jo
 
 /* The header for changes that lie in a journal, without its stamp. */
 PORTABLE struct journal journal_header(const struct changes *changes, uint64_t left_out) {
-    struct journal header = {0, left_out, changes->count, !changes->elements,
-                             !!changes->remainders};
+    struct journal header = {0};
+    header.left_out = left_out;
+    header.entries = changes->count;
+    header.dense = !changes->elements;
+    header.has_remainders = !!changes->remainders;
     return header;
 }
 
