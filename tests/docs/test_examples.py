@@ -3,8 +3,11 @@
 A block's language says what becomes of it:
 
     sh        is run, and must succeed
-    console   its lines that start with "$ " are run, and must print the others
+    console   its lines that start with "$ " are run, and must print the others, on either stream;
+              only the last may fail, with a message
     python    is run, after the page's earlier ones in the same process
+    pycon     likewise, as a doctest
+    c         is compiled and run if it has a main function
     bash, py  cannot run here: it installs, downloads, builds, or needs systemd or a GPU
     others    is not a command
 
@@ -27,6 +30,18 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.MULTILINE)
 
+# A doctest works on a copy of the names, so later blocks need them copied back.
+DOCTEST = """
+import doctest
+session = doctest.DocTestParser().get_doctest({!r}, globals(), "pycon", None, 0)
+assert not doctest.DocTestRunner().run(session, clear_globs=False).failed
+globals().update(session.globs)
+"""
+COMPILE_AND_RUN = """
+cc -Wall -Werror example.c -Iclient -Lbuild/lib -lgpujob -Wl,-rpath,"$PWD/build/lib" -o example
+./example
+"""
+
 
 def furnish(folder):
     (folder / "client").symlink_to(ROOT / "client")
@@ -41,11 +56,11 @@ def furnish(folder):
     save_model(folder / "model", weights)
 
 
-def run(command, folder, environment):
-    done = subprocess.run(
-        command, cwd=folder, env=environment, input="", capture_output=True, text=True
-    )
-    assert done.returncode == 0, f"{command[-1]}\n{done.stderr}"
+def run(command, folder, environment, may_refuse=False):
+    streams = {"input": "", "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, env=environment, text=True, **streams)
+    refused = may_refuse and re.search(r"^gpujobctl: .*\n\Z", done.stdout, re.MULTILINE)
+    assert done.returncode == 0 or refused, f"{command[-1]}\n{done.stdout}"
     return done.stdout
 
 
@@ -66,8 +81,16 @@ def test_page(page, tmp_path, backend):
             if kind == "sh":
                 run([*shell, text], tmp_path, environment)
             elif kind == "console":
-                printed = run([*shell, "".join(COMMAND.findall(text))], tmp_path, environment)
+                commands = "".join(COMMAND.findall(text))
+                printed = run([*shell, commands], tmp_path, environment, may_refuse=True)
                 assert printed == COMMAND.sub("", text), text
-        script = "\n".join(text for kind, text in blocks if kind == "python")
+            elif kind == "c" and "int main(" in text:
+                (tmp_path / "example.c").write_text(text)
+                run([*shell, COMPILE_AND_RUN], tmp_path, environment)
+        script = "\n".join(
+            DOCTEST.format(text) if kind == "pycon" else text
+            for kind, text in blocks
+            if kind in ("python", "pycon")
+        )
         environment = python_environment(GPUJOB_ENDPOINT=str(daemon.endpoint))
         run([sys.executable, "-W", "error", "-c", script], tmp_path, environment)
