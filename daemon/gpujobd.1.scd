@@ -10,23 +10,28 @@ gpujobd - run array jobs from many processes on one GPU
 
 # DESCRIPTION
 
-*gpujobd* owns one GPU's context. It takes convert, fill, reduce and atomic jobs
-from clients that never load CUDA, such as *gpujobctl*(1), and runs them in
-shared launches.
+*gpujobd* owns one GPU, and runs exact convert, fill, reduce and atomic jobs on it
+for clients that never load CUDA, such as *gpujobctl*(1). To run one command with a
+daemon of its own:
 
-With a _command_, it serves that command alone: it sets *GPUJOB_ENDPOINT* for it,
-passes signals on to it, serves until it has ended, and exits with its status.
+	gpujobd -- gpujobctl submit reduce --op sum weights.npy
 
-After a fault that ends the GPU's context, it answers every pending job with
-CUDA's error and executes itself afresh. Named buffers survive that. Under
-systemd they also survive a crash and a restart, and with *--state-dir* a stop and a
-reboot.
+The daemon then sets *GPUJOB_ENDPOINT* for the command, passes signals on to it,
+serves until it has ended, and exits with its status. To serve GPU 0 to all members
+of the group *gpujob* instead:
+
+	sudo systemctl enable --now gpujobd@0
+
+Clients can keep arrays in the daemon's GPU memory, as _named buffers_. After a
+fault that ends the GPU's context, the daemon answers every pending job with CUDA's
+error and restarts itself. Named buffers survive that. Under systemd they also
+survive a crash and a restart, and with *--state-dir* a stop and a reboot.
 
 # OPTIONS
 
 *--backend* _name_
-	*cuda*, *cpu* or *auto*. The default, *auto*, takes the CPU only on a machine
-	with no NVIDIA driver or device, and then says so.
+	What runs the jobs: *cuda*, *cpu* or *auto*. The default, *auto*, takes the CPU
+	only on a machine with no NVIDIA driver or device, and then says so.
 
 *--device* _n_
 	The GPU, counted within *CUDA_VISIBLE_DEVICES*. The default is 0.
@@ -58,6 +63,7 @@ reboot.
 	G or T, for powers of 1024.
 
 *-h*, *--help*, *--version*
+	Prints the options, or the version.
 
 # SIGNALS
 
@@ -67,11 +73,21 @@ wait.
 
 # EXIT STATUS
 
-0 after a stop, 1 if the endpoint or another resource cannot be had or a named
-buffer cannot be saved, 2 for a mistake in the options, 4 if the device cannot be used.
+*0*
+	The daemon was stopped.
 
-With a _command_: its status, 128 plus the signal that ended it, 126 if it cannot
-be run, or 127 if it is not found.
+*1*
+	The endpoint or another resource could not be had, or a named buffer could not
+	be saved.
+
+*2*
+	A mistake in the options.
+
+*4*
+	The device cannot be used.
+
+With a _command_, the status is the command's own, or 128 plus the signal that ended
+it. It is 126 if the command cannot be run, and 127 if it is not found.
 
 # FILES
 
@@ -80,16 +96,6 @@ _/etc/default/gpujobd_, _~/.config/gpujobd.env_
 
 _/var/lib/gpujob/N_
 	The named buffers that the system's unit for GPU _N_ has saved.
-
-# EXAMPLES
-
-Run one job through a private daemon:
-
-	gpujobd -- gpujobctl submit reduce --op sum weights.npy
-
-Serve GPU 0 to the members of the group *gpujob*:
-
-	sudo systemctl enable --now gpujobd@0
 
 # SEE ALSO
 

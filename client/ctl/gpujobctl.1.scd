@@ -25,14 +25,31 @@ gpujobctl - convert, fill, reduce and update arrays and checkpoints on a shared 
 
 # DESCRIPTION
 
-*gpujobctl* runs jobs through *gpujobd*(1). Each result is the exact answer
-rounded once, whatever the backend and however a file is cut into chunks. Files
-stream through bounded memory, and an output appears whole or not at all.
+*gpujobctl* converts, fills, reduces and updates arrays. Each result is the exact
+answer, rounded once.
 
-An input or output is a *.npy*, *.safetensors*, *.bin* (raw, little-endian) or
-text file, *-* for text on the standard streams, or *@*_name_ for a named buffer.
+```
+gpujobctl submit reduce --op mean --column price sales.csv
+gpujobctl submit convert --to bf16 model/ -o model-bf16/
+gpujobctl submit convert --to e4m3fn --scale row model/ -o model-fp8/
+gpujobctl submit reduce --op stats --require-finite model/
+```
+
+The jobs run in *gpujobd*(1). If no daemon is running, give the command its own:
+
+```
+seq 100 | gpujobd -- gpujobctl submit reduce --op sum -
+```
+
+An input or an output is one of:
+
+- a *.npy*, *.safetensors*, *.bin* (raw, little-endian) or text file;
+- *-*, for text on the standard streams;
+- *@*_name_, for a named buffer, which is an array in the daemon's GPU memory.
+
 An input may also be a model folder, one tensor (_model_*:*_name_) or some columns
-of text (_file_*:*_a_*,*_b_).
+of text (_file_*:*_a_*,*_b_). Files of any size need little memory, and an output
+appears whole or not at all.
 
 The types are f64, f32, f16, bf16, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, i8, i16, i32,
 i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work too.
@@ -40,10 +57,10 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 # OPTIONS
 
 *--endpoint* _dir_
-	The daemon's folder.
+	The folder of the daemon's sockets.
 
 *--timeout* _seconds_
-	Gives up after this long.
+	Gives up after this long. Without it, each wait ends after five minutes.
 
 *-h*, *--help*, *--version*
 	After a command, *--help* gives its options and examples.
@@ -51,21 +68,26 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 ## All jobs
 
 *-o*, *--output* _output_
-	Without it the result is printed, one value a line.
+	Where the result goes. Without it the result is printed, one value a line.
 
 *--type* _type_
 	The type of raw bytes and of text. Without it convert rounds text straight to
 	its target, and elsewhere text is f64.
 
 *--round* _mode_, *--seed* _n_
-	*nearest* (the default for floats), *zero* (for integers), *up*, *down*, or
-	*stochastic*, which takes the seed.
+	How to round: *nearest* (the default for floats), *zero* (the default for
+	integers), *up*, *down*, or *stochastic*, which takes the seed.
 
 *--overflow* _mode_
-	*error* (the default), *saturate*, *ieee* or *wrap*.
+	What becomes of a value that does not fit: *error* fails the job, and is the
+	default; *saturate* gives the nearest finite value; *ieee* overflows as IEEE 754
+	does; *wrap* keeps an integer's low bits.
 
-*--bits*, *--json*
-	Prints bit patterns; prints one JSON object.
+*--bits*
+	Prints bit patterns instead of numbers.
+
+*--json*
+	Prints one JSON object.
 
 ## Text
 
@@ -73,7 +95,8 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 	Reads these columns, by name, by number from 1, or as a range such as 2-9.
 
 *--delimiter* _d_
-	One of *,* *;* *|* *:* *tab* *space*. By default it is found.
+	What separates cells: one of *,* *;* *|* *:* *tab* *space*. By default it is
+	detected.
 
 *--decimal-comma*
 	Reads 1,5 as one and a half.
@@ -82,8 +105,8 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 	What groups digits, as in 1,234: *,* *.* *'* *space*, or *none*.
 
 *--skip-lines* _n_
-	Passes over the first lines. With 0, a first row that looks like a header of
-	years or column numbers is data.
+	Skips the first _n_ lines. With 0, a first row that looks like a header of years
+	or column numbers is read as data.
 
 ## convert
 
@@ -95,18 +118,19 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 	layout.
 
 *--no-search*
-	The 4-bit formats take compressed-tensors' scale for each block, instead of the
-	one with the least error.
+	By default the 4-bit formats search for the scale that gives each block the
+	least error. This takes the scale that compressed-tensors would choose.
 
 *--scale* *tensor*|*row*|*block*|*none*
-	Scaled FP8, with *--to e4m3fn*. A checkpoint goes to FP8 only with this
-	option. Going back to a wide type, scales are found and applied. A model whose
-	*model_type* is not known to load when quantized needs *--only*.
+	With *--to e4m3fn*, quantizes to FP8 with one scale for each tensor, row or
+	128 x 128 block; *none* is a bare cast. A checkpoint goes to FP8 only with this
+	option. Converting back to a wider type finds and applies the scales by itself.
 
 *--only* _pattern_, *--except* _pattern_
-	Chooses tensors by shell patterns on their whole names; also for stats. Each
-	may be repeated. An *--except* pattern that ends like the name of a weight
-	file leaves such files of a folder out.
+	Chooses tensors, here and for stats, by shell patterns on their whole names.
+	Each may be repeated. An *--except* pattern that ends like the name of a weight
+	file leaves out a folder's files. To quantize a model whose *model_type* is not
+	known, name its layers with *--only*.
 
 ## fill
 
@@ -126,28 +150,39 @@ i64, u8, u16, u32, u64 and bool. NumPy's, PyTorch's and safetensors' names work 
 	*argmax* or *stats*. On a checkpoint, *stats* gives a row for each tensor.
 	*dot*, *sqdist*, *dist* and *maxdiff* take two inputs of one shape.
 
-*--to* _type_, *--axis* _k_, *--skip-nan*, *--ddof* _n_
-	The result's type; one axis to reduce; leaves NaNs out; what var, std and stats
-	take from the count.
+*--to* _type_
+	The result's type.
+
+*--axis* _k_
+	Reduces along one axis; -1 is the last.
+
+*--skip-nan*
+	Leaves NaNs out.
+
+*--ddof* _n_
+	Makes var, std and stats divide by the count less _n_.
 
 *--require-finite*
 	With stats, exits with 6 on NaN or infinity, and with 1 if there was nothing
 	to check.
 
-*--state*, *--merge*, *--base* _n_
-	Writes the exact state instead of the result; takes any number of states as
-	inputs; gives argmin and argmax the index of this part's first value.
+*--state*, *--merge*
+	Reduce data in parts. *--state* writes a part's exact, unrounded state instead
+	of its result, and *--merge* combines any number of such states.
+
+*--base* _n_
+	For argmin and argmax in parts, the index of this part's first value.
 
 ## atomic
 
-On a file it gives the updated array and leaves the file alone. On a named buffer
-it works in place.
+Updates the elements of _target_ that the indices pick. For a file it outputs the
+updated array and leaves the file alone. A named buffer is updated in place.
 
 *--op* _op_
 	*add*, *min*, *max*, *and*, *or*, *xor*, *exchange* or *cas*.
 
 *--index* _indices_, *--index-type* _type_
-	Flat indices into the target, and their type as raw bytes or text.
+	Indices into the flattened target, and their type if they are raw bytes or text.
 
 *--values* _values_, *--value* _v_
 	A value for each update, or one for all.
@@ -155,9 +190,11 @@ it works in place.
 *--expected-values* _values_, *--expected* _v_
 	What cas compares with.
 
-*--fetch* _old_, *--relaxed*
-	Writes each update's old value; allows any order and grouping. With either,
-	results may differ from run to run.
+*--fetch* _old_
+	Writes the value that each update found. Results may differ from run to run.
+
+*--relaxed*
+	Allows any order and grouping, for speed. Results may differ from run to run.
 
 *--rows*
 	An index or a point picks a row of the target, and the values are [n, width].
@@ -189,7 +226,12 @@ whole, with any scales applied. It takes *--only*, *--except*, *--type* and *--j
 	Its permissions, in octal, and its group. The default mode is 600.
 
 *--rounded*
-	A float buffer rounds after each job, and takes no memory for exact totals.
+	By default, adds into a float buffer stay exact from job to job, which takes
+	extra memory. With this option the buffer rounds after each job.
+
+## buffer accept
+
+Lets jobs read a buffer again after a write to it was cut short.
 
 ## batch
 
@@ -199,27 +241,35 @@ first failure unless *--keep-going* is given, and exits with that failure's stat
 
 # EXIT STATUS
 
-0 done; 1 the job or a file failed; 2 usage; 3 no daemon; 4 device error; 5 timed
-out; 6 a requested check found bad values.
+*0*
+	Done.
+
+*1*
+	The job or a file failed.
+
+*2*
+	A mistake in the command line.
+
+*3*
+	No daemon.
+
+*4*
+	Device error.
+
+*5*
+	Timed out.
+
+*6*
+	A check failed: *--require-finite* or *--tolerance*.
 
 # ENVIRONMENT
 
 *GPUJOB_ENDPOINT*
-	The daemon's folder, unless *--endpoint* is given.
+	The folder of the daemon's sockets, unless *--endpoint* is given.
 
 *TMPDIR*
 	Holds large scratch files. The default is _/var/tmp_.
 
-# EXAMPLES
-
-```
-seq 100 | gpujobd -- gpujobctl submit reduce --op sum -
-gpujobctl submit convert --to bf16 model/ -o model-bf16/
-gpujobctl submit convert --to e4m3fn --scale row model/ -o model-fp8/
-gpujobctl submit reduce --op stats --require-finite model/
-gpujobctl submit reduce --op mean --column price sales.csv
-```
-
 # SEE ALSO
 
-*gpujobd*(1)
+*gpujobd*(1), and docs/gpujobctl.md and docs/checkpoints.md in the source.

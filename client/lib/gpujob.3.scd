@@ -12,33 +12,58 @@ Compile and link with *pkg-config --cflags --libs gpujob*.
 
 # DESCRIPTION
 
-*libgpujob* sends convert, fill, reduce, atomic and scale jobs to *gpujobd*(1). It
-needs no CUDA, and never prints, exits or installs a signal handler. Any number
-of threads may use one connection. _gpujob.h_ has each function's arguments.
+*libgpujob* sends jobs, such as a conversion or a sum, to *gpujobd*(1), the daemon
+that owns the GPU. Each result is the exact answer, rounded once:
+
+```
+#include <gpujob.h>
+#include <stdio.h>
+
+int main(void) {
+    gpujob *connection;
+    double values[] = {1e100, 0.1, -1e100}, sum;
+    if (gpujob_connect(&connection, NULL) ||
+        gpujob_reduce(connection, GPUJOB_SUM,
+                      gpujob_plain(&sum, GPUJOB_F64, 1),
+                      gpujob_plain(values, GPUJOB_F64, 3))) {
+        fprintf(stderr, "%s\\n", gpujob_error()->message);
+        return 1;
+    }
+    printf("%g\\n", sum); /* 0.1 */
+    gpujob_close(connection);
+}
+```
+
+The library needs no CUDA, and never prints, exits or installs a signal handler.
+Any number of threads may use one connection. This page lists the functions, and
+_gpujob.h_ has their arguments.
 
 ## Connections
 
 *gpujob_connect*, *gpujob_close*
-	Open and close a connection. The options, which may be NULL, name an
-	endpoint, a timeout for each wait (five minutes by default), and a function
-	that can end a wait after a signal. Closing waits for the jobs in flight.
+	Open and close a connection. The options may be NULL. They can give the
+	endpoint, which is the folder of the daemon's sockets; a timeout for each wait,
+	five minutes by default; and a function that ends a wait after a signal.
+	Closing waits for the jobs in flight.
 
 *gpujob_describe_device*, *gpujob_report*
-	The daemon's device, and its state as JSON that the caller frees.
+	Describe the daemon's device; get its state, as JSON that the caller frees.
 
 ## Operands
 
 *gpujob_plain*, *gpujob_stats_array*
-	Any memory. It must stay valid until the job's result is in.
+	Ordinary memory, which is copied for each job. It must stay valid until you
+	have the job's result.
 
 *gpujob_slice*
-	Part of a buffer, which the GPU addresses without a copy.
+	Part of a buffer (see below), which the GPU works on in place.
 
 *gpujob_stored*
-	Bytes that two functions of the caller's read and write, as in a file.
+	Data that is not in memory, such as a file. Two functions of yours read and
+	write it.
 
 *gpujob_scalar*, *gpujob_integer*, *gpujob_real*
-	One value that stands for all.
+	One value, used for every element.
 
 ## One job at a time
 
@@ -65,7 +90,7 @@ reads a failed job's output fails too, until that failure has been collected or
 the output overwritten.
 
 *gpujob_submit*, *gpujob_wait*
-	Send jobs, and collect their results in any order. Each job that is taken
+	Send jobs, and collect their results in any order. Each submitted job
 	gets exactly one result, with its _tag_. A timeout of 0 does not wait, and
 	*GPUJOB_FOREVER* has no limit.
 
@@ -74,29 +99,29 @@ the output overwritten.
 	timeout of 0 until it returns *GPUJOB_WOULD_BLOCK*.
 
 *gpujob_cancel*
-	Cancel the jobs with a tag that still wait.
+	Cancel the jobs that have a given tag and are still waiting to run.
 
 *gpujob_acknowledge*, *gpujob_check_read*, *gpujob_note_write*
-	Keep the rule on failed outputs in a binding that collects results for
-	others, or reads and writes memory by itself.
+	For language bindings. They keep the rule above where one thread collects
+	results for others, or the binding reads and writes an array by itself.
 
 ## Buffers
 
 New buffers read as zeros.
 
 *gpujob_host_buffer*, *gpujob_device_buffer*
-	Memory that this process and the GPU both address, and GPU memory that is
+	Allocate host memory that the GPU can address too, or GPU memory that is
 	private to the connection.
 
 *gpujob_named_create*, *gpujob_named_open*, *gpujob_named_remove*
-	GPU memory that outlives its creator, with a name, a type, a shape and
-	permissions.
+	Manage named buffers: GPU memory that outlives its creator, and that other
+	processes can open. Each has a name, a type, a shape and permissions.
 
 *gpujob_named_accept*
 	Let jobs read a named buffer again after a write to it was cut short.
 
 *gpujob_named_export*
-	A descriptor by which a CUDA program maps a named buffer.
+	Get a descriptor with which a CUDA program maps a named buffer.
 
 *gpujob_buffer_data*, *gpujob_buffer_bytes*, *gpujob_buffer_named*
 	A buffer's address, size and description.
@@ -109,7 +134,7 @@ New buffers read as zeros.
 These need no connection.
 
 *gpujob_type_name*, *gpujob_op_name*, *gpujob_status_name*, *gpujob_stage_name*, *gpujob_effect_name*, *gpujob_listed_name*
-	The name of a value, and each of the names that a user can choose from.
+	Give the name of a value; list the names that a user can choose from.
 
 *gpujob_parse_type*, *gpujob_parse_op*, *gpujob_parse_round*, *gpujob_parse_overflow*, *gpujob_parse_format*
 	The value of a name.
@@ -123,8 +148,8 @@ These need no connection.
 # RETURN VALUE
 
 A call that can fail returns a *gpujob_status*, which is *GPUJOB_OK* (0) for
-success. After a failure, *gpujob_error* gives the calling thread's details. Their
-_message_ names the cause, and their _effect_ is one of:
+success. *gpujob_error* describes the calling thread's last failure. Its _message_
+names the cause, and its _effect_ is one of:
 
 *GPUJOB_DID_NOT_RUN*
 	Nothing changed, so it is safe to try again.
@@ -135,44 +160,23 @@ _message_ names the cause, and their _effect_ is one of:
 # ENVIRONMENT
 
 *GPUJOB_ENDPOINT*
-	The daemon's folder, unless the options name one. Without either, the library
+	The endpoint, unless the options name one. Without either, the library
 	tries _$XDG_RUNTIME_DIR/gpujob/0_ and then _/run/gpujob/0_.
 
 *GPUJOB_RING*
-	When a connection moves from ZeroMQ to a ring in shared memory, unless the
-	options say: *auto* once it keeps busy, which is the default; *never*; or
-	*always*, as it connects.
+	Says when a connection moves from ZeroMQ to a quicker queue in shared memory:
+	once it keeps busy (*auto*, the default), as it connects (*always*), or *never*.
+	The options override it.
 
 # NOTES
 
 When the daemon restarts, every pending job gets a result, none is sent twice,
-and the next call reconnects. Host and named buffers carry on. A private device
-buffer gives *GPUJOB_BUFFER_LOST*.
+and the next call reconnects. Host and named buffers work as before. Jobs on a
+private device buffer fail with *GPUJOB_BUFFER_LOST*.
 
 After *fork*(2) the child connects afresh. Named buffers stay usable there, a host
 buffer's memory becomes the child's own copy, and the parent's jobs stay the
 parent's.
-
-# EXAMPLES
-
-```
-#include <gpujob.h>
-#include <stdio.h>
-
-int main(void) {
-    gpujob *connection;
-    double values[] = {1e100, 0.1, -1e100}, sum;
-    if (gpujob_connect(&connection, NULL) ||
-        gpujob_reduce(connection, GPUJOB_SUM,
-                      gpujob_plain(&sum, GPUJOB_F64, 1),
-                      gpujob_plain(values, GPUJOB_F64, 3))) {
-        fprintf(stderr, "%s\\n", gpujob_error()->message);
-        return 1;
-    }
-    printf("%g\\n", sum); /* 0.1 */
-    gpujob_close(connection);
-}
-```
 
 # SEE ALSO
 
