@@ -12,7 +12,7 @@ lint: lint-layers $(TIDY_STAMPS)
 	$(PYTHON) -m mypy --config-file client/python/pyproject.toml \
 	    client/python/gpujob client/python/examples
 
-lint-layers: $(DAEMON_OBJECTS) $(LIBRARY_OBJECTS) $(CTL_OBJECTS)
+lint-layers: $(DAEMON_OBJECTS) $(LIBRARY_OBJECTS) $(CTL_OBJECTS) $(EXTENSION_OBJECTS)
 	@$(PYTHON) tests/layers.py $(BUILD)/obj $^
 
 # One file a run: clang-tidy 14 carries a false va_list state from one file into the next.

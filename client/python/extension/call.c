@@ -79,7 +79,7 @@ static bool run_for_future(struct future *future, struct call_plan *plan) {
 static bool await_if_at_risk(struct future *future) {
     if (!core.is_worker || !future->submission->writes_named)
         return true;
-    OWNED PyObject *at_risk = CALL_PYTHON("_connection", "is_daemonic", NULL);
+    OWNED PyObject *at_risk = CALL_HOOK("is_daemonic", NULL);
     struct connection *connection = future->connection;
     return at_risk && (at_risk != Py_True || queue_await(connection, future->submission,
                                                          deadline_after(connection->timeout)));
@@ -151,7 +151,7 @@ static PyObject *ask_for_place(const struct call_plan *plan) {
         for (int role = 0; role < ROLE_END; role++)
             if (plan->jobs[i].owners[role] && PyList_Append(operands, plan->jobs[i].owners[role]))
                 return NULL;
-    return operands ? CALL_PYTHON("_default", "connection_for", "O", operands) : NULL;
+    return operands ? CALL_HOOK("connection_for", "O", operands) : NULL;
 }
 
 /* A connection, or None for this process. Only the two plain cases are settled here. */

@@ -1,7 +1,13 @@
-/* gpujob._core, in Python's stable ABI. Its files call only downward:
+/* gpujob._core, in Python's stable ABI. A file calls only those in the rows below it:
  *
- *   module → call, connection → future, single → queue → submission → plan → options → errors
- *            call → shortcut → plan     single → holds, local → waiting
+ *   module
+ *   call, connection, dlpack    what Python calls
+ *   future, single              a job in flight; a job that runs to its end in the calling thread
+ *   queue, holds, local         sending and collecting; order among threads; the CPU kernels
+ *   submission, shortcut        jobs until their outcome is seen; the commonest calls' plans
+ *   plan                        the jobs of one call
+ *   options, buffer             their fields and operands
+ *   errors, waiting
  *
  * The GIL guards all state here, so a KeyboardInterrupt can never leave a lock taken. It is
  * released around every library call that can wait. A function that returns false or NULL has set
@@ -32,9 +38,12 @@ extern struct core {
     PyObject *dtypes;      /* the reverse */
     PyObject *known_types; /* from whatever has named a type so far to its dtype */
     PyObject *connections; /* those of the package's own functions, by endpoint */
+    PyObject *hooks;       /* the Python functions that the extension may call, by name */
     bool is_worker;        /* this process may be ended without warning */
     bool one_thread;       /* for its in-process jobs */
 } core;
+
+bool import_numpy(void);
 
 static inline void release_reference(PyObject **object) { Py_XDECREF(*object); }
 #define OWNED __attribute__((cleanup(release_reference)))
@@ -48,9 +57,5 @@ static inline void free_instance(void *self) {
     Py_DECREF(type);
 }
 
-/* Calls a function of one of the package's Python modules. */
-#define CALL_PYTHON(module_name, function, ...)                                                    \
-    __extension__({                                                                                \
-        OWNED PyObject *called_module = PyImport_ImportModule("gpujob." module_name);              \
-        called_module ? PyObject_CallMethod(called_module, function, __VA_ARGS__) : NULL;          \
-    })
+#define CALL_HOOK(name, ...)                                                                       \
+    PyObject_CallFunction(PyDict_GetItemString(core.hooks, name), __VA_ARGS__)

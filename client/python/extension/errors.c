@@ -1,16 +1,16 @@
 #include "errors.h"
 
 PyObject *exception_for(const gpujob_result *failure) {
-    /* The import may run code that calls the library, and so replaces gpujob_error(). */
+    /* A collection of garbage may call the library, and so replace gpujob_error(). */
     gpujob_result kept = *failure;
     char number[GPUJOB_NUMBER_TEXT_SIZE] = "0";
     if (kept.bad_count && kept.first_bad_type)
         gpujob_format_number(number, kept.first_bad_type, kept.first_bad_bits);
-    return CALL_PYTHON("_errors", "from_result", "ysss(KKKss)(iyy)", kept.message,
-                       gpujob_status_name(kept.status), gpujob_stage_name(kept.stage),
-                       gpujob_effect_name(kept.effect), kept.bad_count, kept.first_bad_index,
-                       kept.first_bad_bits, gpujob_type_name(kept.first_bad_type), number,
-                       kept.device_code, kept.device_name, kept.device_text);
+    return CALL_HOOK("from_result", "ysss(KKKss)(iyy)", kept.message,
+                     gpujob_status_name(kept.status), gpujob_stage_name(kept.stage),
+                     gpujob_effect_name(kept.effect), kept.bad_count, kept.first_bad_index,
+                     kept.first_bad_bits, gpujob_type_name(kept.first_bad_type), number,
+                     kept.device_code, kept.device_name, kept.device_text);
 }
 
 PyObject *raise_failure(const gpujob_result *failure) {

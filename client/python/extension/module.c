@@ -1,5 +1,4 @@
 /* The module: its types and functions, and the library's names and sizes. */
-#define IMPORTS_NUMPY
 #include "buffer.h"
 #include "call.h"
 #include "connection.h"
@@ -8,8 +7,6 @@
 #include "future.h"
 #include "holds.h"
 #include "local.h"
-
-struct core core;
 
 static int as_reduction(PyObject *object, void *op) {
     const char *name;
@@ -138,6 +135,7 @@ static bool add_objects(PyObject *module) {
            add_dict(module, "dtypes", &core.dtypes) &&
            add_dict(module, "known_types", &core.known_types) &&
            add_dict(module, "connections", &core.connections) &&
+           add_dict(module, "hooks", &core.hooks) &&
            add_type(module, &connection_spec, &core.connection_type) &&
            add_type(module, &buffer_spec, &core.buffer_type) &&
            add_type(module, &slice_spec, &core.slice_type) &&
@@ -149,7 +147,6 @@ PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gpujob._core", .m_size = -1,
                                      .m_methods = functions};
-    import_array();
-    OWNED PyObject *module = PyModule_Create(&definition);
+    OWNED PyObject *module = import_numpy() ? PyModule_Create(&definition) : NULL;
     return module && add_objects(module) && add_constants(module) ? Py_NewRef(module) : NULL;
 }

@@ -67,7 +67,7 @@ static bool find_stand_ins(struct unseen_job *unseen) {
     for (int role = 0; role < ROLE_END && job->indirect; role++) {
         if (!(job->indirect >> role & 1))
             continue;
-        PyObject *stand_in = CALL_PYTHON("_stand_ins", "stand_in", "(O)", job->owners[role]);
+        PyObject *stand_in = CALL_HOOK("stand_in", "(O)", job->owners[role]);
         if (!(unseen->stand_ins[role] = stand_in) ||
             !(unseen->sources[role] = PyObject_GetAttrString(stand_in, "sources")))
             return false;

@@ -57,7 +57,7 @@ def _at_exit() -> None:
 
 
 def is_daemonic() -> bool:
-    """Whether this process's parent kills it rather than waits for it. The extension asks this."""
+    """Whether this process's parent kills it rather than waits for it."""
     workers = sys.modules.get("multiprocessing")
     return bool(workers and workers.current_process().daemon)
 
@@ -81,6 +81,7 @@ def _in_forked_child() -> None:
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+_core.hooks["is_daemonic"] = is_daemonic
 atexit.register(_at_exit)
 os.register_at_fork(
     before=_core.before_fork,

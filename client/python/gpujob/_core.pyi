@@ -17,6 +17,7 @@ type_codes: dict[np.dtype[Any], int]
 dtypes: dict[int, np.dtype[Any]]
 known_types: dict[object, np.dtype[Any]]
 connections: dict[str | None, _connection.Connection]
+hooks: dict[str, Callable[..., Any]]
 
 def run(
     connection: Connection | None,

@@ -38,7 +38,7 @@ def client_function(method: Callable[Concatenate[Client, P], T]) -> Callable[P, 
 
 
 def connection_for(operands: list[Any]) -> Connection | None:
-    """Where a job runs; the extension asks this. A private array can be reached in only one way."""
+    """Where a job runs. A private array can be reached in only one way."""
     arrays = (each.named if isinstance(each, CudaTensor) else each for each in operands)
     memories = [array._memory for array in arrays if isinstance(array, DeviceArray)]
     if memories:
@@ -50,3 +50,6 @@ def connection_for(operands: list[Any]) -> Connection | None:
         connection = _core.connections.get(default_endpoint())
         return None if connection is None or connection.closed else connection
     return None
+
+
+_core.hooks["connection_for"] = connection_for

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from . import _core
+
 
 @dataclass(frozen=True)
 class Offenders:
@@ -122,7 +124,7 @@ def from_result(
     offenders: tuple[int, int, int, str, str],
     cuda: tuple[int, bytes, bytes],
 ) -> Error:
-    """Builds the exception for a gpujob_result; the extension calls this."""
+    """Builds the exception for a gpujob_result."""
     error = _CLASSES.get(status, Error)(_text(message))
     error.status, error.stage, error.effect = status, stage, effect
     count, index, bits, type_name, number = offenders
@@ -137,3 +139,6 @@ def from_result(
 def _text(raw: bytes) -> str:
     # A long message may have been cut in the middle of a character.
     return raw.decode(errors="replace")
+
+
+_core.hooks["from_result"] = from_result

@@ -45,12 +45,14 @@ class StandIn:
 
 
 def stand_in(operand: object) -> StandIn:
-    """The extension asks this for each operand that it cannot take."""
     if isinstance(operand, np.ndarray):
         return _Packed(operand)
     if not isinstance(operand, StandIn):
         raise TypeError(f"a job takes arrays and numbers, not a {type(operand).__name__}")
     return operand
+
+
+_core.hooks["stand_in"] = stand_in
 
 
 class _Packed(StandIn):
