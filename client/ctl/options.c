@@ -226,7 +226,7 @@ bool options_parse(struct options *options, int count, char **arguments) {
                   : refuse_command(options->arguments);
 }
 
-gpujob_job options_job(const struct options *options) {
-    return (gpujob_job){
-        .round = options->round, .overflow = options->overflow, .seed = options->seed.value};
+gpujob_job options_job(const struct options *options, gpujob_kind kind) {
+    return (gpujob_job){kind, .round = options->round, .overflow = options->overflow,
+                        .seed = options->seed.value};
 }

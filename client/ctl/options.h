@@ -86,5 +86,5 @@ struct options {
 /* arguments[0] is the program's name. The array may be reordered. */
 bool options_parse(struct options *options, int count, char **arguments);
 
-/* A job with the modes that the options give, and nothing else. */
-gpujob_job options_job(const struct options *options);
+/* A job of this kind with the modes that the options give, and nothing else. */
+gpujob_job options_job(const struct options *options, gpujob_kind kind);

@@ -162,14 +162,6 @@ bool array_place_in_scratch(struct array *array) {
            file_reserve(&array->file, array_bytes(array));
 }
 
-struct array *array_append(struct file *file, const char *name, gpujob_type type,
-                           struct shape shape) {
-    struct array *array = scope_allocate(1, sizeof *array);
-    *array = (struct array){name, type, shape, .file = *file, .offset = file->size};
-    file->size += array_bytes(array);
-    return array;
-}
-
 static bool keep_buffer(struct array *array, gpujob_status status) {
     if (!session_check(status, array->name))
         return false;

@@ -50,10 +50,6 @@ struct array array_transposed(const struct array *matrix);
 bool array_place_in_scratch(struct array *array);
 bool array_place_on_device(struct array *array);
 
-/* A new array at the end of a scratch file that many share. */
-struct array *array_append(struct file *file, const char *name, gpujob_type type,
-                           struct shape shape);
-
 /* Opens "@name". */
 bool array_open_named(struct array *array, const char *name);
 

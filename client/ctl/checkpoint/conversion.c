@@ -5,34 +5,23 @@
 #include "client/ctl/checkpoint/report.h"
 #include "client/ctl/checkpoint/settings.h"
 #include "client/ctl/format/foreign.h"
-#include "client/ctl/stream/array_job.h"
-#include "client/ctl/stream/reduction.h"
 
 #include <math.h>
 
-/* The jobs that fill the new shards, which run as one pipeline. */
+/* What the writing of one model's shards needs. */
 struct model_conversion {
-    const struct options *options;
-    const struct scheme *scheme;
+    const struct model_plan *plan;
     const struct output *output;
-    struct array_job *array_jobs;
-    size_t array_job_count;
-    struct file scratch;
+    struct pipeline *pipeline; /* of all models */
+    json_t *largest;           /* for each fusion, the largest magnitude of its matrices */
 };
 
-static size_t array_jobs_in(const struct tensor_step *steps, size_t count) {
-    size_t array_jobs = 0;
-    for (const struct tensor_step *step = steps; step < steps + count; step++)
-        array_jobs += larger(larger(step->matrix_count, step->scaled.matrix_count), 1);
-    return array_jobs;
-}
-
 /* The tensors that a step writes. Returns how many. */
-static size_t describe_step(const struct model_conversion *conversion,
-                            const struct tensor_step *step, struct tensor *tensors) {
+static size_t describe_step(const struct model_plan *plan, const struct tensor_step *step,
+                            struct tensor *tensors) {
     size_t count = 0;
     for (size_t i = 0; i < step->matrix_count; i++)
-        count += scheme_describe(conversion->scheme, &step->matrices[i].tensor, tensors + count);
+        count += scheme_describe(plan->scheme, &step->matrices[i].tensor, tensors + count);
     if (step->action == ACTION_QUANTIZE || step->action == ACTION_DROP)
         return count;
     *tensors = *step->tensor;
@@ -41,38 +30,41 @@ static size_t describe_step(const struct model_conversion *conversion,
         tensors->array.shape = step->scaled.shape;
     }
     if (step_converts(step))
-        tensors->array.type = conversion->options->to;
+        tensors->array.type = plan->options->to;
     return 1;
 }
 
-static bool add_jobs(struct model_conversion *conversion, const struct tensor_step *step,
+static bool add_jobs(const struct model_conversion *conversion, const struct tensor_step *step,
                      const struct tensor *written, size_t count) {
-    gpujob_job job = options_job(conversion->options);
-    struct array_job *array_jobs = conversion->array_jobs + conversion->array_job_count;
-    conversion->array_job_count += step->action == ACTION_DROP ? 0 : array_jobs_in(step, 1);
+    const struct model_plan *plan = conversion->plan;
+    gpujob_job job = options_job(plan->options, GPUJOB_CONVERT);
     if (step->action == ACTION_DEQUANTIZE)
-        return scaled_jobs(&step->scaled, array_jobs, job, &written->array, &conversion->scratch);
-    if (step->action == ACTION_CAST)
-        *array_jobs = convert_job(job, &written->array, &step->tensor->array);
-    if (step->action == ACTION_KEEP)
-        *array_jobs = copy_job(&written->array, &step->tensor->array);
-    job.flags = conversion->options->no_search ? GPUJOB_NO_SEARCH : 0;
-    for (size_t i = 0; i < step->matrix_count; i++)
-        if (!scheme_job(conversion->scheme, &array_jobs[i], job,
-                        written + i * (count / step->matrix_count), &step->matrices[i],
-                        &conversion->scratch))
+        return scaled_add_jobs(&step->scaled, conversion->pipeline, job, &written->array);
+    if (step->action == ACTION_CAST || step->action == ACTION_KEEP)
+        pipeline_add(conversion->pipeline, step->action == ACTION_CAST ? job : COPY_JOB,
+                     &written->array, &step->tensor->array);
+    job.flags = plan->options->no_search ? GPUJOB_NO_SEARCH : 0;
+    for (size_t i = 0; i < step->matrix_count; i++) {
+        const struct weight *weight = &step->matrices[i];
+        double largest = json_real_value(json_object_get(conversion->largest, weight->fusion));
+        if (!scheme_add_job(plan->scheme, conversion->pipeline, job,
+                            written + i * (count / step->matrix_count), &weight->tensor.array,
+                            (float)largest))
             return false;
+    }
     return true;
 }
 
-static bool start_shard(struct model_conversion *conversion, const struct model_plan *plan,
-                        const struct tensor_step *steps, const struct shard *old,
-                        struct shard *new) {
-    size_t count = old->contents.count, *starts = scope_allocate(count + 1, sizeof *starts);
-    struct tensor *tensors =
-        scope_allocate(SCHEME_MAX_TENSORS * array_jobs_in(steps, count), sizeof *tensors);
+static bool start_shard(const struct model_conversion *conversion, const struct tensor_step *steps,
+                        const struct shard *old, struct shard *new) {
+    const struct model_plan *plan = conversion->plan;
+    size_t count = old->contents.count, *starts = scope_allocate(count + 1, sizeof *starts),
+           most = 0;
     for (size_t i = 0; i < count; i++)
-        starts[i + 1] = starts[i] + describe_step(conversion, &steps[i], tensors + starts[i]);
+        most += larger(SCHEME_MAX_TENSORS * steps[i].matrix_count, 1);
+    struct tensor *tensors = scope_allocate(most, sizeof *tensors);
+    for (size_t i = 0; i < count; i++)
+        starts[i + 1] = starts[i] + describe_step(plan, &steps[i], tensors + starts[i]);
     *new = (struct shard){
         old->name, {conversion->output->file, old->contents.metadata, tensors, starts[count]}};
     if (plan->dequantizes)
@@ -92,60 +84,40 @@ static bool start_shard(struct model_conversion *conversion, const struct model_
 
 /* A global scale follows from the largest magnitude of all the matrices that share it. A value that
  * is not finite fails later, where it can be named. */
-static bool find_largest(const struct model_plan *plan, struct file *scratch) {
-    const struct tensor_step *end = plan->steps + plan->model->tensor_count;
-    size_t most = array_jobs_in(plan->steps, plan->model->tensor_count), count = 0;
-    struct weight **weights = scope_allocate(most, sizeof(struct weight *));
-    struct array_reduction *reductions = scope_allocate(most, sizeof *reductions);
-    for (const struct tensor_step *step = plan->steps; step < end; step++) {
-        for (size_t i = 0; i < step->matrix_count && step->matrices[i].fusion; i++, count++) {
-            const struct array *matrix = &(weights[count] = &step->matrices[i])->tensor.array;
-            reductions[count] = (struct array_reduction){
-                matrix,
-                .output = array_append(scratch, matrix->name, GPUJOB_F32, shape_of_vector(1)),
-                .extents = {1, matrix->shape.count, 1}};
+static bool find_largest(const struct model_plan *plan, json_t *largest) {
+    struct pipeline pipeline = {0};
+    gpujob_job job = {GPUJOB_REDUCE, GPUJOB_ABSMAX, .overflow = GPUJOB_OVERFLOW_IEEE};
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
+        for (size_t i = 0; i < step->matrix_count && step->matrices[i].fusion; i++) {
+            job.output = gpujob_plain(&step->matrices[i].largest, GPUJOB_F32, 1);
+            pipeline_add(&pipeline, job, NULL, &step->matrices[i].tensor.array);
         }
     }
-    gpujob_job job = {.op = GPUJOB_ABSMAX, .overflow = GPUJOB_OVERFLOW_IEEE};
-    if (!reduce_arrays(job, reductions, count, NULL))
+    if (!pipeline_run(&pipeline, NULL))
         return false;
-    json_t *largest = scope_json(json_object());
-    for (size_t i = 0; i < count; i++) {
-        float own = 0;
-        if (!array_read(reductions[i].output, 0, 1, &own))
-            return false;
-        if (isfinite(own) && own > json_real_value(json_object_get(largest, weights[i]->fusion)))
-            json_object_set_new(largest, weights[i]->fusion, json_real(own));
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
+        for (size_t i = 0; i < step->matrix_count; i++) {
+            const struct weight *weight = &step->matrices[i];
+            if (isfinite(weight->largest) &&
+                weight->largest > json_real_value(json_object_get(largest, weight->fusion)))
+                json_object_set_new(largest, weight->fusion, json_real(weight->largest));
+        }
     }
-    for (size_t i = 0; i < count; i++)
-        weights[i]->largest = (float)json_real_value(json_object_get(largest, weights[i]->fusion));
     return true;
 }
 
-static bool start_model(struct model_conversion *conversion, const struct model_plan *plan) {
+static bool start_model(const struct model_plan *plan, const struct output *output,
+                        struct pipeline *pipeline) {
+    struct model_conversion conversion = {plan, output, pipeline, scope_json(json_object())};
     const struct model *model = plan->model;
     const struct tensor_step *steps = plan->steps;
     struct shard *shards = scope_allocate(model->shard_count, sizeof *shards);
-    for (size_t i = 0; i < model->shard_count; steps += model->shards[i++].contents.count)
-        if (!start_shard(conversion, plan, steps, &model->shards[i], &shards[i]))
-            return false;
-    return !model->index || folder_add_index(conversion->output, model, shards);
-}
-
-static bool write_shards(const struct output *output, const struct model_plan *plans, size_t count,
-                         gpujob_result *tallies) {
-    struct model_conversion conversion = {plans->options, scheme_of(plans->options->scale),
-                                          .output = output};
-    size_t array_jobs = 0;
-    for (size_t i = 0; i < count; i++)
-        array_jobs += array_jobs_in(plans[i].steps, plans[i].model->tensor_count);
-    conversion.array_jobs = scope_allocate(array_jobs, sizeof *conversion.array_jobs);
-    if (!file_scratch(&conversion.scratch, 0))
+    if (!find_largest(plan, conversion.largest))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (!find_largest(&plans[i], &conversion.scratch) || !start_model(&conversion, &plans[i]))
+    for (size_t i = 0; i < model->shard_count; steps += model->shards[i++].contents.count)
+        if (!start_shard(&conversion, steps, &model->shards[i], &shards[i]))
             return false;
-    return pipeline_run(conversion.array_jobs, conversion.array_job_count, tallies);
+    return !model->index || folder_add_index(output, model, shards);
 }
 
 static bool check_output(const struct checkpoint *checkpoint, const char *path) {
@@ -170,9 +142,14 @@ bool checkpoint_convert(struct checkpoint *checkpoint, const struct options *opt
         return false;
     struct output *output = checkpoint->folders ? output_create_folder(options->output)
                                                 : output_create_file(options->output, UINT64_MAX);
-    if (!output || !folder_add_subfolders(output, checkpoint) ||
-        !write_shards(output, plans, checkpoint->model_count, &tallies) ||
-        !folder_add_other_files(output, checkpoint, plans) || !output_commit(output))
+    if (!output || !folder_add_subfolders(output, checkpoint))
+        return false;
+    struct pipeline pipeline = {0};
+    for (size_t i = 0; i < checkpoint->model_count; i++)
+        if (!start_model(&plans[i], output, &pipeline))
+            return false;
+    if (!pipeline_run(&pipeline, &tallies) || !folder_add_other_files(output, checkpoint, plans) ||
+        !output_commit(output))
         return false;
     report_conversion(plans, checkpoint->model_count, &tallies);
     return true;

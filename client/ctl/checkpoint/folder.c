@@ -63,7 +63,7 @@ static const json_t *updated_config(const struct model_plan *plan) {
         settings_set_quantization(config, plan->quantization);
     /* It names the type in which the model loads, which is that of most of its weights. */
     if (plan->quantization)
-        settings_set_type(config, scheme_model_type(scheme_of(plan->options->scale)));
+        settings_set_type(config, scheme_model_type(plan->scheme));
     else if (plan_target_prevails(plan))
         settings_set_type(config, plan->options->to);
     return config;

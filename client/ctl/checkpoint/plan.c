@@ -30,32 +30,27 @@ static const char *reason_not_to_cast(const struct tensor_step *step,
     return NULL;
 }
 
-static void plan_cast(struct model_plan *plan) {
-    for (size_t i = 0; i < plan->model->tensor_count; i++) {
-        struct tensor_step *step = &plan->steps[i];
-        if (!keep_unchosen(step, plan->options) &&
-            !(step->reason = reason_not_to_cast(step, plan->options)))
-            step->action = ACTION_CAST;
-    }
-}
-
 struct model_plan plan_create(struct model *model, const struct options *options) {
     struct tensor_step *steps = scope_allocate(model->tensor_count, sizeof *steps);
-    for (size_t i = 0; i < model->tensor_count; i++)
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        const char *label = model_label(model, model->tensors[i]);
         steps[i] =
-            (struct tensor_step){model->tensors[i], .label = model_label(model, model->tensors[i])};
-    return (struct model_plan){model, options, .steps = steps};
+            (struct tensor_step){model->tensors[i], label,
+                                 .is_chosen = is_chosen(label, options->only, options->except)};
+    }
+    return (struct model_plan){model, options, scheme_of(options->scale), steps,
+                               .end = steps + model->tensor_count};
 }
 
 static bool plan_model(struct model_plan *plan, bool is_main) {
-    struct model *model = plan->model;
-    bool quantizes = scheme_of(plan->options->scale);
-    if (((model->folder || quantizes) && !settings_read(model)) || !plan_dequantization(plan))
+    if (((plan->model->folder || plan->scheme) && !settings_read(plan->model)) ||
+        !plan_dequantization(plan))
         return false;
-    if (quantizes)
+    if (plan->scheme)
         return plan_quantization(plan, is_main);
-    if (!plan->dequantizes)
-        plan_cast(plan);
+    for (struct tensor_step *step = plan->steps; step < plan->end && !plan->dequantizes; step++)
+        if (!keep_unchosen(step) && !(step->reason = reason_not_to_cast(step, plan->options)))
+            step->action = ACTION_CAST;
     return true;
 }
 
@@ -68,8 +63,7 @@ static uint64_t element_count(const struct model *model) {
 
 bool plan_target_prevails(const struct model_plan *plan) {
     uint64_t in_target = 0, in_others = 0;
-    for (const struct tensor_step *step = plan->steps;
-         step < plan->steps + plan->model->tensor_count; step++) {
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
         const struct array *array = &step->tensor->array;
         if (step_converts(step) || array->type == plan->options->to)
             in_target += array->shape.count;
@@ -83,33 +77,30 @@ bool plan_target_prevails(const struct model_plan *plan) {
  * best why nothing happens. */
 static bool check_something_changes(const struct checkpoint *checkpoint,
                                     const struct model_plan *plans) {
-    const struct options *options = plans->options;
     const struct tensor_step *largest = NULL;
     for (const struct model_plan *plan = plans; plan < plans + checkpoint->model_count; plan++) {
-        for (const struct tensor_step *step = plan->steps;
-             step < plan->steps + plan->model->tensor_count; step++) {
+        for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
             if (step_converts(step))
                 return true;
-            if (is_chosen(step->label, options->only, options->except) &&
+            if (step->is_chosen &&
                 (!largest || step->tensor->array.shape.count > largest->tensor->array.shape.count))
                 largest = step;
         }
     }
     if (!largest)
         return refuse("%s: nothing would change, since no tensor is chosen", checkpoint->path);
-    bool quantizes = scheme_of(options->scale);
-    return (!quantizes && !largest->tensor->unknown_type &&
-            largest->tensor->array.type == options->to) ||
+    return (!plans->scheme && !largest->tensor->unknown_type &&
+            largest->tensor->array.type == plans->options->to) ||
            refuse("%s: nothing would change, since every tensor is left alone, such as %s (%s)%s",
                   checkpoint->path, largest->label, largest->reason,
-                  quantizes ? "; name a linear layer's weight in full with --only" : "");
+                  plans->scheme ? "; name a linear layer's weight in full with --only" : "");
 }
 
 /* Whoever asks for a float model in i8 means its weights, not a table such as position_ids. */
 static bool check_weights_are_meant(const struct model_plan *plan) {
     const struct options *options = plan->options;
     bool to_bytes = options->to == GPUJOB_I8 || options->to == GPUJOB_U8;
-    return !to_bytes || !plan->model->folder || options->only.count || scheme_of(options->scale) ||
+    return !to_bytes || !plan->model->folder || options->only.count || plan->scheme ||
            plan_target_prevails(plan) ||
            refuse("%s: its weights are floats, which a cast to %s leaves alone; quantize them with "
                   "--to w8a8, or name the tensors to cast with --only",

@@ -48,8 +48,7 @@ static void drop_companions(struct model_plan *plan, const struct scaled_tensor 
 }
 
 static bool find_scales(struct model_plan *plan) {
-    for (struct tensor_step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
-         step++) {
+    for (struct tensor_step *step = plan->steps; step < plan->end; step++) {
         if (!scaled_find(plan->model, step->tensor, &step->scaled))
             return false;
         if (!step->scaled.scales)
@@ -64,11 +63,10 @@ static bool find_scales(struct model_plan *plan) {
 static bool check_options(const struct model_plan *plan) {
     const struct options *options = plan->options;
     const char *path = plan->model->path;
-    if (scheme_of(options->scale) || !gpujob_type_is_float(options->to) || is_fp8(options->to))
+    if (plan->scheme || !gpujob_type_is_float(options->to) || is_fp8(options->to))
         return refuse("%s is already quantized; convert it to bf16, f16, f32 or f64 first", path);
-    for (const struct tensor_step *step = plan->steps;
-         step < plan->steps + plan->model->tensor_count; step++)
-        if (step->action != ACTION_KEEP && !is_chosen(step->label, options->only, options->except))
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++)
+        if (step->action != ACTION_KEEP && !step->is_chosen)
             return refuse("%s: its quantized tensors go back to a wide type all together; read one "
                           "with %s:NAME",
                           path, path);
@@ -83,14 +81,13 @@ static bool is_marker(const struct tensor *tensor) {
 }
 
 static bool plan_the_rest(struct model_plan *plan) {
-    for (struct tensor_step *step = plan->steps; step < plan->steps + plan->model->tensor_count;
-         step++) {
+    for (struct tensor_step *step = plan->steps; step < plan->end; step++) {
         const struct array *array = &step->tensor->array;
         if (step->action != ACTION_KEEP)
             continue;
         if (is_marker(step->tensor))
             step->action = ACTION_DROP;
-        else if (keep_unchosen(step, plan->options))
+        else if (keep_unchosen(step))
             continue;
         else if (!is_fp8(array->type))
             step->reason = "not quantized";
@@ -113,9 +110,8 @@ static bool has_type_of_codes(const struct tensor *tensor) {
 
 /* A tensor that is not undone, and shows that the model is quantized; NULL if there is none. */
 static const struct tensor_step *find_remnant(const struct model_plan *plan) {
-    const struct tensor_step *end = plan->steps + plan->model->tensor_count;
     json_t *scaled_modules = scope_json(json_object());
-    for (const struct tensor_step *step = plan->steps; step < end; step++) {
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
         const char *last = last_part_of(step->tensor->name);
         if (step->action != ACTION_KEEP)
             continue;
@@ -124,7 +120,7 @@ static const struct tensor_step *find_remnant(const struct model_plan *plan) {
         if (strstr(last, "scale"))
             json_object_set_new(scaled_modules, module_of(step->tensor->name), json_true());
     }
-    for (const struct tensor_step *step = plan->steps; step < end; step++) {
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
         const struct tensor *tensor = step->tensor;
         if (step->action != ACTION_KEEP || !(may_be_codes(tensor) || has_type_of_codes(tensor)))
             continue;
@@ -139,15 +135,13 @@ static const struct tensor_step *find_remnant(const struct model_plan *plan) {
 /* --only may cast some tensors of a model that stays quantized, but no scales unless by name. */
 static bool casts_around_quantization(const struct model_plan *plan) {
     const struct options *options = plan->options;
-    if (plan->dequantizes || !options->only.count || scheme_of(options->scale))
+    if (plan->dequantizes || !options->only.count || plan->scheme)
         return false;
-    for (const struct tensor_step *step = plan->steps;
-         step < plan->steps + plan->model->tensor_count; step++) {
+    for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
         const char *last = last_part_of(step->tensor->name);
         bool is_state = MATCHES_ANY(QUANTIZATION_STATE, last) || strstr(last, "scale") ||
                         strstr(last, "absmax") || may_be_codes(step->tensor);
-        if (is_state && is_chosen(step->label, options->only, options->except) &&
-            !is_named_outright(step->label, options->only))
+        if (is_state && step->is_chosen && !is_named_outright(step->label, options->only))
             return false;
     }
     return true;

@@ -14,7 +14,6 @@ static const char FOR_SERVERS[] =
 
 struct choice {
     struct model_plan *plan;
-    const struct scheme *scheme;
     const struct architecture *architecture; /* NULL if the model is not known */
     struct layers *layers;
     bool is_one_matrix, is_loaded;
@@ -38,7 +37,7 @@ static bool check_model(const struct choice *choice, const char *type) {
     if (choice->architecture)
         return !(choice->architecture->failing_schemes & 1U << options->scale) ||
                refuse("%s: a %s model would load wrongly after %s; use --scale row", model->path,
-                      type, choice->scheme->option);
+                      type, choice->plan->scheme->option);
     return options->only.count ||
            refuse("%s: %s, so it is not known which of its layers load when quantized; name them "
                   "with --only, as in --only '*_proj.weight', and test the result",
@@ -60,7 +59,7 @@ static const char *reason_not_to_split(const struct choice *choice,
                                        const struct tensor_step *step) {
     enum stacked_experts rule =
         choice->architecture ? choice->architecture->stacked_experts : STACKS_SPLIT_IF_NAMED;
-    if (rule == STACKS_SPLIT || (rule == STACKS_SPLIT_ALWAYS && choice->scheme->strategy))
+    if (rule == STACKS_SPLIT || (rule == STACKS_SPLIT_ALWAYS && choice->plan->scheme->strategy))
         return NULL;
     if (rule != STACKS_SPLIT_IF_NAMED)
         return "stacked experts, which would not load in this layout";
@@ -86,7 +85,7 @@ static const char *reason_not_to_quantize(const struct choice *choice,
         return "embeddings, heads, towers and others outside the blocks";
     if (choice->architecture && !layer->known)
         return "routers and other layers that loaders keep wide";
-    if (layer->known && layer->known->is_wide_by_block && !choice->scheme->strategy)
+    if (layer->known && layer->known->is_wide_by_block && !choice->plan->scheme->strategy)
         return "fused with a layer that 128 does not divide";
     return array->shape.rank == 3 ? reason_not_to_split(choice, step) : NULL;
 }
@@ -102,12 +101,12 @@ static bool take_matrices(const struct choice *choice, struct tensor_step *step,
     for (size_t i = 0; i < step->matrix_count; i++) {
         struct weight *weight = &step->matrices[i];
         weight->tensor = is_stack ? experts[i] : *step->tensor;
-        if (choice->scheme->format == GPUJOB_NVFP4) {
+        if (choice->plan->scheme->format == GPUJOB_NVFP4) {
             struct layer layer = layers_locate(choice->layers, module_of(weight->tensor.name));
             weight->fusion = layer_fusion(&layer);
         }
     }
-    return scheme_check(choice->scheme, &step->matrices->tensor.array, choice->is_loaded);
+    return scheme_check(choice->plan->scheme, &step->matrices->tensor.array, choice->is_loaded);
 }
 
 static bool loads_experts_as_modules(const struct choice *choice) {
@@ -117,21 +116,21 @@ static bool loads_experts_as_modules(const struct choice *choice) {
 static bool check_expert_may_stay(const struct choice *choice, const struct tensor_step *step) {
     bool is_stack = step->tensor->array.shape.rank == 3;
     bool loads = loads_experts_as_modules(choice)
-                     ? !is_stack || !choice->scheme->strategy
-                     : is_stack || choice->scheme->format == GPUJOB_FP8;
+                     ? !is_stack || !choice->plan->scheme->strategy
+                     : is_stack || choice->plan->scheme->format == GPUJOB_FP8;
     return loads || !choice->architecture ||
            refuse("%s: transformers would not load these experts wide after %s; choose them too",
-                  step->tensor->array.name, choice->scheme->option);
+                  step->tensor->array.name, choice->plan->scheme->option);
 }
 
 static bool check_expert_loads(const struct choice *choice, const struct tensor_step *step) {
-    if (!choice->scheme->misloads_experts || loads_experts_as_modules(choice))
+    if (!choice->plan->scheme->misloads_experts || loads_experts_as_modules(choice))
         return true;
     choice->plan->caution = FOR_SERVERS;
     return names_experts(step, choice->plan->options->only) ||
            refuse("%s: transformers loads experts wrongly after %s; use --to mxfp4, --to w4a16 or "
                   "FP8, or for vLLM or SGLang add --only '*' --only '*experts*'",
-                  choice->plan->model->path, choice->scheme->option);
+                  choice->plan->model->path, choice->plan->scheme->option);
 }
 
 static bool plan_tensor(const struct choice *choice, struct tensor_step *step) {
@@ -144,7 +143,7 @@ static bool plan_tensor(const struct choice *choice, struct tensor_step *step) {
         layer = layers_locate(choice->layers, expert ? expert : module_of(tensor->name));
     bool is_outright =
         !expert && (choice->is_one_matrix || is_named_outright(step->label, options->only));
-    if (!keep_unchosen(step, options) && !is_outright)
+    if (!keep_unchosen(step) && !is_outright)
         step->reason = reason_not_to_quantize(choice, step, &layer);
     if (layer.module && is_expert(&layer) &&
         !(step->reason ? check_expert_may_stay(choice, step) : check_expert_loads(choice, step)))
@@ -160,13 +159,11 @@ static bool plan_tensor(const struct choice *choice, struct tensor_step *step) {
 bool plan_quantization(struct model_plan *plan, bool is_main) {
     const struct model *model = plan->model;
     const char *type;
-    struct choice choice = {plan, scheme_of(plan->options->scale),
-                            architecture_of(model->config, &type),
+    struct choice choice = {plan, architecture_of(model->config, &type),
                             .is_one_matrix = !model->folder && model->tensor_count == 1};
-    struct tensor_step *end = plan->steps + model->tensor_count;
     choice.is_loaded = model->folder || type;
     if (!is_main && !choice.architecture && (!type || !plan->options->only.count)) {
-        for (struct tensor_step *step = plan->steps; step < end; step++)
+        for (struct tensor_step *step = plan->steps; step < plan->end; step++)
             step->reason = "in a nested model that is not known to load when quantized";
         return true;
     }
@@ -174,12 +171,12 @@ bool plan_quantization(struct model_plan *plan, bool is_main) {
         return false;
     choice.layers = layers_create(choice.architecture ? choice.architecture->family : NULL);
     bool quantizes = false;
-    for (struct tensor_step *step = plan->steps; step < end; step++) {
+    for (struct tensor_step *step = plan->steps; step < plan->end; step++) {
         if (!plan_tensor(&choice, step))
             return false;
         quantizes |= step_converts(step);
     }
     if (quantizes)
-        plan->quantization = scope_json(scheme_config(choice.scheme, layers_list(choice.layers)));
+        plan->quantization = scope_json(scheme_config(plan->scheme, layers_list(choice.layers)));
     return true;
 }

@@ -37,8 +37,7 @@ void report_conversion(const struct model_plan *plans, size_t count, const gpujo
     json_t *left = scope_json(json_object()), *names;
     bool dequantizes = false;
     for (const struct model_plan *plan = plans; plan < plans + count; plan++) {
-        for (size_t i = 0; i < plan->model->tensor_count; i++) {
-            const struct tensor_step *step = &plan->steps[i];
+        for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
             json_t *list = step->action == ACTION_KEEP   ? list_for(left, step->reason)
                            : step->action == ACTION_DROP ? removed
                                                          : converted;
@@ -56,9 +55,9 @@ void report_conversion(const struct model_plan *plans, size_t count, const gpujo
     } else {
         size_t total = json_array_size(converted);
         note("converted %zu tensor%s to %s%s", total, plural(total), type,
-             dequantizes                 ? ", applying the scales"
-             : scheme_of(options->scale) ? ", with scales"
-                                         : "");
+             dequantizes     ? ", applying the scales"
+             : plans->scheme ? ", with scales"
+                             : "");
         json_object_foreach (left, reason, names)
             note_group(reason, names);
         note_tallies(tallies);

@@ -4,7 +4,6 @@
 #include "client/ctl/checkpoint/packed.h"
 #include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/checkpoint/settings.h"
-#include "client/ctl/stream/array_job.h"
 
 #include <math.h>
 
@@ -147,39 +146,33 @@ bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled
     return scaled->scales ? check_layout(model, scaled) : check_needs_no_scales(model, tensor);
 }
 
-static bool widen_exponents(struct array *scales, struct file *scratch) {
-    enum { BATCH = 4096, BIAS = 127 };
-    const struct array *wide = array_append(scratch, scales->name, GPUJOB_F32, scales->shape);
-    uint8_t exponents[BATCH];
-    float values[BATCH];
-    for (uint64_t first = 0; first < scales->shape.count; first += BATCH) {
-        uint64_t count = smaller(scales->shape.count - first, BATCH);
-        if (!array_read(scales, first, count, exponents))
-            return false;
-        for (uint64_t i = 0; i < count; i++)
-            values[i] = exponents[i] == UINT8_MAX ? NAN : ldexpf(1, exponents[i] - BIAS);
-        if (!array_write(wide, first, count, values))
-            return false;
-    }
-    *scales = *wide;
+/* An FP8 job takes f32 scales, so others are widened in memory. */
+static bool find_scales_operand(const struct scaled_tensor *scaled, const struct array *scales,
+                                gpujob_array *operand) {
+    enum { BIAS = 127 };
+    *operand = operand_of(scales);
+    if (scaled->format != GPUJOB_FP8 || scales->type == GPUJOB_F32)
+        return true;
+    float *wide = scope_allocate(operand->count, sizeof *wide);
+    *operand = gpujob_plain(wide, GPUJOB_F32, operand->count);
+    if (!pipeline_run_one((gpujob_job){GPUJOB_CONVERT, .output = *operand}, NULL, scales, NULL))
+        return false;
+    for (uint64_t i = 0; are_exponents(scaled->scales) && i < operand->count; i++)
+        wide[i] = wide[i] == UINT8_MAX ? NAN : ldexpf(1, (int)wide[i] - BIAS);
     return true;
 }
 
-static struct array *matrix_of(const struct array *array, size_t index, bool is_stack) {
-    struct array *matrix = scope_allocate(1, sizeof *matrix);
-    *matrix = is_stack ? array_at(array, index) : *array;
-    return matrix;
+static struct array matrix_of(const struct scaled_tensor *scaled, const struct array *array,
+                              size_t index) {
+    bool is_stack =
+        scaled->shape.rank == 3 && (scaled->scales->array.shape.count > 1 || scaled->is_transposed);
+    return is_stack ? array_at(array, index) : *array;
 }
 
-bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_jobs, gpujob_job job,
-                 const struct array *output, struct file *scratch) {
-    struct array scales = scaled->scales->array;
-    bool is_stack = output->shape.rank == 3 && (scales.shape.count > 1 || scaled->is_transposed);
+bool scaled_add_jobs(const struct scaled_tensor *scaled, struct pipeline *pipeline, gpujob_job job,
+                     const struct array *output) {
     if (scaled->is_transposed && output->buffer)
         return refuse("%s: these experts are written only to a file", scaled->codes->array.name);
-    if (scaled->format == GPUJOB_FP8 && are_exponents(scaled->scales) &&
-        !widen_exponents(&scales, scratch))
-        return false;
     job.op = GPUJOB_DEQUANTIZE;
     job.format = scaled->format;
     job.tile_rows = scaled->tile_rows;
@@ -190,19 +183,18 @@ bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_job
             return false;
     }
     for (size_t i = 0; i < scaled->matrix_count; i++) {
-        struct array *wide = matrix_of(output, i, is_stack);
-        *wide = scaled->is_transposed ? array_transposed(wide) : *wide;
-        if (!scale_job(&array_jobs[i], job, wide, matrix_of(&scaled->codes->array, i, is_stack),
-                       matrix_of(&scales, i, is_stack), scratch))
+        struct array wide = matrix_of(scaled, output, i),
+                     scales = matrix_of(scaled, &scaled->scales->array, i);
+        if (!find_scales_operand(scaled, &scales, &job.aux))
             return false;
+        add_scale_job(pipeline, job, scaled->is_transposed ? array_transposed(&wide) : wide,
+                      matrix_of(scaled, &scaled->codes->array, i));
     }
     return true;
 }
 
 bool scaled_apply(const struct scaled_tensor *scaled, gpujob_job job, const struct array *output,
                   gpujob_result *tallies) {
-    struct array_job *array_jobs = scope_allocate(scaled->matrix_count, sizeof *array_jobs);
-    struct file scratch;
-    return file_scratch(&scratch, 0) && scaled_jobs(scaled, array_jobs, job, output, &scratch) &&
-           pipeline_run(array_jobs, scaled->matrix_count, tallies);
+    struct pipeline pipeline = {0};
+    return scaled_add_jobs(scaled, &pipeline, job, output) && pipeline_run(&pipeline, tallies);
 }

@@ -11,10 +11,10 @@ bool may_be_codes(const struct tensor *tensor);
  * undo. */
 bool scaled_find(struct model *model, const struct tensor *tensor, struct scaled_tensor *scaled);
 
-/* Makes matrix_count jobs. `job` gives the modes. */
-bool scaled_jobs(const struct scaled_tensor *scaled, struct array_job *array_jobs, gpujob_job job,
-                 const struct array *output, struct file *scratch);
+/* Adds the jobs that widen the weight. `job` gives the modes. */
+bool scaled_add_jobs(const struct scaled_tensor *scaled, struct pipeline *pipeline, gpujob_job job,
+                     const struct array *output);
 
-/* Makes those jobs and runs them. */
+/* Runs those jobs at once. */
 bool scaled_apply(const struct scaled_tensor *scaled, gpujob_job job, const struct array *output,
                   gpujob_result *tallies);

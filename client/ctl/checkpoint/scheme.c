@@ -2,7 +2,6 @@
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/checkpoint/scaled_tensor.h"
-#include "client/ctl/stream/array_job.h"
 
 #include <inttypes.h>
 
@@ -88,22 +87,39 @@ size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
     return 3;
 }
 
-bool scheme_job(const struct scheme *scheme, struct array_job *array_job, gpujob_job job,
-                const struct tensor *tensors, const struct weight *weight, struct file *scratch) {
-    const struct array *matrix = &weight->tensor.array;
+void add_scale_job(struct pipeline *pipeline, gpujob_job job, struct array output,
+                   struct array input) {
+    struct array *codes = job.op == GPUJOB_DEQUANTIZE ? &input : &output;
+    job.kind = GPUJOB_SCALE;
+    /* Any other job takes all the values as one row: it has one scale, or blocks within rows. */
+    if (job.format == GPUJOB_FP8 && input.shape.rank == 2) {
+        job.outer = input.shape.sizes[0];
+        job.length = input.shape.sizes[1];
+        job.inner = 1;
+    }
+    /* Checkpoints keep packed codes in integers of other types. */
+    if (!is_fp8(codes->type) && job.format != GPUJOB_INT8) {
+        codes->shape = shape_of_vector(array_bytes(codes));
+        codes->type = GPUJOB_U8;
+    }
+    pipeline_add(pipeline, job, &output, &input);
+}
+
+bool scheme_add_job(const struct scheme *scheme, struct pipeline *pipeline, gpujob_job job,
+                    const struct tensor *tensors, const struct array *matrix, float largest) {
     job.op = GPUJOB_QUANTIZE;
     job.format = scheme->format;
     job.tile_rows = scheme->tile_rows;
     job.tile_columns =
         scheme->format == GPUJOB_INT8 ? matrix->shape.sizes[1] : scheme->tile_columns;
-    if (scheme->format == GPUJOB_NVFP4) {
-        job.index = gpujob_global_scale(weight->largest);
-        if (!array_write(&tensors[2].array, 0, 1, &job.index.bits))
-            return false;
-    }
-    return (scheme->format != GPUJOB_INT4 ||
-            array_write(&tensors[2].array, 0, 2, matrix->shape.sizes)) &&
-           scale_job(array_job, job, &tensors[0].array, matrix, &tensors[1].array, scratch);
+    job.aux = operand_of(&tensors[1].array);
+    if (scheme->format == GPUJOB_NVFP4)
+        job.index = gpujob_global_scale(largest);
+    add_scale_job(pipeline, job, tensors[0].array, *matrix);
+    if (scheme->format == GPUJOB_NVFP4)
+        return array_write(&tensors[2].array, 0, 1, &job.index.bits);
+    return scheme->format != GPUJOB_INT4 ||
+           array_write(&tensors[2].array, 0, 2, matrix->shape.sizes);
 }
 
 static json_t *joined(json_t *one, json_t *other) {

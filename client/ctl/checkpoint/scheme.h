@@ -24,7 +24,7 @@ struct scheme {
 struct weight {
     struct tensor tensor;
     const char *fusion; /* the same for those that share a global scale */
-    float largest;      /* the largest magnitude among those */
+    float largest;      /* its own largest magnitude, if it has a fusion */
 };
 
 /* JSON arrays that belong to the scope. */
@@ -51,9 +51,14 @@ bool scheme_check(const struct scheme *scheme, const struct array *weight, bool 
 size_t scheme_describe(const struct scheme *scheme, const struct tensor *weight,
                        struct tensor *tensors);
 
-/* Fills those tensors, once they have their places: the last at once, and the rest by the job. */
-bool scheme_job(const struct scheme *scheme, struct array_job *array_job, gpujob_job job,
-                const struct tensor *tensors, const struct weight *weight, struct file *scratch);
+/* Fills those tensors, once they have their places: the last at once, and the rest by a job that it
+ * adds. `largest` is the largest magnitude of the matrices that share its global scale. */
+bool scheme_add_job(const struct scheme *scheme, struct pipeline *pipeline, gpujob_job job,
+                    const struct tensor *tensors, const struct array *matrix, float largest);
+
+/* Adds a job that quantizes or dequantizes one matrix. It has its op, format, tile and scales. */
+void add_scale_job(struct pipeline *pipeline, gpujob_job job, struct array output,
+                   struct array input);
 
 /* The type in which a model must load, or 0 for any: compressed-tensors widens every format whose
  * scales are bytes to bf16. */

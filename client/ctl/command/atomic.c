@@ -3,6 +3,7 @@
 #include "client/ctl/command/commands.h"
 #include "client/ctl/format/text_cell.h"
 #include "client/ctl/operand/sink.h"
+#include "client/ctl/stream/pipeline.h"
 #include "client/ctl/stream/resident.h"
 
 #include <inttypes.h>
@@ -110,7 +111,7 @@ static bool load_values(struct atomic_plan *update) {
         (gpujob_type_is_float(update->target.array.type) && cell_is_hexadecimal(options->value));
     if (stays_unrounded && !may_be_bits)
         return parse_addend(update, options->value);
-    gpujob_job parsing = options_job(options);
+    gpujob_job parsing = options_job(options, GPUJOB_ATOMIC);
     parsing.output.type = update->target.array.type;
     return parse_scalar("--value", options->value, parsing, &update->job.input, &update->rounding,
                         NULL);
@@ -144,7 +145,7 @@ static bool load_edges(struct atomic_plan *update, const char *argument, size_t 
                        uint64_t bins) {
     struct reading reading = {.type = GPUJOB_F64, .type_is_shared = true};
     struct source source;
-    gpujob_array edges, *aux = &update->job.aux;
+    gpujob_array *aux = &update->job.aux;
     if (!open_array(&source, argument, reading, update->options))
         return false;
     if (source.array.shape.count != bins + 1)
@@ -152,13 +153,12 @@ static bool load_edges(struct atomic_plan *update, const char *argument, size_t 
                       source.array.name, source.array.shape.count, axis, update->target.array.name,
                       bins + 1, update->options->flow ? ", with its two flow bins" : "");
     double *longer = scope_allocate(aux->count + bins + 1, sizeof *longer);
-    gpujob_array added = gpujob_plain(longer + aux->count, GPUJOB_F64, bins + 1);
+    gpujob_job widening = {GPUJOB_CONVERT,
+                           .output = gpujob_plain(longer + aux->count, GPUJOB_F64, bins + 1)};
     memcpy(longer, aux->data, aux->count * sizeof *longer);
     *aux = gpujob_plain(longer, GPUJOB_F64, aux->count + bins + 1);
     update->job.length = update->options->axes.count;
-    return resident_load(&edges, &source.array) &&
-           session_run(gpujob_prepare_convert(added, edges), &(gpujob_result){0},
-                       source.array.name);
+    return pipeline_run_one(widening, NULL, &source.array, NULL);
 }
 
 static bool describe_axes(struct atomic_plan *update) {
@@ -286,8 +286,7 @@ static bool commit_outputs(struct atomic_plan *update, const gpujob_result *tall
 }
 
 bool run_atomic(const struct options *options) {
-    struct atomic_plan update = {.options = options, .job = options_job(options)};
-    update.job.kind = GPUJOB_ATOMIC;
+    struct atomic_plan update = {.options = options, .job = options_job(options, GPUJOB_ATOMIC)};
     update.job.flags =
         (options->relaxed ? GPUJOB_RELAXED : 0) | (options->skip_nan ? GPUJOB_SKIP_NAN : 0);
     gpujob_result tallies;

@@ -4,7 +4,6 @@
 #include "client/ctl/base/table.h"
 #include "client/ctl/checkpoint/values.h"
 #include "client/ctl/command/commands.h"
-#include "client/ctl/stream/reduction.h"
 
 #include <math.h>
 
@@ -34,11 +33,10 @@ static json_t *describe(struct difference difference) {
 
 static bool reduce_to(double *result, gpujob_op op, const struct array *input,
                       const struct array *second) {
-    struct array output = {input->name, GPUJOB_F64, .shape = shape_of_vector(1)};
-    struct array_reduction reduction = {input, &output, {1, input->shape.count, 1}, second};
-    gpujob_job job = {.op = op, .overflow = GPUJOB_OVERFLOW_IEEE};
-    return array_place_in_scratch(&output) && reduce_arrays(job, &reduction, 1, NULL) &&
-           array_read(&output, 0, 1, result);
+    gpujob_job job = {GPUJOB_REDUCE, op, .overflow = GPUJOB_OVERFLOW_IEEE,
+                      .output = gpujob_plain(result, GPUJOB_F64, 1)};
+    job.aux = second ? operand_of(second) : job.aux;
+    return pipeline_run_one(job, NULL, input, NULL);
 }
 
 static bool measure(struct difference *difference, const struct tensor_values *one,

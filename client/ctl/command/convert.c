@@ -5,7 +5,6 @@
 #include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/operand/sink.h"
-#include "client/ctl/stream/array_job.h"
 
 static bool check_options(const struct options *options) {
     if (!options->to && !is_named(options->arguments.items[0]) && !is_named(options->output))
@@ -32,22 +31,19 @@ static bool find_target_type(const struct options *options, gpujob_type *type) {
 /* Text goes straight to the target, unless it is to be scaled. */
 static bool open_input(struct source *source, const struct options *options, gpujob_type type) {
     struct reading reading = source_reading(options);
-    reading.text_job = options_job(options);
-    reading.text_job.kind = GPUJOB_CONVERT;
+    reading.text_job = options_job(options, GPUJOB_CONVERT);
     reading.text_job.output.type = scheme_of(options->scale) ? GPUJOB_F32 : type;
     return source_open(source, options->arguments.items[0], &reading);
 }
 
-static bool stream_array(struct source *source, const struct options *options, gpujob_job job,
+static bool stream_array(struct source *source, const struct options *options,
                          const struct array *output, const struct scaled_tensor *scaled) {
-    const struct array *input = &source->array;
+    gpujob_job job = options_job(options, GPUJOB_CONVERT);
     bool is_rounded = source->is_text && !options->type;
-    bool is_copy = is_rounded || (!options->to && input->type == output->type);
-    if (scaled->scales)
-        return scaled_apply(scaled, job, output, &source->tallies);
-    struct array_job array_job =
-        is_copy ? copy_job(output, input) : convert_job(job, output, input);
-    return pipeline_run(&array_job, 1, &source->tallies);
+    bool is_copy = is_rounded || (!options->to && source->array.type == output->type);
+    return scaled->scales ? scaled_apply(scaled, job, output, &source->tallies)
+                          : pipeline_run_one(is_copy ? COPY_JOB : job, output, &source->array,
+                                             &source->tallies);
 }
 
 static bool convert_array(struct source *source, const struct options *options, gpujob_type type) {
@@ -64,7 +60,7 @@ static bool convert_array(struct source *source, const struct options *options, 
         source->tensor = wide;
     }
     return sink_open(&sink, options->output, type, source->array.shape, options->style, source) &&
-           stream_array(source, options, options_job(options), &sink.array, &scaled) &&
+           stream_array(source, options, &sink.array, &scaled) &&
            sink_commit(&sink, &source->tallies);
 }
 
@@ -72,8 +68,8 @@ static bool convert_array(struct source *source, const struct options *options, 
 static bool quantize_array(const struct source *source, const struct options *options) {
     const char *name = source->tensor ? source->tensor->name : "weight";
     struct array matrix = source->array;
-    struct array_job snapshot = copy_job(&matrix, &source->array);
-    if (matrix.buffer && (!array_place_on_device(&matrix) || !pipeline_run(&snapshot, 1, NULL)))
+    if (matrix.buffer && (!array_place_on_device(&matrix) ||
+                          !pipeline_run_one(COPY_JOB, &matrix, &source->array, NULL)))
         return false;
     return source_check_output(source, options->output) &&
            checkpoint_convert(checkpoint_of_array(name, &matrix), options);

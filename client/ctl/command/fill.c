@@ -2,7 +2,7 @@
 #include "client/ctl/base/session.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/operand/sink.h"
-#include "client/ctl/stream/array_job.h"
+#include "client/ctl/stream/pipeline.h"
 
 #include <inttypes.h>
 
@@ -26,12 +26,11 @@ static bool check_options(const struct options *options) {
 /* Stochastic rounding differs from element to element, so there the daemon rounds. */
 static bool prepare(struct fill_plan *fill, const struct options *options, gpujob_type type) {
     bool rounds_here = options->round != GPUJOB_ROUND_STOCHASTIC || is_bit_pattern(options->value);
-    gpujob_job parsing = options_job(options);
+    gpujob_job parsing = options_job(options, GPUJOB_FILL);
     parsing.output.type = type;
+    parsing.stride = larger(options->stride.value, 1);
     bool exact = true;
     *fill = (struct fill_plan){.job = parsing, .offset = options->offset.value};
-    fill->job.kind = GPUJOB_FILL;
-    fill->job.stride = larger(options->stride.value, 1);
     if (!parse_scalar("--value", options->value, parsing, &fill->job.input, &fill->rounding,
                       &exact))
         return false;
@@ -103,11 +102,11 @@ static bool fill_new(const struct options *options) {
     if (!prepare(&fill, options, options->type) || !choose_shape(&fill, options, &shape) ||
         !sink_open(&sink, options->output, options->type, shape, options->style, NULL))
         return false;
-    struct array from_offset = sink.array;
-    from_offset.offset += fill.offset * gpujob_type_size(options->type);
-    struct array_job array_job = fill_job(fill.job, &from_offset, fill.count);
+    struct array filled = sink.array;
+    filled.offset += fill.offset * gpujob_type_size(options->type);
+    filled.shape = shape_of_vector(span_of(&fill));
     add_rounding(&fill, &tallies);
-    return pipeline_run(&array_job, 1, &tallies) && sink_commit(&sink, &tallies);
+    return pipeline_run_one(fill.job, &filled, NULL, &tallies) && sink_commit(&sink, &tallies);
 }
 
 bool run_fill(const struct options *options) {

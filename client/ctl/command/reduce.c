@@ -4,17 +4,13 @@
 #include "client/ctl/command/commands.h"
 #include "client/ctl/command/stats.h"
 #include "client/ctl/operand/sink.h"
-#include "client/ctl/stream/array_job.h"
-#include "client/ctl/stream/reduction.h"
 
 #include <stdlib.h>
 
 struct plan {
     gpujob_job job;
-    struct source source;
-    struct source *second;  /* the other input of an operation on pairs, or NULL */
-    gpujob_type value_type; /* of the inputs, or of what went into their states */
-    struct extents extents;
+    struct source source, second; /* the second is for an operation on pairs */
+    gpujob_type value_type;       /* of the inputs, or of what went into their states */
     struct shape results;
 };
 
@@ -71,12 +67,12 @@ static bool plan_axis(struct plan *plan, const char *text) {
                       shape_text(shape));
     axis += axis < 0 ? rank : 0;
     uint64_t kept[ARRAY_MAX_RANK];
-    plan->extents = (struct extents){1, shape.sizes[axis], 1};
+    plan->job.length = shape.sizes[axis];
     for (long i = 0; i < rank; i++) {
         if (i == axis)
             continue;
         kept[i - (i > axis)] = shape.sizes[i];
-        *(i < axis ? &plan->extents.outer : &plan->extents.inner) *= shape.sizes[i];
+        *(i < axis ? &plan->job.outer : &plan->job.inner) *= shape.sizes[i];
     }
     return shape_make(&plan->results, shape.rank - 1, kept);
 }
@@ -99,9 +95,9 @@ static bool open_states(struct source *source, const char *argument, gpujob_op o
 }
 
 static bool append_array(struct file *file, const struct array *array) {
-    struct array_job array_job =
-        copy_job(array_append(file, array->name, array->type, array->shape), array);
-    return pipeline_run(&array_job, 1, NULL);
+    struct array end = {array->name, array->type, array->shape, *file, .offset = file->size};
+    file->size += array_bytes(array);
+    return pipeline_run_one(COPY_JOB, &end, array, NULL);
 }
 
 static bool append_states(struct plan *plan, const char *argument) {
@@ -132,10 +128,10 @@ static bool plan_merge(struct plan *plan, struct words inputs) {
     }
     *all = (struct array){inputs.count == 1 ? inputs.items[0] : "the states", GPUJOB_U8,
                           shape_of_vector(all->file.size), .file = all->file};
-    uint64_t results = plan->results.count;
-    plan->extents = (struct extents){1, all->shape.count / state_size / results, results};
+    uint64_t results = plan->job.inner = plan->results.count;
+    plan->job.length = all->shape.count / state_size / results;
     void *state = scope_allocate(state_size, 1);
-    for (uint64_t i = 0; i < plan->extents.length; i++) {
+    for (uint64_t i = 0; i < plan->job.length; i++) {
         if (!array_read(all, i * results * state_size, state_size, state))
             return false;
         gpujob_type type = gpujob_state_type(state);
@@ -154,9 +150,8 @@ static bool open_input(struct plan *plan, const struct options *options) {
     reading.any_order =
         !options->axis && op != GPUJOB_ARGMIN && op != GPUJOB_ARGMAX && !takes_pairs(op);
     reading.type_is_shared = takes_pairs(op);
-    plan->second = takes_pairs(op) ? scope_allocate(1, sizeof *plan->second) : NULL;
     return source_open(&plan->source, options->arguments.items[0], &reading) &&
-           (!plan->second || source_open(plan->second, options->arguments.items[1], &reading));
+           (!takes_pairs(op) || source_open(&plan->second, options->arguments.items[1], &reading));
 }
 
 static bool narrow_input(struct source *source) {
@@ -168,11 +163,12 @@ static bool narrow_input(struct source *source) {
 }
 
 static bool plan_pairs(struct plan *plan, const struct options *options) {
-    const struct array *a = &plan->source.array, *b = &plan->second->array;
-    if (!narrow_input(plan->second) || !source_check_output(plan->second, options->output))
+    const struct array *a = &plan->source.array, *b = &plan->second.array;
+    if (!narrow_input(&plan->second) || !source_check_output(&plan->second, options->output))
         return false;
-    gpujob_result_merge(&plan->source.tallies, &plan->second->tallies, &plan->job);
+    gpujob_result_merge(&plan->source.tallies, &plan->second.tallies, &plan->job);
     plan->value_type = gpujob_joint_type(a->type, b->type);
+    plan->job.aux = operand_of(b);
     return shape_equals(a->shape, b->shape) ||
            refuse("%s needs inputs of one shape, but %s has %s and %s has %s", options->op, a->name,
                   shape_text(a->shape), b->name, shape_text(b->shape));
@@ -186,50 +182,50 @@ static bool plan_array(struct plan *plan, const struct options *options) {
     if (!narrow_input(&plan->source))
         return false;
     plan->value_type = plan->source.array.type;
-    if (plan->second && !plan_pairs(plan, options))
+    if (takes_pairs(plan->job.op) && !plan_pairs(plan, options))
         return false;
-    plan->extents = (struct extents){1, plan->source.array.shape.count, 1};
+    plan->job.length = plan->source.array.shape.count;
     return options->axis ? plan_axis(plan, options->axis) : shape_make(&plan->results, 0, NULL);
 }
 
-static bool run_plan(struct plan *plan, const struct array *output, gpujob_result *tallies) {
-    struct array_reduction reduction = {&plan->source.array, output, plan->extents,
-                                        plan->second ? &plan->second->array : NULL};
-    return reduce_arrays(plan->job, &reduction, 1, tallies);
-}
-
-static bool shape_of_output(const struct plan *plan, struct shape *shape) {
-    *shape = plan->results;
-    if (result_width(&plan->job) == 1)
-        return true;
-    uint64_t sizes[ARRAY_MAX_RANK + 1];
-    memcpy(sizes, shape->sizes, shape->rank * sizeof *sizes);
-    sizes[shape->rank] = result_width(&plan->job);
-    return shape_make(shape, shape->rank + 1, sizes) || refuse("there would be too many results");
+/* With no results there is nothing to do, and extents of 0 would stand for the whole input. */
+static bool run_plan(struct plan *plan, gpujob_array output) {
+    plan->job.output = output;
+    return !output.count ||
+           pipeline_run_one(plan->job, NULL, &plan->source.array, &plan->source.tallies);
 }
 
 static bool run_stats(struct plan *plan, const struct options *options) {
-    struct array words = {"stats", .type = GPUJOB_U64};
-    return shape_of_output(plan, &words.shape) && array_place_in_scratch(&words) &&
-           run_plan(plan, &words, &(gpujob_result){0}) &&
-           report_array_stats(&plan->source, plan->value_type, &words, plan->results, options);
+    gpujob_stats *stats = scope_allocate(plan->results.count, sizeof *stats);
+    gpujob_array words = gpujob_stats_array(stats);
+    words.count *= plan->results.count;
+    return run_plan(plan, words) &&
+           report_array_stats(&plan->source, plan->value_type, stats, plan->results, options);
+}
+
+/* Each state lies along a new last axis. */
+static bool shape_of_states(const struct plan *plan, struct shape *shape) {
+    uint64_t sizes[ARRAY_MAX_RANK + 1];
+    memcpy(sizes, plan->results.sizes, plan->results.rank * sizeof *sizes);
+    sizes[plan->results.rank] = gpujob_state_size(plan->job.op);
+    return shape_make(shape, plan->results.rank + 1, sizes) ||
+           refuse("there would be too many results");
 }
 
 static bool run_to_sink(struct plan *plan, const struct options *options) {
     gpujob_type type =
         options->to ? options->to : gpujob_result_type(plan->job.op, plan->value_type);
-    struct shape shape;
+    struct shape shape = plan->results;
     struct sink sink;
-    gpujob_result *tallies = &plan->source.tallies;
-    return shape_of_output(plan, &shape) &&
+    return (!options->state || shape_of_states(plan, &shape)) &&
            sink_open(&sink, options->output, options->state ? GPUJOB_U8 : type, shape,
                      options->style, &plan->source) &&
-           run_plan(plan, &sink.array, tallies) && sink_commit(&sink, tallies);
+           run_plan(plan, operand_of(&sink.array)) && sink_commit(&sink, &plan->source.tallies);
 }
 
 bool run_reduce(const struct options *options) {
-    struct plan plan = {.job = options_job(options)};
-    plan.job.kind = GPUJOB_REDUCE;
+    struct plan plan = {.job = options_job(options, GPUJOB_REDUCE)};
+    plan.job.outer = plan.job.inner = 1;
     plan.job.ddof = options->ddof.value;
     plan.job.base = options->base.value;
     plan.job.flags = (options->skip_nan ? GPUJOB_SKIP_NAN : 0) |

@@ -4,7 +4,7 @@
 #include "client/ctl/base/table.h"
 #include "client/ctl/format/foreign.h"
 #include "client/ctl/operand/sink.h"
-#include "client/ctl/stream/reduction.h"
+#include "client/ctl/stream/pipeline.h"
 
 #include <inttypes.h>
 
@@ -13,7 +13,6 @@ struct row {
     gpujob_type type;
     struct shape shape;
     gpujob_stats stats;
-    const struct array *array; /* of a checkpoint */
 };
 
 struct stats_report {
@@ -23,6 +22,7 @@ struct stats_report {
     bool is_checkpoint;
     json_t *unchecked;    /* the names of its tensors and files that are not read */
     struct shape results; /* of an array: a row for each */
+    struct pipeline pipeline;
 };
 
 static void print_array(FILE *stream, const struct row *row, bool json) {
@@ -139,14 +139,11 @@ static bool deliver(const struct stats_report *report, const struct options *opt
     return print_report(report, options) && (!options->require_finite || check_finite(report));
 }
 
-bool report_array_stats(const struct source *source, gpujob_type type, const struct array *words,
+bool report_array_stats(const struct source *source, gpujob_type type, const gpujob_stats *stats,
                         struct shape results, const struct options *options) {
     struct stats_report report = {source->array.name,
                                   scope_allocate(results.count, sizeof(struct row)), results.count,
                                   .results = results};
-    gpujob_stats *stats = scope_allocate(results.count, sizeof *stats);
-    if (!array_read(words, 0, words->shape.count, stats))
-        return false;
     for (size_t i = 0; i < report.count; i++)
         report.rows[i] = (struct row){results.rank ? scope_print("%zu", i) : report.subject, type,
                                       .stats = stats[i]};
@@ -167,19 +164,24 @@ static void add_unread_files(struct stats_report *report, const struct folder *f
                               entry->reason ? entry->reason : "its format is not read");
 }
 
-static void add_rows(struct stats_report *report, const struct model *model,
+/* Each with the job that fills it. */
+static void add_rows(struct stats_report *report, const struct model *model, gpujob_job job,
                      const struct options *options) {
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct tensor *tensor = model->tensors[i];
         const char *name = model_label(model, tensor);
         if (!is_chosen(name, options->only, options->except))
             continue;
-        if (tensor->unknown_type)
+        if (tensor->unknown_type) {
             add_unchecked(report, name,
                           scope_print("its type, %.40s, is not known", tensor->unknown_type));
-        else
-            report->rows[report->count++] = (struct row){
-                name, tensor->array.type, tensor->array.shape, .array = &tensor->array};
+            continue;
+        }
+        struct row *row = &report->rows[report->count++];
+        *row = (struct row){name, tensor->array.type, .shape = tensor->array.shape};
+        job.output = gpujob_stats_array(&row->stats);
+        job.length = row->shape.count;
+        pipeline_add(&report->pipeline, job, NULL, &tensor->array);
     }
 }
 
@@ -188,25 +190,10 @@ bool report_checkpoint_stats(const struct checkpoint *checkpoint, gpujob_job job
     size_t most = checkpoint->tensor_count;
     struct stats_report report = {checkpoint->path, scope_allocate(most, sizeof(struct row)),
                                   .is_checkpoint = true, .unchecked = scope_json(json_array())};
-    struct array_reduction *reductions = scope_allocate(most, sizeof *reductions);
-    struct shape one_result = shape_of_vector(result_width(&job));
-    struct file results;
-    if (!checkpoint_check_patterns(checkpoint, options->only, options->except) ||
-        !file_scratch(&results, most * sizeof(gpujob_stats)))
+    if (!checkpoint_check_patterns(checkpoint, options->only, options->except))
         return false;
     add_unread_files(&report, checkpoint->folders);
     for (size_t i = 0; i < checkpoint->model_count; i++)
-        add_rows(&report, &checkpoint->models[i], options);
-    for (size_t i = 0; i < report.count; i++) {
-        const struct row *row = &report.rows[i];
-        reductions[i] = (struct array_reduction){
-            row->array, array_append(&results, row->name, GPUJOB_U64, one_result),
-            .extents = {1, row->shape.count, 1}};
-    }
-    if (!reduce_arrays(job, reductions, report.count, NULL))
-        return false;
-    for (size_t i = 0; i < report.count; i++)
-        if (!array_read(reductions[i].output, 0, one_result.count, &report.rows[i].stats))
-            return false;
-    return deliver(&report, options);
+        add_rows(&report, &checkpoint->models[i], job, options);
+    return pipeline_run(&report.pipeline, NULL) && deliver(&report, options);
 }

@@ -3,8 +3,7 @@
 
 #include "client/ctl/operand/source.h"
 
-/* `words` holds a gpujob_stats for each of the results. */
-bool report_array_stats(const struct source *source, gpujob_type type, const struct array *words,
+bool report_array_stats(const struct source *source, gpujob_type type, const gpujob_stats *stats,
                         struct shape results, const struct options *options);
 
 /* Runs the job on each chosen tensor, and prints a row for each. */

@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <utlist.h>
 
 enum {
     JOBS_AT_ONCE = 4,
@@ -14,12 +15,19 @@ enum {
     COPY_BYTES = 1 << 20,  /* at a time, from one file to another */
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the progress bar and a pipeline */
+struct array_job {
+    const char *name;
+    gpujob_job job;
+    uint64_t number;
+    struct array_job *prev, *next;
+};
 
-struct pipeline {
-    const struct array_job *next, *end; /* a failure brings the end forward to itself */
+struct pipeline_run {
+    const struct array_job *next, *failed; /* the second is the earliest that failed, or NULL */
     gpujob_result *tallies, failure;
 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the progress bar and a run */
 
 static bool advance(size_t bytes) {
     pthread_mutex_lock(&lock);
@@ -38,85 +46,99 @@ static bool write_stored(void *array, uint64_t offset, const void *data, size_t 
     return array_write(array, offset / size, bytes / size, data) && advance(bytes);
 }
 
-static void set_operand(gpujob_array *operand, gpujob_storage *storage, const struct array *array) {
-    *storage = (gpujob_storage){read_stored, write_stored, (void *)array};
-    if (array)
-        *operand = array->buffer ? array_slice(array, 0, array->shape.count)
-                                 : gpujob_stored(storage, array->type, 0, array->shape.count);
+gpujob_array operand_of(const struct array *array) {
+    if (array->buffer)
+        return array_slice(array, 0, array->shape.count);
+    struct {
+        gpujob_storage storage;
+        struct array array;
+    } *kept = scope_allocate(1, sizeof *kept);
+    kept->array = *array;
+    kept->storage = (gpujob_storage){read_stored, write_stored, &kept->array};
+    return gpujob_stored(&kept->storage, array->type, 0, array->shape.count);
+}
+
+static uint64_t file_bytes(gpujob_array operand) {
+    return operand.place == GPUJOB_STORED ? operand.count * gpujob_type_size(operand.type) : 0;
+}
+
+void pipeline_add(struct pipeline *pipeline, gpujob_job job, const struct array *output,
+                  const struct array *input) {
+    job.input = input ? operand_of(input) : job.input;
+    job.output = output ? operand_of(output) : job.output;
+    struct array_job *added = scope_allocate(1, sizeof *added);
+    *added =
+        (struct array_job){input ? input->name : output->name, job, .number = pipeline->count++};
+    pipeline->bytes += file_bytes(job.input) + file_bytes(job.output) + file_bytes(job.aux);
+    DL_APPEND(pipeline->jobs, added);
 }
 
 /* Its failure has been recorded as a problem. */
-static gpujob_status copy_between_files(const struct array_job *array_job) {
-    uint64_t total = array_bytes(array_job->input), done = 0;
+static bool copy_between_files(const struct array_job *copy) {
+    const gpujob_storage *from = copy->job.input.data, *to = copy->job.output.data;
+    uint64_t total = file_bytes(copy->job.input), done = 0;
     void *data = malloc(COPY_BYTES);
     for (size_t bytes; data && (bytes = smaller(total - done, COPY_BYTES)) &&
-                       read_stored((void *)array_job->input, done, data, bytes) &&
-                       write_stored((void *)array_job->output, done, data, bytes);)
+                       read_stored(from->context, done, data, bytes) &&
+                       write_stored(to->context, done, data, bytes);)
         done += bytes;
     free(data);
-    return done == total || refuse("%s: cannot be copied", array_job->name) ? GPUJOB_OK
-                                                                            : GPUJOB_SYSTEM_ERROR;
+    return done == total || refuse("%s: cannot be copied", copy->name);
 }
 
 static void run_job(const struct array_job *array_job, gpujob_result *result) {
     gpujob_job job = array_job->job;
-    gpujob_storage storages[3];
-    set_operand(&job.input, &storages[0], array_job->input);
-    set_operand(&job.output, &storages[1], array_job->output);
-    set_operand(&job.aux, &storages[2], array_job->aux);
     job.timeout_us = microseconds_left();
     if (!may_continue())
         result->status = GPUJOB_CANCELLED;
     else if (job.kind)
         gpujob_run(session(), &job, result);
-    else if (!array_job->input->buffer && !array_job->output->buffer)
-        result->status = copy_between_files(array_job);
+    else if (job.input.place == GPUJOB_STORED && job.output.place == GPUJOB_STORED)
+        result->status = copy_between_files(array_job) ? GPUJOB_OK : GPUJOB_SYSTEM_ERROR;
     else if (gpujob_copy(session(), job.output, job.input))
         *result = *gpujob_error();
 }
 
 static void *run_jobs(void *argument) {
-    struct pipeline *pipeline = argument;
+    struct pipeline_run *run = argument;
     pthread_mutex_lock(&lock);
-    while (pipeline->next < pipeline->end) {
-        const struct array_job *array_job = pipeline->next++;
+    while (run->next && !run->failed) {
+        const struct array_job *array_job = run->next;
         gpujob_result result = {0};
+        run->next = array_job->next;
         pthread_mutex_unlock(&lock);
         run_job(array_job, &result);
         pthread_mutex_lock(&lock);
         if (result.status == GPUJOB_OK) {
-            gpujob_result_merge(pipeline->tallies, &result, &array_job->job);
-        } else if (array_job < pipeline->end) {
-            pipeline->end = array_job;
-            pipeline->failure = result;
+            gpujob_result_merge(run->tallies, &result, &array_job->job);
+        } else if (!run->failed || array_job->number < run->failed->number) {
+            run->failed = array_job;
+            run->failure = result;
         }
     }
     pthread_mutex_unlock(&lock);
     return NULL;
 }
 
-static uint64_t file_bytes(const struct array *array) {
-    return array && !array->buffer ? array_bytes(array) : 0;
-}
-
-bool pipeline_run(const struct array_job *array_jobs, size_t count, gpujob_result *tallies) {
-    gpujob_result unwanted = {0};
-    struct pipeline pipeline = {array_jobs, array_jobs + count,
-                                .tallies = tallies ? tallies : &unwanted};
-    uint64_t bytes = 0;
-    for (const struct array_job *array_job = array_jobs; array_job < array_jobs + count;
-         array_job++)
-        bytes += file_bytes(array_job->input) + file_bytes(array_job->output) +
-                 file_bytes(array_job->aux);
-    progress_begin(bytes);
+bool pipeline_run(const struct pipeline *pipeline, gpujob_result *tallies) {
+    struct pipeline_run run = {pipeline->jobs, .tallies = tallies ? tallies : &(gpujob_result){0}};
+    bool threads_pay = pipeline->bytes > pipeline->count * SMALL_JOB;
     pthread_t threads[JOBS_AT_ONCE];
-    size_t started = 0, wanted = bytes > count * SMALL_JOB ? smaller(count, JOBS_AT_ONCE) : 1;
-    while (started + 1 < wanted &&
-           pthread_create(&threads[started], NULL, run_jobs, &pipeline) == 0)
+    size_t started = 0;
+    progress_begin(pipeline->bytes);
+    while (threads_pay && started + 1 < smaller(pipeline->count, JOBS_AT_ONCE) &&
+           pthread_create(&threads[started], NULL, run_jobs, &run) == 0)
         started++;
-    run_jobs(&pipeline);
+    run_jobs(&run);
     while (started)
         pthread_join(threads[--started], NULL);
     progress_end();
-    return !pipeline.failure.status || session_check_result(&pipeline.failure, pipeline.end->name);
+    return !run.failed || session_check_result(&run.failure, run.failed->name);
+}
+
+bool pipeline_run_one(gpujob_job job, const struct array *output, const struct array *input,
+                      gpujob_result *tallies) {
+    struct pipeline pipeline = {0};
+    pipeline_add(&pipeline, job, output, input);
+    return pipeline_run(&pipeline, tallies);
 }

@@ -5,13 +5,26 @@
 
 #include "client/ctl/base/array.h"
 
-/* One job on whole arrays. They must outlast it, and one that is NULL leaves the job's operand. */
-struct array_job {
-    const char *name;
-    gpujob_job job; /* with no kind, the input is written as it is */
-    const struct array *input, *output, *aux;
+/* A job with no kind writes its input as it is. */
+#define COPY_JOB ((gpujob_job){0})
+
+/* All zeros is empty. What is added belongs to the scope. */
+struct pipeline {
+    struct array_job *jobs;
+    uint64_t count, bytes; /* of jobs, and of their operands in files */
 };
+
+/* The whole array, for a job in a pipeline. */
+gpujob_array operand_of(const struct array *array);
+
+/* An array that is NULL leaves the job's own operand. Messages name the input, or else the output.
+ */
+void pipeline_add(struct pipeline *pipeline, gpujob_job job, const struct array *output,
+                  const struct array *input);
 
 /* Adds to the counts in `tallies`, which may be NULL. A failure on data is reported for the first
  * job that has one. */
-bool pipeline_run(const struct array_job *array_jobs, size_t count, gpujob_result *tallies);
+bool pipeline_run(const struct pipeline *pipeline, gpujob_result *tallies);
+
+bool pipeline_run_one(gpujob_job job, const struct array *output, const struct array *input,
+                      gpujob_result *tallies);

@@ -1,8 +1,7 @@
 #include "client/ctl/stream/resident.h"
 
 #include "client/ctl/base/scope.h"
-#include "client/ctl/base/session.h"
-#include "client/ctl/stream/array_job.h"
+#include "client/ctl/stream/pipeline.h"
 
 enum { PLAIN_LIMIT = 1 << 20 };
 
@@ -19,21 +18,16 @@ bool resident_reserve(gpujob_array *operand, const struct array *array) {
     return true;
 }
 
-static bool transfer(gpujob_array operand, const struct array *array, bool storing) {
-    if (array->buffer)
-        return true;
-    if (operand.place == GPUJOB_PLAIN)
-        return storing ? array_write(array, 0, operand.count, operand.data)
-                       : array_read(array, 0, operand.count, operand.data);
-    struct array device = {array->name, array->type, array->shape, .buffer = operand.buffer};
-    struct array_job array_job = storing ? copy_job(array, &device) : copy_job(&device, array);
-    return pipeline_run(&array_job, 1, NULL);
-}
-
 bool resident_load(gpujob_array *operand, const struct array *array) {
-    return resident_reserve(operand, array) && transfer(*operand, array, false);
+    if (!resident_reserve(operand, array))
+        return false;
+    if (operand->place == GPUJOB_PLAIN)
+        return array_read(array, 0, operand->count, operand->data);
+    return array->buffer || pipeline_run_one((gpujob_job){.output = *operand}, NULL, array, NULL);
 }
 
 bool resident_store(gpujob_array operand, const struct array *array) {
-    return transfer(operand, array, true);
+    if (operand.place == GPUJOB_PLAIN)
+        return array_write(array, 0, operand.count, operand.data);
+    return array->buffer || pipeline_run_one((gpujob_job){.input = operand}, array, NULL, NULL);
 }
