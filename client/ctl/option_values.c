@@ -7,6 +7,9 @@
 
 static const double MAX_SECONDS = 1e9;
 
+const char *const SCALE_NAMES[SCALE_END] = {NULL,    "tensor", "row",   "block", "none",
+                                            "nvfp4", "mxfp4",  "mxfp8", "w4a16", "w8a8"};
+
 const char *parse_flag(const char *text, void *field) {
     (void)text;
     *(bool *)field = true;
@@ -92,12 +95,9 @@ const char *parse_overflow(const char *text, void *field) {
 }
 
 const char *parse_scale(const char *text, void *field) {
-    static const char *const NAMES[] = {[SCALE_TENSOR] = "tensor",
-                                        [SCALE_ROW] = "row",
-                                        [SCALE_BLOCK] = "block",
-                                        [SCALE_NONE] = "none"};
+
     for (enum scale_kind kind = SCALE_TENSOR; kind <= SCALE_NONE; kind++) {
-        if (strcmp(text, NAMES[kind]) == 0) {
+        if (strcmp(text, SCALE_NAMES[kind]) == 0) {
             *(enum scale_kind *)field = kind;
             return NULL;
         }

@@ -5,12 +5,7 @@
 
 #include <getopt.h>
 
-enum {
-    READERS = COMMAND_CONVERT | COMMAND_REDUCE | COMMAND_ATOMIC,
-    JOBS = READERS | COMMAND_FILL,
-    ALL = ~0,
-    FIRST_LONG_OPTION = 256,
-};
+enum { ALL = ~0, FIRST_LONG_OPTION = 256 };
 
 static const struct rule {
     const char *name;
@@ -74,24 +69,13 @@ static const struct rule {
     RULE("keep-going", parse_flag, keep_going, COMMAND_BATCH),
 };
 
+#define AS_SYNTAX(id, function, ...) {COMMAND_##id, __VA_ARGS__},
 static const struct syntax {
-    const char *word, *second_word;
     enum command command;
+    const char *word, *second_word;
     size_t least, most;
     const char *argument;
-} SYNTAXES[] = {
-    {"submit", "convert", COMMAND_CONVERT, 1, 1, "INPUT"},
-    {"submit", "fill", COMMAND_FILL, 0, 0, NULL},
-    {"submit", "reduce", COMMAND_REDUCE, 1, SIZE_MAX, "INPUT"},
-    {"submit", "atomic", COMMAND_ATOMIC, 1, 1, "TARGET"},
-    {"buffer", "create", COMMAND_CREATE, 1, 1, "NAME"},
-    {"buffer", "list", COMMAND_LIST, 0, 0, NULL},
-    {"buffer", "accept", COMMAND_ACCEPT, 1, 1, "NAME"},
-    {"buffer", "remove", COMMAND_REMOVE, 1, 1, "NAME"},
-    {"compare", NULL, COMMAND_COMPARE, 2, 2, "two inputs, A and B"},
-    {"status", NULL, COMMAND_STATUS, 0, 0, NULL},
-    {"batch", NULL, COMMAND_BATCH, 0, 1, NULL},
-};
+} SYNTAXES[] = {COMMANDS(AS_SYNTAX)};
 
 static size_t rule_of(int code) {
     for (size_t i = 0; i < COUNT_OF(RULES); i++)
@@ -162,19 +146,15 @@ static bool refuse_command(struct words words) {
 
 /* A block format stands for its scales, and for bytes as the type. */
 static bool settle_target(struct options *options) {
-    static const char *const FORMATS[SCALE_END] = {[SCALE_NVFP4] = "nvfp4",
-                                                   [SCALE_MXFP4] = "mxfp4",
-                                                   [SCALE_MXFP8] = "mxfp8",
-                                                   [SCALE_W4A16] = "w4a16",
-                                                   [SCALE_W8A8] = "w8a8"};
+
     bool converts = options->command == COMMAND_CONVERT;
     for (enum scale_kind kind = SCALE_NVFP4; converts && options->target && kind < SCALE_END;
          kind++) {
-        if (strcasecmp(options->target, FORMATS[kind]) != 0)
+        if (strcasecmp(options->target, SCALE_NAMES[kind]) != 0)
             continue;
         if (options->scale)
-            return misuse("--to %s has its own scales, and takes no --scale", FORMATS[kind]);
-        options->target = FORMATS[kind];
+            return misuse("--to %s has its own scales, and takes no --scale", SCALE_NAMES[kind]);
+        options->target = SCALE_NAMES[kind];
         options->to = GPUJOB_U8;
         options->scale = kind;
         return true;

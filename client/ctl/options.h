@@ -4,20 +4,27 @@
 #include "client/ctl/format/print.h"
 #include "client/ctl/format/text.h"
 
-enum command {
-    COMMAND_NONE,
-    COMMAND_CONVERT = 1 << 0,
-    COMMAND_FILL = 1 << 1,
-    COMMAND_REDUCE = 1 << 2,
-    COMMAND_ATOMIC = 1 << 3,
-    COMMAND_CREATE = 1 << 4,
-    COMMAND_LIST = 1 << 5,
-    COMMAND_ACCEPT = 1 << 6,
-    COMMAND_REMOVE = 1 << 7,
-    COMMAND_STATUS = 1 << 8,
-    COMMAND_BATCH = 1 << 9,
-    COMMAND_COMPARE = 1 << 10,
-};
+/* X(ID, the function that runs it, its one or two words, its fewest and most arguments, their name)
+ */
+#define COMMANDS(X)                                                                                \
+    X(CONVERT, run_convert, "submit", "convert", 1, 1, "INPUT")                                    \
+    X(FILL, run_fill, "submit", "fill", 0, 0, NULL)                                                \
+    X(REDUCE, run_reduce, "submit", "reduce", 1, SIZE_MAX, "INPUT")                                \
+    X(ATOMIC, run_atomic, "submit", "atomic", 1, 1, "TARGET")                                      \
+    X(CREATE, run_create, "buffer", "create", 1, 1, "NAME")                                        \
+    X(LIST, run_list, "buffer", "list", 0, 0, NULL)                                                \
+    X(ACCEPT, run_accept, "buffer", "accept", 1, 1, "NAME")                                        \
+    X(REMOVE, run_remove, "buffer", "remove", 1, 1, "NAME")                                        \
+    X(COMPARE, run_compare, "compare", NULL, 2, 2, "two inputs, A and B")                          \
+    X(STATUS, run_status, "status", NULL, 0, 0, NULL)                                              \
+    X(BATCH, run_batch, "batch", NULL, 0, 1, NULL)
+
+/* A command is the bit of its row, so that options and help can name sets of them. */
+#define AS_COMMAND_ROW(id, ...) ROW_OF_##id,
+#define AS_COMMAND(id, ...) COMMAND_##id = 1 << ROW_OF_##id,
+enum { COMMANDS(AS_COMMAND_ROW) };
+enum command { COMMAND_NONE, COMMANDS(AS_COMMAND) };
+enum { READERS = COMMAND_CONVERT | COMMAND_REDUCE | COMMAND_ATOMIC, JOBS = READERS | COMMAND_FILL };
 
 /* --scale gives one of the first four, and --to one of the rest. */
 enum scale_kind {

@@ -106,13 +106,11 @@ static bool move_transposed(const struct array *matrix, uint64_t first, uint64_t
     for (uint64_t i = 0; going && i < smaller(count, columns); i++) {
         uint64_t start = (first + i) % columns * matrix->column_step + (first + i) / columns;
         uint64_t length = parts_of(count - i, columns);
-        if (writes) {
+        if (writes)
             copy_strided(run, 1, data + i * size, columns, length, size);
-            going = file_write(&file, matrix->offset + start * size, run, length * size);
-        } else {
-            going = file_read(&file, matrix->offset + start * size, run, length * size);
-            copy_strided(data + i * size, columns, run, 1, going ? length : 0, size);
-        }
+        going = file_move(&file, matrix->offset + start * size, run, length * size, writes);
+        if (going && !writes)
+            copy_strided(data + i * size, columns, run, 1, length, size);
     }
     free(run);
     return file_give_back(&matrix->file, &file, going);
@@ -132,28 +130,21 @@ static void swap_bytes(void *data, uint64_t count, size_t size) {
     }
 }
 
-bool array_read(const struct array *array, uint64_t first, uint64_t count, void *data) {
-    if (array->buffer)
-        return session_copy(gpujob_plain(data, array->type, count),
-                            array_slice(array, first, count), array->name);
+bool array_move(const struct array *array, uint64_t first, uint64_t count, void *data,
+                bool writes) {
+    if (array->buffer) {
+        gpujob_array plain = gpujob_plain(data, array->type, count),
+                     slice = array_slice(array, first, count);
+        return session_copy(writes ? slice : plain, writes ? plain : slice, array->name);
+    }
     if (array->column_step)
-        return move_transposed(array, first, count, data, false);
+        return move_transposed(array, first, count, data, writes);
     size_t size = gpujob_type_size(array->type);
-    if (!file_read(&array->file, array->offset + first * size, data, count * size))
+    if (!file_move(&array->file, array->offset + first * size, data, count * size, writes))
         return false;
     if (array->big_endian)
         swap_bytes(data, count, size);
     return true;
-}
-
-bool array_write(const struct array *array, uint64_t first, uint64_t count, const void *data) {
-    if (array->buffer)
-        return session_copy(array_slice(array, first, count),
-                            gpujob_plain(data, array->type, count), array->name);
-    if (array->column_step)
-        return move_transposed(array, first, count, (char *)data, true);
-    size_t size = gpujob_type_size(array->type);
-    return file_write(&array->file, array->offset + first * size, data, count * size);
 }
 
 bool array_place_in_scratch(struct array *array) {
@@ -162,11 +153,12 @@ bool array_place_in_scratch(struct array *array) {
            file_reserve(&array->file, array_bytes(array));
 }
 
+static void free_buffer(void *buffer) { gpujob_buffer_free(buffer); }
+
 static bool keep_buffer(struct array *array, gpujob_status status) {
-    if (!session_check(status, array->name))
-        return false;
-    session_keep_buffer(array->buffer);
-    return true;
+    if (status == GPUJOB_OK)
+        scope_defer(free_buffer, array->buffer);
+    return session_check(status, array->name);
 }
 
 bool array_place_on_device(struct array *array) {

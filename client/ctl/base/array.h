@@ -38,8 +38,9 @@ json_t *shape_to_json(struct shape shape);
 const char *shape_text(struct shape shape);
 
 uint64_t array_bytes(const struct array *array);
-bool array_read(const struct array *array, uint64_t first, uint64_t count, void *data);
-bool array_write(const struct array *array, uint64_t first, uint64_t count, const void *data);
+bool array_move(const struct array *array, uint64_t first, uint64_t count, void *data, bool writes);
+#define array_read(array, first, count, data) array_move(array, first, count, data, false)
+#define array_write(array, first, count, data) array_move(array, first, count, (void *)(data), true)
 
 /* Views of an array in a file: array[index], some rows of a matrix, and a matrix transposed. */
 struct array array_at(const struct array *array, uint64_t index);

@@ -116,40 +116,25 @@ bool file_reserve(const struct file *file, uint64_t size) {
            refuse("cannot write %s: %m", file->name);
 }
 
-bool file_read(const struct file *file, uint64_t offset, void *data, size_t size) {
-    struct file opened;
-    if (file->path)
-        return file_borrow(file, false, &opened) &&
-               file_give_back(file, &opened, file_read(&opened, offset, data, size));
-    for (size_t done = 0; done < size;) {
+static bool move_bytes(const struct file *file, uint64_t offset, char *data, size_t size,
+                       bool writes) {
+    for (ssize_t moved; size > 0; offset += (uint64_t)moved, data += moved, size -= (size_t)moved) {
         if (!may_continue())
             return false;
-        ssize_t got =
-            pread(file->descriptor, (char *)data + done, size - done, (off_t)(offset + done));
-        if (got < 0)
-            return refuse("cannot read %s: %m", file->name);
-        if (got == 0)
+        moved = writes ? pwrite(file->descriptor, data, size, (off_t)offset)
+                       : pread(file->descriptor, data, size, (off_t)offset);
+        if (moved < 0)
+            return refuse("cannot %s %s: %m", writes ? "write" : "read", file->name);
+        if (moved == 0)
             return refuse("%s: the file was cut short while it was being read", file->name);
-        done += (size_t)got;
     }
-    return file_check_unchanged(file);
+    return writes || file_check_unchanged(file);
 }
 
-bool file_write(const struct file *file, uint64_t offset, const void *data, size_t size) {
+bool file_move(const struct file *file, uint64_t offset, void *data, size_t size, bool writes) {
     struct file opened;
-    if (file->path)
-        return file_borrow(file, true, &opened) &&
-               file_give_back(file, &opened, file_write(&opened, offset, data, size));
-    for (size_t done = 0; done < size;) {
-        if (!may_continue())
-            return false;
-        ssize_t put = pwrite(file->descriptor, (const char *)data + done, size - done,
-                             (off_t)(offset + done));
-        if (put < 0)
-            return refuse("cannot write %s: %m", file->name);
-        done += (size_t)put;
-    }
-    return true;
+    return file_borrow(file, writes, &opened) &&
+           file_give_back(file, &opened, move_bytes(&opened, offset, data, size, writes));
 }
 
 bool file_finish(const struct file *file) {

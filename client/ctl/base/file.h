@@ -24,6 +24,7 @@ bool file_watch(struct file *file);
 /* Refuses an input that has been written to since it was opened: what was read of it may be a part,
  * or a mix of two files. */
 bool file_check_unchanged(const struct file *file);
+
 /* For many uses in a row: a file with a descriptor, which must be given back. Giving it back
  * returns `succeeded`, or false if closing reveals a failed write. */
 bool file_borrow(const struct file *file, bool to_write, struct file *borrowed);
@@ -38,9 +39,10 @@ bool file_scratch(struct file *file, uint64_t size);
 /* Sets the size of a file that is about to be filled, and refuses one that the disk cannot hold. */
 bool file_reserve(const struct file *file, uint64_t size);
 
-/* Each moves all the bytes, or fails. So does a read of a file that has changed. */
-bool file_read(const struct file *file, uint64_t offset, void *data, size_t size);
-bool file_write(const struct file *file, uint64_t offset, const void *data, size_t size);
+/* Moves all the bytes, or fails. So does a read of a file that has changed. */
+bool file_move(const struct file *file, uint64_t offset, void *data, size_t size, bool writes);
+#define file_read(file, offset, data, size) file_move(file, offset, data, size, false)
+#define file_write(file, offset, data, size) file_move(file, offset, (void *)(data), size, true)
 
 /* Finds the write errors that a network file system reports only on closing. */
 bool file_finish(const struct file *file);

@@ -76,10 +76,6 @@ bool session_copy(gpujob_array output, gpujob_array input, const char *subject) 
     return may_continue() && session_check(gpujob_copy(connection, output, input), subject);
 }
 
-static void free_buffer(void *buffer) { gpujob_buffer_free(buffer); }
-
-void session_keep_buffer(gpujob_buffer *buffer) { scope_defer(free_buffer, buffer); }
-
 json_t *session_report(void) {
     char *text = NULL;
     if (!session_check(gpujob_report(connection, &text), NULL))

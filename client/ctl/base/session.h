@@ -15,8 +15,5 @@ bool session_check(gpujob_status status, const char *subject);
 bool session_run(gpujob_job job, gpujob_result *result, const char *subject);
 bool session_copy(gpujob_array output, gpujob_array input, const char *subject);
 
-/* Frees the buffer when the scope closes. */
-void session_keep_buffer(gpujob_buffer *buffer);
-
 /* The daemon's state; NULL on failure. */
 json_t *session_report(void);

@@ -7,7 +7,14 @@ enum { MAX_COLUMNS = 32, MAX_WIDTH = 100, GAP = 2 };
 
 json_t *table_create(void) { return scope_json(json_array()); }
 
-void table_add_row(json_t *table) { json_array_append_new(table, json_array()); }
+void table_add_row(json_t *table, ...) {
+    json_array_append_new(table, json_array());
+    va_list cells;
+    va_start(cells, table);
+    for (const char *text; (text = va_arg(cells, const char *));)
+        table_add_cell(table, text);
+    va_end(cells);
+}
 
 void table_add_cell(json_t *table, const char *text) {
     json_t *row = json_array_get(table, json_array_size(table) - 1);

@@ -74,7 +74,7 @@ static bool check_pattern(const struct checkpoint *checkpoint, const char *optio
     for (size_t i = 0; i < checkpoint->model_count; i++) {
         const struct model *model = &checkpoint->models[i];
         for (size_t k = 0; k < model->tensor_count; k++)
-            if (matches(pattern, model_label(model, model->tensors[k])))
+            if (matches(pattern, model_label(model, model->tensors[k]->name)))
                 return true;
     }
     return refuse("%s: %s '%s' matches no tensor; a pattern covers the whole name, as in '*.bias'",

@@ -36,11 +36,6 @@ struct walk {
     struct folder **end;
 };
 
-struct ancestor {
-    const char *path;
-    const struct ancestor *parent;
-};
-
 static bool has_other_format(const char *name) {
     return has_any_extension(name, FRAMEWORK_FORMATS, COUNT_OF(FRAMEWORK_FORMATS)) ||
            has_any_extension(name, EXPORT_FORMATS, COUNT_OF(EXPORT_FORMATS));
@@ -136,44 +131,49 @@ static bool sort_out_other_formats(struct folder *folder) {
 }
 
 /* Whether diffusers or sentence-transformers would load a model from this subfolder. */
-static bool is_component(const struct ancestor *here) {
-    if (!here->parent)
+static bool is_component(const struct folder *folder) {
+    if (!folder->parent)
         return false;
-    const char *name = basename(here->path);
-    const char *index = scope_print("%s/model_index.json", here->parent->path);
+    const char *name = basename(folder->path);
+    const char *index = scope_print("%s/model_index.json", folder->parent->path);
     return matches("[0-9]*_Dense", name) ||
            json_object_get(scope_json(json_load_file(index, 0, NULL)), name);
 }
 
 /* A download that is cut short leaves the small files. */
-static bool check_has_weights(struct walk *walk, const struct folder *folder,
-                              const struct ancestor *here) {
+static bool check_has_weights(struct walk *walk, const struct folder *folder) {
     for (size_t i = 0; i < folder->count; i++)
         if (folder->entries[i].is_weights || folder->entries[i].kind == ENTRY_INDEX)
             return true;
-    return !folder_find(folder, "config.json") || !is_component(here) ||
+    return !folder_find(folder, "config.json") || !is_component(folder) ||
            is_excepted(walk, scope_print("%smodel.safetensors", folder->prefix)) ||
            refuse("%s: its weights are missing; fetch the whole model again, or go without them "
                   "with --except '%s*.safetensors'",
                   folder->path, folder->prefix);
 }
 
+/* In the order of folder_find. Returns how many there are, or -1. */
+static int list_folder(const char *path, int (*wanted)(const struct dirent *),
+                       struct dirent ***listing) {
+    int count = scandir(path, listing, wanted, versionsort);
+    for (int i = 0; i < count; i++)
+        scope_memory((*listing)[i]);
+    if (count >= 0)
+        scope_memory(*listing);
+    return count;
+}
+
 static int is_weights_entry(const struct dirent *entry) { return is_file_pattern(entry->d_name); }
 
 /* A link to a folder may lead anywhere, so it is followed only to a model. */
-static bool may_enter(const char *path, const struct ancestor *ancestor) {
+static bool may_enter(const char *path, const struct folder *ancestor) {
     struct stat status;
     for (; ancestor; ancestor = ancestor->parent)
         if (same_file(path, ancestor->path))
             return false;
-    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return true;
-    struct dirent **weights = NULL;
-    int count = scandir(path, &weights, is_weights_entry, NULL);
-    scope_memory(weights);
-    for (int i = 0; i < count; i++)
-        scope_memory(weights[i]);
-    return count > 0;
+    struct dirent **weights;
+    return (lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) ||
+           list_folder(path, is_weights_entry, &weights) > 0;
 }
 
 /* Git's and the download cache's own folders describe the old weights. */
@@ -182,35 +182,32 @@ static bool is_passed_over(const char *name) {
     return MATCHES_ANY(NAMES, name);
 }
 
-static bool add_folder(struct walk *walk, const struct ancestor *here, const char *prefix) {
+static bool add_folder(struct walk *walk, struct folder here) {
     struct dirent **listing;
-    int count = scandir(here->path, &listing, NULL, versionsort);
+    int count = list_folder(here.path, NULL, &listing);
     if (count < 0)
-        return refuse("%s: %m", here->path);
-    scope_memory(listing);
-    for (int i = 0; i < count; i++)
-        scope_memory(listing[i]);
+        return refuse("%s: %m", here.path);
+    here.entries = scope_allocate((size_t)count, sizeof *here.entries);
     struct folder *folder = *walk->end = scope_allocate(1, sizeof *folder);
-    *folder = (struct folder){here->path, prefix,
-                              .entries = scope_allocate((size_t)count, sizeof *folder->entries)};
+    *folder = here;
     walk->end = &folder->next;
     for (int i = 0; i < count; i++) {
-        const char *name = listing[i]->d_name, *path = scope_print("%s/%s", here->path, name);
+        const char *name = listing[i]->d_name, *path = scope_print("%s/%s", here.path, name);
         if (is_passed_over(name))
             continue;
-        if (is_folder(path) && may_enter(path, here)
-                ? !add_folder(walk, &(struct ancestor){path, here},
-                              scope_print("%s%s/", prefix, name))
+        if (is_folder(path) && may_enter(path, folder)
+                ? !add_folder(walk, (struct folder){path, scope_print("%s%s/", here.prefix, name),
+                                                    .parent = folder})
                 : !add_file(walk, folder, (struct folder_entry){name, .path = path}))
             return false;
     }
-    return sort_out_other_formats(folder) && check_has_weights(walk, folder, here);
+    return sort_out_other_formats(folder) && check_has_weights(walk, folder);
 }
 
 struct folder *inventory_take(const char *path, struct words except, bool except_is_shared) {
     struct folder *top = NULL;
     struct walk walk = {except, scope_allocate(except.count, sizeof(bool)), &top};
-    if (!add_folder(&walk, &(struct ancestor){path, NULL}, ""))
+    if (!add_folder(&walk, (struct folder){path, .prefix = ""}))
         return NULL;
     for (size_t i = 0; !except_is_shared && i < except.count; i++) {
         if (is_file_pattern(except.items[i]) && !walk.pattern_is_used[i]) {

@@ -23,6 +23,7 @@ struct folder {
     const char *prefix; /* "" at the top, and below it such as "unet/" */
     struct folder_entry *entries;
     size_t count;
+    const struct folder *parent;
     struct folder *next; /* a folder comes before those inside it */
 };
 

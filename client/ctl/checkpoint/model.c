@@ -226,9 +226,9 @@ const struct tensor *model_find_sibling(const struct model *model, const char *n
     return sibling;
 }
 
-const char *model_label(const struct model *model, const struct tensor *tensor) {
-    const char *prefix = model->folder ? model->folder->prefix : "";
-    return *prefix ? scope_print("%s%s", prefix, tensor->name) : tensor->name;
+const char *model_label(const struct model *model, const char *name) {
+    return model->folder && model->folder->parent ? scope_print("%s%s", model->folder->prefix, name)
+                                                  : name;
 }
 
 const char *module_of(const char *name) {

@@ -38,7 +38,7 @@ const struct tensor *model_find_sibling(const struct model *model, const char *n
                                         const char *last);
 
 /* The name by which users know a tensor, which starts with the folder of a nested model. */
-const char *model_label(const struct model *model, const struct tensor *tensor);
+const char *model_label(const struct model *model, const char *name);
 
 /* X for X.weight, and weight. */
 const char *module_of(const char *name);

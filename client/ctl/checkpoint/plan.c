@@ -33,7 +33,7 @@ static const char *reason_not_to_cast(const struct tensor_step *step,
 struct model_plan plan_create(struct model *model, const struct options *options) {
     struct tensor_step *steps = scope_allocate(model->tensor_count, sizeof *steps);
     for (size_t i = 0; i < model->tensor_count; i++) {
-        const char *label = model_label(model, model->tensors[i]);
+        const char *label = model_label(model, model->tensors[i]->name);
         steps[i] =
             (struct tensor_step){model->tensors[i], label,
                                  .is_chosen = is_chosen(label, options->only, options->except)};

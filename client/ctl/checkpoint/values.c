@@ -11,7 +11,7 @@ static struct checkpoint_values room_for(size_t count) {
 
 static void add(struct checkpoint_values *values, const struct model *model,
                 struct scaled_tensor scaled) {
-    const char *label = model_label(model, &(struct tensor){.name = scaled.name});
+    const char *label = model_label(model, scaled.name);
     json_object_set_new(values->positions, label, json_integer((json_int_t)values->count));
     values->items[values->count++] = (struct tensor_values){label, model, scaled};
 }
@@ -23,9 +23,9 @@ bool values_of_checkpoint(struct checkpoint_values *values, struct checkpoint *c
         struct model_plan plan = plan_create(&checkpoint->models[i], &WIDEN_ALL);
         if ((plan.model->folder && !settings_read(plan.model)) || !plan_dequantization(&plan))
             return false;
-        for (size_t k = 0; k < plan.model->tensor_count; k++)
-            if (plan.steps[k].action != ACTION_DROP)
-                add(values, plan.model, plan.steps[k].scaled);
+        for (const struct tensor_step *step = plan.steps; step < plan.end; step++)
+            if (step->action != ACTION_DROP)
+                add(values, plan.model, step->scaled);
     }
     return true;
 }
@@ -38,9 +38,7 @@ const struct tensor_values *values_find(const struct checkpoint_values *values, 
 static bool is_split_in(const struct checkpoint_values *other, const struct tensor_values *item) {
     const char *module = item->scaled.scales ? NULL : experts_first_module(item->scaled.codes);
     return module && item->scaled.shape.count > 0 && !values_find(other, item->label) &&
-           values_find(other,
-                       model_label(item->model,
-                                   &(struct tensor){.name = scope_print("%s.weight", module)}));
+           values_find(other, model_label(item->model, scope_print("%s.weight", module)));
 }
 
 bool values_split_stacks(struct checkpoint_values *values, const struct checkpoint_values *other) {

@@ -59,12 +59,6 @@ static bool open_array(struct source *source, const char *argument, struct readi
            source_check_output(source, options->fetch);
 }
 
-static bool load_array(gpujob_array *operand, const char *argument, struct reading reading,
-                       const struct options *options) {
-    struct source source;
-    return open_array(&source, argument, reading, options) && resident_load(operand, &source.array);
-}
-
 /* An addend is not rounded to the target's type: it takes the first type that holds it exactly. */
 static bool parse_addend(struct atomic_plan *update, const char *text) {
     static const gpujob_type TYPES[] = {GPUJOB_F64, GPUJOB_I64, GPUJOB_U64};
@@ -122,8 +116,10 @@ static bool load_expected(struct atomic_plan *update) {
     const struct options *options = update->options;
     struct reading reading = reading_of(options);
     reading.type = update->target.array.type;
+    struct source expected;
     if (options->expected_values)
-        return load_array(&update->job.aux, options->expected_values, reading, options);
+        return open_array(&expected, options->expected_values, reading, options) &&
+               resident_load(&update->job.aux, &expected.array);
     bool exact = true;
     return !options->expected ||
            (parse_scalar("--expected", options->expected, (gpujob_job){.output.type = reading.type},

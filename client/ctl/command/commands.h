@@ -5,9 +5,8 @@
 
 typedef bool command_function(const struct options *options);
 
-command_function run_convert, run_fill, run_reduce, run_atomic;
-command_function run_create, run_list, run_accept, run_remove;
-command_function run_compare, run_status, run_batch;
+#define AS_DECLARATION(id, function, ...) command_function function;
+COMMANDS(AS_DECLARATION)
 
 void print_help(enum command command);
 

@@ -116,17 +116,15 @@ static bool compare(struct comparison *comparison, const struct checkpoint_value
     return true;
 }
 
+static const char *figure_in(const json_t *row, const char *key) {
+    const json_t *value = json_object_get(row, key);
+    return json_is_real(value) ? scope_print("%.6g", json_real_value(value))
+                               : json_string_value(value);
+}
+
 static void add_row(json_t *table, const char *name, const json_t *row) {
-    static const char *const KEYS[] = {"largest_difference", "relative_error"};
-    table_add_row(table);
-    table_add_cell(table, name);
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
-        const json_t *value = json_object_get(row, KEYS[i]);
-        table_add_cell(table, !row ? KEYS[i]
-                              : json_is_string(value)
-                                  ? json_string_value(value)
-                                  : scope_print("%.6g", json_real_value(value)));
-    }
+    table_add_row(table, name, figure_in(row, "largest_difference"),
+                  figure_in(row, "relative_error"), NULL);
 }
 
 static void print_names(const char *heading, const json_t *names) {
@@ -149,7 +147,7 @@ static void print_comparison(const struct comparison *comparison) {
     }
     json_t *table = table_create();
     size_t i;
-    add_row(table, "name", NULL);
+    table_add_row(table, "name", "largest_difference", "relative_error", NULL);
     json_array_foreach (comparison->tensors, i, row)
         add_row(table, json_string_value(json_object_get(row, "name")), row);
     add_row(table, "(whole)", whole);
@@ -188,11 +186,9 @@ bool run_compare(const struct options *options) {
     reading.type_is_shared = reading.except_is_shared = true;
     if (!session_connect(options->endpoint) ||
         !source_open(&sources[0], options->arguments.items[0], &reading) ||
-        !source_open(&sources[1], options->arguments.items[1], &reading))
+        !source_open(&sources[1], options->arguments.items[1], &reading) ||
+        !open_side(&sides[0], &sources[0]) || !open_side(&sides[1], &sources[1]))
         return false;
-    for (size_t i = 0; i < 2; i++)
-        if (!open_side(&sides[i], &sources[i]))
-            return false;
     struct comparison comparison = {options,
                                     scope_json(json_array()),
                                     {scope_json(json_array()), scope_json(json_array())},

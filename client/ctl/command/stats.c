@@ -66,20 +66,17 @@ static void print_results_as_json(FILE *stream, const struct stats_report *repor
 
 static void print_table(FILE *stream, const struct stats_report *report) {
     json_t *table = table_create();
-    table_add_row(table);
-    table_add_cell(table, report->is_checkpoint ? "name" : "index");
-    if (report->is_checkpoint) {
-        table_add_cell(table, "type");
-        table_add_cell(table, "shape");
-    }
+    if (report->is_checkpoint)
+        table_add_row(table, "name", "type", "shape", NULL);
+    else
+        table_add_row(table, "index", NULL);
     for (size_t field = 0; field < STATS_FIELDS; field++)
         table_add_cell(table, STATS_NAMES[field]);
     for (size_t i = 0; i < report->count; i++) {
         const struct row *row = &report->rows[i];
         char fields[STATS_FIELDS][GPUJOB_NUMBER_TEXT_SIZE];
         format_stats(fields, &row->stats, row->type, report->is_checkpoint);
-        table_add_row(table);
-        table_add_cell(table, row->name);
+        table_add_row(table, row->name, NULL);
         if (report->is_checkpoint) {
             table_add_cell(table, gpujob_type_name(row->type));
             table_add_cell(table, shape_text(row->shape));
@@ -169,7 +166,7 @@ static void add_rows(struct stats_report *report, const struct model *model, gpu
                      const struct options *options) {
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct tensor *tensor = model->tensors[i];
-        const char *name = model_label(model, tensor);
+        const char *name = model_label(model, tensor->name);
         if (!is_chosen(name, options->only, options->except))
             continue;
         if (tensor->unknown_type) {

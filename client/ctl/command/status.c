@@ -37,32 +37,24 @@ void print_records(const json_t *records) {
     size_t i;
     if (!first)
         return;
-    table_add_row(table);
+    table_add_row(table, NULL);
     json_object_foreach (first, key, value)
         table_add_cell(table, key);
     json_array_foreach (records, i, record) {
-        table_add_row(table);
+        table_add_row(table, NULL);
         json_object_foreach (first, key, value)
             table_add_cell(table, value_text(key, json_object_get(record, key)));
     }
     table_print(table, stdout);
 }
 
-static void add_figure(json_t *table, const char *group, const char *key, const char *text) {
-    table_add_row(table);
-    table_add_cell(table, group);
-    table_add_cell(table, key);
-    if (text)
-        table_add_cell(table, text);
-}
-
 static void add_group(json_t *table, const char *name, json_t *group) {
     const char *key;
     json_t *value;
     if (json_object_size(group) == 0)
-        add_figure(table, name, "none", NULL);
+        table_add_row(table, name, "none", NULL);
     json_object_foreach (group, key, value) {
-        add_figure(table, name, key, value_text(key, value));
+        table_add_row(table, name, key, value_text(key, value), NULL);
         name = "";
     }
 }
@@ -72,7 +64,7 @@ static void print_report(json_t *report) {
     const char *key, *group = "daemon";
     json_object_foreach (report, key, value) {
         if (!json_is_object(value) && !json_is_array(value)) {
-            add_figure(table, group, key, value_text(key, value));
+            table_add_row(table, group, key, value_text(key, value), NULL);
             group = "";
         }
     }

@@ -45,7 +45,7 @@ static bool move_box(const struct array *array, const struct index_box *box, cha
         uint64_t first = 0;
         for (size_t axis = 0; axis < box->rank; axis++)
             first = first * box->sizes[axis] + box->origin[axis] + position[axis];
-        if (writing ? !array_write(array, first, run, data) : !array_read(array, first, run, data))
+        if (!array_move(array, first, run, data, writing))
             return false;
         data += run * gpujob_type_size(array->type);
         progress_advance(run * gpujob_type_size(array->type));

@@ -88,34 +88,25 @@ static bool parse_header(char *cursor, struct header *header) {
     return take(&cursor, "}") && take(&cursor, "") && *cursor == '\0';
 }
 
-static const char *describe_unsupported(char kind) {
-    switch (kind) {
-    case 'O':
-        return "pickled Python objects";
-    case 'c':
-        return "complex numbers";
-    case 'f':
-        return "long doubles";
-    case 'S':
-    case 'U':
-        return "strings";
-    case 'M':
-    case 'm':
-        return "dates or durations";
-    default:
-        return "an unknown type";
-    }
-}
+/* By the first letter of a type's code. */
+static const char *const UNSUPPORTED[UINT8_MAX + 1] = {['O'] = "pickled Python objects",
+                                                       ['c'] = "complex numbers",
+                                                       ['f'] = "long doubles",
+                                                       ['S'] = "strings",
+                                                       ['U'] = "strings",
+                                                       ['M'] = "dates or durations",
+                                                       ['m'] = "dates or durations"};
 
 static bool read_type(struct array *array, const char *descr, gpujob_type opaque_type) {
     const char *code = descr + (*descr && strchr("<>|=", *descr));
+    const char *kind = UNSUPPORTED[(uint8_t)*code];
     array->big_endian = *descr == '>';
     for (array->type = GPUJOB_F64; array->type <= GPUJOB_BOOL; array->type++)
         if (TYPE_CODES[array->type] && strcmp(code, TYPE_CODES[array->type]) == 0)
             return true;
     if (strcmp(code, "V1") != 0 && strcmp(code, "V2") != 0 && strcmp(code, "f1") != 0)
         return refuse("%s: holds %s ('%.40s'); only real numbers and bool can be read", array->name,
-                      describe_unsupported(*code), descr);
+                      kind ? kind : "an unknown type", descr);
     array->type = opaque_type;
     if (opaque_type && gpujob_type_size(opaque_type) == (size_t)(code[1] - '0'))
         return true;
@@ -124,31 +115,28 @@ static bool read_type(struct array *array, const char *descr, gpujob_type opaque
                   array->name, code[1], descr);
 }
 
-/* Returns the header's text, and sets array->offset to its end. */
-static char *read_header_text(struct array *array) {
+/* Sets array->offset to the text's end. */
+static bool read_header_text(struct array *array, char **text) {
     const struct file *file = &array->file;
     uint8_t start[MAGIC_SIZE + VERSION_SIZE + sizeof(uint32_t)];
-    if (!file_starts_with(file, NPY_MAGIC) || file->size < sizeof start) {
-        refuse("%s: not a .npy file, or a truncated one: it lacks NumPy's preamble", array->name);
-        return NULL;
-    }
+    if (!file_starts_with(file, NPY_MAGIC) || file->size < sizeof start)
+        return refuse("%s: not a .npy file, or a truncated one: it lacks NumPy's preamble",
+                      array->name);
     if (!file_read(file, 0, start, sizeof start))
-        return NULL;
+        return false;
     int major = start[MAGIC_SIZE], minor = start[MAGIC_SIZE + 1];
     size_t length_size = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
     uint32_t length = 0;
     memcpy(&length, start + MAGIC_SIZE + VERSION_SIZE, length_size);
     array->offset = MAGIC_SIZE + VERSION_SIZE + length_size + (uint64_t)length;
     if (major < 1 || major > 3 || minor != 0)
-        refuse("%s: .npy version %d.%d is unknown; 1.0 to 3.0 are read", array->name, major, minor);
-    else if (array->offset > file->size || length > MAX_HEADER_SIZE)
-        refuse("%s: truncated or damaged: its header claims %" PRIu32 " bytes", array->name,
-               length);
-    else {
-        char *text = scope_allocate(length + 1, 1);
-        return file_read(file, array->offset - length, text, length) ? text : NULL;
-    }
-    return NULL;
+        return refuse("%s: .npy version %d.%d is unknown; 1.0 to 3.0 are read", array->name, major,
+                      minor);
+    if (array->offset > file->size || length > MAX_HEADER_SIZE)
+        return refuse("%s: truncated or damaged: its header claims %" PRIu32 " bytes", array->name,
+                      length);
+    *text = scope_allocate(length + 1, 1);
+    return file_read(file, array->offset - length, *text, length);
 }
 
 static bool check_size(const struct array *array) {
@@ -160,8 +148,8 @@ static bool check_size(const struct array *array) {
 }
 
 bool npy_read_header(struct array *array, gpujob_type opaque_type, bool *fortran_order) {
-    char *text = read_header_text(array);
-    if (!text)
+    char *text = NULL;
+    if (!read_header_text(array, &text))
         return false;
     struct header header = {0};
     bool parsed = parse_header(text, &header);

@@ -114,24 +114,19 @@ static bool read_length(const struct file *file, uint64_t *length) {
                   file->name, *length, file->size);
 }
 
-static json_t *read_json(const struct file *file, uint64_t length) {
-    char *text = scope_allocate(length, 1);
-    if (!file_read(file, LENGTH_SIZE, text, length))
-        return NULL;
-    json_error_t error;
-    json_t *header = scope_json(json_loadb(text, length, JSON_REJECT_DUPLICATES, &error));
-    if (json_is_object(header))
-        return header;
-    refuse("%s: the header is damaged: %s", file->name, header ? "not an object" : error.text);
-    return NULL;
-}
-
 bool safetensors_read_header(struct safetensors *contents) {
     const struct file *file = &contents->file;
     uint64_t length = 0;
-    json_t *header = read_length(file, &length) ? read_json(file, length) : NULL, *entry;
-    if (!header)
+    if (!read_length(file, &length))
         return false;
+    char *text = scope_allocate(length, 1);
+    if (!file_read(file, LENGTH_SIZE, text, length))
+        return false;
+    json_error_t error;
+    json_t *header = scope_json(json_loadb(text, length, JSON_REJECT_DUPLICATES, &error)), *entry;
+    if (!json_is_object(header))
+        return refuse("%s: the header is damaged: %s", file->name,
+                      header ? "not an object" : error.text);
     contents->metadata = json_object_get(header, METADATA_KEY);
     contents->tensors = scope_allocate(json_object_size(header), sizeof *contents->tensors);
     contents->count = 0;

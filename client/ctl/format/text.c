@@ -1,6 +1,5 @@
 #include "client/ctl/format/text.h"
 
-#include "client/ctl/base/progress.h"
 #include "client/ctl/base/scope.h"
 #include "client/ctl/format/text_layout.h"
 
@@ -213,12 +212,13 @@ static bool parse_rows(struct parser *parser) {
         qsort(columns->items, columns->count, sizeof *columns->items, compare_indices);
     parser->selected = scope_allocate(columns->count, sizeof *parser->selected);
     parser->size = gpujob_type_size(parser->job.output.type);
-    progress_begin(parser->file->size);
-    bool is_read =
-        rows_read(reader, parser->file, (struct row_handler){take_cell, end_row, parser});
-    progress_end();
-    if (!is_read || reader->trouble)
-        return is_read && REFUSE_HERE(parser, "%s", reader->trouble);
+    reader->cell = take_cell;
+    reader->row = end_row;
+    reader->context = parser;
+    if (!rows_read(reader, parser->file))
+        return false;
+    if (reader->trouble)
+        return REFUSE_HERE(parser, "%s", reader->trouble);
     parser->rows -= parser->bare_rows.count;
     parser->missing.count = parser->missing_above;
     return !reader->stop && check_marks(parser) && check_whole_file(parser);

@@ -4,7 +4,6 @@
 #include "client/ctl/base/progress.h"
 #include "client/ctl/base/scope.h"
 
-#include <csv.h>
 #include <iconv.h>
 #include <inttypes.h>
 
@@ -38,36 +37,27 @@ bool text_decode(struct file *file) {
     return true;
 }
 
-struct splitter {
-    struct row_reader *reader;
-    struct row_handler handler;
-    struct csv_parser csv;
-    enum { BETWEEN_ROWS, IN_ROW, IN_SKIPPED_LINE } state;
-    uint64_t row_bytes; /* how much libcsv has had */
-};
-
 static void pass_cell(void *text, size_t length, void *context) {
     (void)length;
-    struct splitter *splitter = context;
-    if ((text || !splitter->reader->merges_blanks) && !splitter->reader->stop)
-        splitter->handler.cell(splitter->handler.context, text);
+    struct row_reader *reader = context;
+    if ((text || !reader->merges_blanks) && !reader->stop)
+        reader->cell(reader->context, text);
 }
 
 static void pass_row(int terminator, void *context) {
     (void)terminator;
-    struct splitter *splitter = context;
-    splitter->state = BETWEEN_ROWS;
-    if (!splitter->reader->stop)
-        splitter->handler.row(splitter->handler.context);
+    struct row_reader *reader = context;
+    reader->state = BETWEEN_ROWS;
+    if (!reader->stop)
+        reader->row(reader->context);
 }
 
-static void feed(struct splitter *splitter, char *text, size_t length) {
-    struct row_reader *reader = splitter->reader;
+static void feed(struct row_reader *reader, char *text, size_t length) {
     for (char *tab = text; reader->merges_blanks && (tab = strchr(tab, '\t'));)
         *tab = ' ';
-    splitter->row_bytes += length;
-    if (csv_parse(&splitter->csv, text, length, pass_cell, pass_row, splitter) < length ||
-        csv_get_buffer_size(&splitter->csv) > LONGEST_CELL)
+    reader->row_bytes += length;
+    if (csv_parse(&reader->csv, text, length, pass_cell, pass_row, reader) < length ||
+        csv_get_buffer_size(&reader->csv) > LONGEST_CELL)
         reader->trouble = "a quote is never closed, or a cell is too long";
 }
 
@@ -82,20 +72,19 @@ static void cut_trailing_comment(char *text) {
 }
 
 /* Returns the part of the line to split, or NULL. */
-static char *begin_line(struct splitter *splitter, char *text, bool ends_line) {
-    struct row_reader *reader = splitter->reader;
+static char *begin_line(struct row_reader *reader, char *text, bool ends_line) {
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) /* anywhere, after cat */
         text += strlen(BYTE_ORDER_MARK);
     size_t indent = strspn(text, " \t");
     const char *first =
         reader->merges_blanks || !memchr(text, reader->delimiter, indent) ? text + indent : text;
     reader->line = reader->last_line;
-    splitter->state = IN_SKIPPED_LINE;
+    reader->state = IN_SKIPPED_LINE;
     if (reader->line > reader->skip_lines && is_comment(first) && !*reader->start)
         memcpy(reader->comment, first + 1, strlen(first));
     if (reader->line <= reader->skip_lines || (!*first && ends_line) || is_comment(first))
         return NULL;
-    splitter->state = IN_ROW;
+    reader->state = IN_ROW;
     if (ends_line)
         cut_trailing_comment(text);
     *(char *)mempcpy(reader->start, text, strnlen(text, sizeof reader->start - 1)) = '\0';
@@ -103,29 +92,27 @@ static char *begin_line(struct splitter *splitter, char *text, bool ends_line) {
 }
 
 /* A line that is longer than a block comes in parts. */
-static void take_part(struct splitter *splitter, char *text, bool ends_line) {
-    struct row_reader *reader = splitter->reader;
-    if (splitter->state == BETWEEN_ROWS)
-        text = begin_line(splitter, text, ends_line);
-    if (splitter->state == IN_ROW) {
+static void take_part(struct row_reader *reader, char *text, bool ends_line) {
+    if (reader->state == BETWEEN_ROWS)
+        text = begin_line(reader, text, ends_line);
+    if (reader->state == IN_ROW) {
         /* A stray quote is harmless within its line. Beyond that it would swallow rows. */
-        csv_set_opts(&splitter->csv, CSV_OPTIONS | CSV_STRICT * (reader->line < reader->last_line));
+        csv_set_opts(&reader->csv, CSV_OPTIONS | CSV_STRICT * (reader->line < reader->last_line));
         size_t length = strlen(text);
         if (reader->trims && ends_line && length > 1 && text[length - 1] == reader->delimiter)
             length--;
-        feed(splitter, text, length);
+        feed(reader, text, length);
         if (ends_line)
-            feed(splitter, (char[]){"\n"}, 1);
+            feed(reader, (char[]){"\n"}, 1);
     } else if (ends_line) {
-        splitter->state = BETWEEN_ROWS;
+        reader->state = BETWEEN_ROWS;
     }
     reader->last_line += ends_line;
 }
 
 /* Returns the bytes that it took. A line that the block cuts is left for the next, unless it fills
  * this one. */
-static size_t take_block(struct splitter *splitter, char *block, size_t size, bool is_last) {
-    struct row_reader *reader = splitter->reader;
+static size_t take_block(struct row_reader *reader, char *block, size_t size, bool is_last) {
     char *text = block, *limit = block + size - !is_last; /* CR needs a look at the next byte */
     while (text < limit && !reader->stop && !reader->trouble) {
         char *end = text + strcspn(text, "\r\n");
@@ -137,7 +124,7 @@ static size_t take_block(struct splitter *splitter, char *block, size_t size, bo
         } else if (ends_line || text == block) {
             char *next = ends_line ? end + 1 + (end[0] == '\r' && end[1] == '\n') : limit;
             *(ends_line ? end : limit) = '\0';
-            take_part(splitter, text, ends_line);
+            take_part(reader, text, ends_line);
             text = next;
         } else {
             break;
@@ -146,28 +133,28 @@ static size_t take_block(struct splitter *splitter, char *block, size_t size, bo
     return (size_t)(text - block);
 }
 
-bool rows_read(struct row_reader *reader, const struct file *file, struct row_handler handler) {
-    struct splitter splitter = {.reader = reader, .handler = handler};
-    csv_init(&splitter.csv, CSV_OPTIONS);
-    csv_set_delim(&splitter.csv, (unsigned char)reader->delimiter);
-    csv_set_blk_size(&splitter.csv, BLOCK_SIZE / 4);
+bool rows_read(struct row_reader *reader, const struct file *file) {
+    csv_init(&reader->csv, CSV_OPTIONS);
+    csv_set_delim(&reader->csv, (unsigned char)reader->delimiter);
+    csv_set_blk_size(&reader->csv, BLOCK_SIZE / 4);
     char *block = scope_allocate(smaller(file->size, BLOCK_SIZE) + 1, 1);
     reader->comment = scope_allocate(smaller(file->size, BLOCK_SIZE) + 1, 1);
     uint64_t offset = 0;
     bool is_read = true;
     reader->last_line = 1;
+    progress_begin(file->size);
     for (size_t size; offset < file->size && !reader->stop && !reader->trouble; offset += size) {
         size = smaller(file->size - offset, BLOCK_SIZE);
         if (!(is_read = file_read(file, offset, block, size)))
             break;
         block[size] = '\0';
-        size = take_block(&splitter, block, size, offset + size == file->size);
-        reader->stop |= reader->byte_limit && splitter.row_bytes > reader->byte_limit;
-        if (!reader->byte_limit)
-            progress_advance(size);
+        size = take_block(reader, block, size, offset + size == file->size);
+        reader->stop |= reader->byte_limit && reader->row_bytes > reader->byte_limit;
+        progress_advance(size);
     }
-    if (splitter.state == IN_ROW && offset >= file->size && !reader->trouble)
+    if (reader->state == IN_ROW && offset >= file->size && !reader->trouble)
         reader->trouble = "a quote is never closed";
-    csv_free(&splitter.csv);
+    progress_end();
+    csv_free(&reader->csv);
     return is_read;
 }
