@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/base/hold.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 
@@ -28,7 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kept *all_kept;
 
 static noreturn void give_up(const char *action) {
-    log_message(LOG_CRIT, "cannot %s: %s", action, strerror(errno));
+    log_message(LOG_CRIT, "cannot %s: %m", action);
     _exit(EXIT_FAILURE);
 }
 
@@ -37,9 +37,8 @@ static void add(const char *name, int descriptor, bool claimed) {
     struct kept *kept = must_have(malloc(sizeof *kept + name_size));
     *kept = (struct kept){.descriptor = descriptor, .claimed = claimed};
     memcpy(kept->name, name, name_size);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     DL_APPEND(all_kept, kept);
-    pthread_mutex_unlock(&lock);
 }
 
 static void remove_from_systemd(const char *name) {
@@ -62,17 +61,15 @@ void store_open(void) {
 
 static int claim(const char *name, int socket_type) {
     struct kept *kept;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     DL_FOREACH(all_kept, kept) {
         if (name ? strcmp(kept->name, name) == 0
                  : sd_is_socket(kept->descriptor, AF_UNIX, socket_type, true) > 0) {
             kept->claimed = true;
-            break;
+            return kept->descriptor;
         }
     }
-    int descriptor = kept ? kept->descriptor : -1;
-    pthread_mutex_unlock(&lock);
-    return descriptor;
+    return -1;
 }
 
 int store_claim(const char *name) { return claim(name, 0); }

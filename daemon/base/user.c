@@ -1,8 +1,8 @@
 #include "daemon/base/user.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
+#include "daemon/base/hold.h"
 #include "daemon/base/loop.h"
 
 enum { LITTLE_BYTES = 64 << 10 };
@@ -26,7 +26,7 @@ void users_stop(void) {
 }
 
 struct user *user_of(uid_t uid) {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct user *user;
     HASH_FIND(hh, users, &uid, sizeof uid, user);
     if (!user) {
@@ -34,7 +34,6 @@ struct user *user_of(uid_t uid) {
         user->uid = uid;
         HASH_ADD(hh, users, uid, sizeof uid, user);
     }
-    pthread_mutex_unlock(&lock);
     return user;
 }
 
@@ -94,30 +93,26 @@ bool inline_memory_check(const struct user *user, uint64_t bytes, struct failure
 }
 
 bool charge_take(struct charge charge, bool forced, struct failure *failure) {
-    pthread_mutex_lock(&lock);
-    bool taken = forced || (has_room(charge.user, charge.count_limit, charge.count, failure) &&
-                            has_room(charge.user, charge.byte_limit, charge.bytes, failure));
-    if (taken) {
-        add(charge.user, charge.count_limit, charge.count);
-        add(charge.user, charge.byte_limit, charge.bytes);
-    } else {
+    HOLD(lock);
+    if (!forced && !(has_room(charge.user, charge.count_limit, charge.count, failure) &&
+                     has_room(charge.user, charge.byte_limit, charge.bytes, failure))) {
         failure->stage = STAGE_ALLOCATE;
+        return false;
     }
-    pthread_mutex_unlock(&lock);
-    return taken;
+    add(charge.user, charge.count_limit, charge.count);
+    add(charge.user, charge.byte_limit, charge.bytes);
+    return true;
 }
 
 void charge_return(struct charge charge) {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     quota_return(charge.user, charge.count_limit, charge.count);
     quota_return(charge.user, charge.byte_limit, charge.bytes);
-    pthread_mutex_unlock(&lock);
 }
 
 struct limits quota_totals(void) {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct limits copy = totals;
     copy.values[LIMIT_INLINE] += inline_added;
-    pthread_mutex_unlock(&lock);
     return copy;
 }

@@ -5,12 +5,12 @@
 #include "daemon/named/applied_log.h"
 
 #include <assert.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "daemon/base/hold.h"
 #include "daemon/base/limits.h"
 #include "daemon/base/loop.h"
 #include "daemon/named/table.h"
@@ -113,29 +113,24 @@ static void unmap_slots(struct applied_log *log) {
 
 struct applied_log *applied_log_open(const uint8_t token[TOKEN_SIZE], uid_t user,
                                      struct failure *failure) {
-    struct applied_log *log = must_have(malloc(sizeof *log));
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct applied_log_record *record = find_room();
     *record = (struct applied_log_record){.user = user, .slot_count = new_slot_count};
     memcpy(record->token, token, TOKEN_SIZE);
-    bool mapped = map_slots(log, record, failure);
-    if (mapped)
-        set_state(record, APPLIED_LOG_OPEN);
-    pthread_mutex_unlock(&lock);
-    if (mapped)
-        return log;
-    free(log);
-    return NULL;
+    struct applied_log log;
+    if (!map_slots(&log, record, failure))
+        return NULL;
+    set_state(record, APPLIED_LOG_OPEN);
+    return memcpy(must_have(malloc(sizeof log)), &log, sizeof log);
 }
 
 void applied_log_close(struct applied_log *log, bool keep) {
     unmap_slots(log);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (!keep)
         discard(log->record);
     else if (!log->unsettled)
         set_state(log->record, APPLIED_LOG_CUT_OFF);
-    pthread_mutex_unlock(&lock);
     free(log);
 }
 
@@ -149,11 +144,10 @@ uint32_t applied_log_number(const struct applied_log *log) {
 
 void applied_log_append(struct applied_log *log, struct applied_job job) {
     struct applied_log_record *record = log->record;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     uint64_t appended = record->appended;
     log->slots[appended % record->slot_count] = job;
     atomic_store_explicit(&record->appended, appended + 1, memory_order_release);
-    pthread_mutex_unlock(&lock);
 }
 
 static struct applied_log_record *find_lost(const uint8_t token[TOKEN_SIZE]) {
@@ -169,10 +163,16 @@ static uint64_t job_count(const struct applied_log_record *record) {
     return record->appended < record->slot_count ? record->appended : record->slot_count - 1;
 }
 
-/* Counting from the oldest. */
-static struct applied_job job_at(const struct applied_log *log, uint64_t position) {
-    const struct applied_log_record *record = log->record;
-    return log->slots[(record->appended - job_count(record) + position) % record->slot_count];
+/* The oldest first, until the next call; NULL on failure. */
+static const struct applied_job *read_jobs(struct applied_log_record *record,
+                                           struct failure *failure) {
+    static struct applied_job jobs[MOST_CREDIT_JOBS];
+    __attribute__((cleanup(unmap_slots))) struct applied_log log;
+    if (!map_slots(&log, record, failure))
+        return NULL;
+    for (uint64_t i = 0; i < job_count(record); i++)
+        jobs[i] = log.slots[(record->appended - job_count(record) + i) % record->slot_count];
+    return jobs;
 }
 
 bool applied_log_append_recovered(const uint8_t token[TOKEN_SIZE], struct applied_job job,
@@ -184,38 +184,26 @@ bool applied_log_append_recovered(const uint8_t token[TOKEN_SIZE], struct applie
     if (!map_slots(&log, record, failure))
         return false;
     for (uint64_t i = 0; i < job_count(record); i++)
-        if (job_at(&log, i).id == job.id)
+        if (log.slots[(record->appended - 1 - i) % record->slot_count].id == job.id)
             return true;
     applied_log_append(&log, job);
     return true;
 }
 
-static int copy_out(struct applied_log_record *record, uint64_t *bytes, struct failure *failure) {
-    __attribute__((cleanup(unmap_slots))) struct applied_log log;
-    if (!map_slots(&log, record, failure))
-        return -1;
-    static struct applied_job jobs[MOST_CREDIT_JOBS];
-    for (uint64_t i = 0; i < job_count(record); i++)
-        jobs[i] = job_at(&log, i);
-    *bytes = job_count(record) * sizeof *jobs;
-
-    int copy = control_pack_memfd(jobs, *bytes, failure);
-    if (copy >= 0)
-        set_state(record, APPLIED_LOG_RECALLED);
-    return copy;
-}
-
 int applied_log_recall(const uint8_t token[TOKEN_SIZE], uid_t user, uint64_t *bytes,
                        struct failure *failure) {
-    int copy = -1;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct applied_log_record *record = find_lost(token);
-    if (record && record->user == user)
-        copy = copy_out(record, bytes, failure);
-    else
+    if (!record || record->user != user) {
         fail(failure, STATUS_NOT_FOUND,
              "the daemon has no record of that connection, so it cannot say which of its jobs ran");
-    pthread_mutex_unlock(&lock);
+        return -1;
+    }
+    const struct applied_job *jobs = read_jobs(record, failure);
+    *bytes = job_count(record) * sizeof *jobs;
+    int copy = jobs ? control_pack_memfd(jobs, *bytes, failure) : -1;
+    if (copy >= 0)
+        set_state(record, APPLIED_LOG_RECALLED);
     return copy;
 }
 
@@ -231,8 +219,8 @@ char *applied_logs_pack(size_t *size) {
     FILE *to = must_have(open_memstream(&bytes, size));
     for (struct applied_log_record *record = table->logs; record < table->logs + table->log_count;
          record++) {
-        __attribute__((cleanup(unmap_slots))) struct applied_log log = {0};
-        if (record->state < APPLIED_LOG_LOST || !map_slots(&log, record, &(struct failure){0}))
+        const struct applied_job *jobs;
+        if (record->state < APPLIED_LOG_LOST || !(jobs = read_jobs(record, &(struct failure){0})))
             continue;
         struct packed_log packed = {.user = record->user,
                                     .state = record->state,
@@ -240,10 +228,7 @@ char *applied_logs_pack(size_t *size) {
                                     .jobs = job_count(record)};
         memcpy(packed.token, record->token, TOKEN_SIZE);
         fwrite(&packed, sizeof packed, 1, to);
-        for (uint64_t i = 0; i < packed.jobs; i++) {
-            struct applied_job job = job_at(&log, i);
-            fwrite(&job, sizeof job, 1, to);
-        }
+        fwrite(jobs, sizeof *jobs, packed.jobs, to);
     }
     bool whole = !ferror(to);
     return must_have(fclose(to) == 0 && whole ? bytes : NULL);

@@ -2,10 +2,10 @@
  * place until it has neither a name nor a handle. */
 #include "daemon/named/named.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include "daemon/base/device.h"
+#include "daemon/base/hold.h"
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
 #include "daemon/named/named_job.h"
@@ -19,14 +19,7 @@ static struct named_buffer buffers[TABLE_BUFFERS];
  * to create one name allocate it once. `marking` guards copy_is_current. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t creating = PTHREAD_MUTEX_INITIALIZER;
-
 static pthread_mutex_t marking = PTHREAD_MUTEX_INITIALIZER;
-
-static void unlock(pthread_mutex_t **mutex) { pthread_mutex_unlock(*mutex); }
-
-#define HOLD(mutex)                                                                                \
-    __attribute__((cleanup(unlock), unused)) pthread_mutex_t *held_##mutex = &(mutex);             \
-    pthread_mutex_lock(&(mutex))
 
 /* ---- Starting and stopping ---- */
 

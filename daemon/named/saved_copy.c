@@ -43,8 +43,7 @@ static int folder = -1;
 static const char *folder_path;
 
 static bool fail_on_file(struct failure *failure, const char *action, const char *file) {
-    return fail(failure, STATUS_SYSTEM_ERROR, "cannot %s %s/%s: %s", action, folder_path, file,
-                strerror(errno));
+    return fail(failure, STATUS_SYSTEM_ERROR, "cannot %s %s/%s: %m", action, folder_path, file);
 }
 
 bool saved_folder_open(const char *path, struct failure *failure) {
@@ -53,8 +52,7 @@ bool saved_folder_open(const char *path, struct failure *failure) {
     if (mkdir(path, 0700) == 0 || errno == EEXIST)
         folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || fstat(folder, &status) != 0 || faccessat(folder, ".", W_OK, 0) != 0)
-        return fail(failure, STATUS_SYSTEM_ERROR, "cannot use --state-dir %s: %s", path,
-                    strerror(errno));
+        return fail(failure, STATUS_SYSTEM_ERROR, "cannot use --state-dir %s: %m", path);
     if (status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
         return fail(failure, STATUS_DENIED,
                     "other users can change --state-dir %s; give it to the daemon's user, with "
@@ -90,7 +88,7 @@ static bool read_header(const char *file, struct saved_header *header, struct fa
     CLOSED_ON_RETURN int from = openat(folder, file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t got = from < 0 ? -1 : read(from, header, sizeof *header);
     if (got < 0)
-        return fail(failure, STATUS_SYSTEM_ERROR, "%s", strerror(errno));
+        return fail(failure, STATUS_SYSTEM_ERROR, "%m");
     bool ours = got >= (ssize_t)offsetof(struct saved_header, stale) &&
                 memcmp(header->magic, SAVED_MAGIC, sizeof header->magic) == 0;
     if (ours && header->version != SAVED_VERSION)
@@ -143,7 +141,7 @@ struct saved_copy *saved_copies_list(size_t *count) {
     struct dirent **entries = NULL;
     int files = scandirat(folder, ".", &entries, NULL, NULL);
     if (files < 0)
-        log_message(LOG_ERR, "cannot list %s: %s", folder_path, strerror(errno));
+        log_message(LOG_ERR, "cannot list %s: %m", folder_path);
     struct saved_copy *copies = must_have(calloc((size_t)MAX(files, 1), sizeof *copies));
     *count = 0;
     for (int i = 0; i < files; i++) {
@@ -225,19 +223,19 @@ static bool pass_body(struct passage *passage, const struct named_buffer *buffer
     return true;
 }
 
-static bool passage_open(struct passage *passage, struct failure *failure) {
-    int flags = passage->saving ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY;
-    int file = openat(folder, passage->name, flags | O_CLOEXEC, 0600);
+static FILE *open_file(const char *name, bool saving, struct failure *failure) {
+    int file =
+        openat(folder, name, (saving ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY) | O_CLOEXEC, 0600);
     if (file < 0)
-        return fail_on_file(failure, "open", passage->name);
-    passage->file = must_have(fdopen(file, passage->saving ? "w" : "r"));
-    return true;
+        fail_on_file(failure, "open", name);
+    return file < 0 ? NULL : must_have(fdopen(file, saving ? "w" : "r"));
 }
 
 bool saved_copy_read(const struct saved_copy *copy, const struct named_buffer *buffer,
                      struct transfer *transfer, struct failure *failure) {
-    struct passage passage = {.name = copy->file, .transfer = transfer};
-    if (!passage_open(&passage, failure))
+    struct passage passage = {open_file(copy->file, false, failure), copy->file,
+                              .transfer = transfer};
+    if (!passage.file)
         return false;
     bool read = pass_body(&passage, buffer, failure);
     fclose(passage.file);
@@ -288,8 +286,9 @@ bool saved_copy_write(const struct named_buffer *buffer, struct transfer *transf
                       struct failure *failure) {
     struct file_name partial = file_of(buffer->record, PARTIAL),
                      whole = file_of(buffer->record, WHOLE);
-    struct passage passage = {.name = partial.text, .transfer = transfer, .saving = true};
-    if (!passage_open(&passage, failure))
+    struct passage passage = {open_file(partial.text, true, failure), partial.text, transfer,
+                              .saving = true};
+    if (!passage.file)
         return false;
     bool written = write_whole(&passage, buffer, failure);
     fclose(passage.file);
@@ -303,30 +302,25 @@ bool saved_copy_write(const struct named_buffer *buffer, struct transfer *transf
 /* ---- Applied logs ---- */
 
 void saved_logs_write(const char *bytes, size_t size) {
-    struct passage passage = {.name = LOGS_FILE, .saving = true};
-    struct failure failure;
     uint32_t checksum = (uint32_t)crc32_z(0, (const Bytef *)bytes, size);
-    if (!passage_open(&passage, &failure)) {
-        log_message(LOG_WARNING, "%s", failure.message);
-        return;
-    }
+    FILE *file = open_file(LOGS_FILE, true, &(struct failure){0});
     bool written =
-        fwrite(&checksum, sizeof checksum, 1, passage.file) && fwrite(bytes, size, 1, passage.file);
-    if (fclose(passage.file) != 0 || !written)
-        log_message(LOG_WARNING, "cannot write %s/%s: %s", folder_path, LOGS_FILE, strerror(errno));
+        file && fwrite(&checksum, sizeof checksum, 1, file) && fwrite(bytes, size, 1, file);
+    if ((file && fclose(file) != 0) || !written)
+        log_message(LOG_WARNING, "cannot write %s/%s: %m", folder_path, LOGS_FILE);
 }
 
 char *saved_logs_take(size_t *size) {
-    struct passage passage = {.name = LOGS_FILE};
+    FILE *file;
     struct stat status;
     uint32_t checksum;
     if (fstatat(folder, LOGS_FILE, &status, 0) != 0 ||
-        !passage_open(&passage, &(struct failure){0}))
+        !(file = open_file(LOGS_FILE, false, &(struct failure){0})))
         return NULL;
     char *bytes = must_have(malloc((size_t)status.st_size + 1));
-    bool read = fread(&checksum, sizeof checksum, 1, passage.file);
-    *size = fread(bytes, 1, (size_t)status.st_size, passage.file);
-    fclose(passage.file);
+    bool read = fread(&checksum, sizeof checksum, 1, file);
+    *size = fread(bytes, 1, (size_t)status.st_size, file);
+    fclose(file);
     unlinkat(folder, LOGS_FILE, 0);
     if (read && checksum == crc32_z(0, (const Bytef *)bytes, *size))
         return bytes;

@@ -32,7 +32,7 @@ static int exit_status(int wait_status) {
 }
 
 static int report_failure(const char *action) {
-    log_message(LOG_ERR, "cannot %s: %s", action, strerror(errno));
+    log_message(LOG_ERR, "cannot %s: %m", action);
     return EXIT_FAILURE;
 }
 

@@ -7,36 +7,23 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <stdnoreturn.h>
 #include <string.h>
 
 #include "daemon/base/log.h"
 
-enum {
-    OPTION_BACKEND = 256,
-    OPTION_DEVICE,
-    OPTION_ALWAYS_DEVICE,
-    OPTION_ENDPOINT,
-    OPTION_GROUP,
-    OPTION_LOG_LEVEL,
-    OPTION_STATE_DIR,
-    OPTION_VERSION,
-    OPTION_FIRST_LIMIT,
-};
+#define MISUSE(...) (log_message(LOG_ERR, __VA_ARGS__), exit(EXIT_USAGE))
+
+/* The other options go by a letter, but only -h can be typed as one. */
+enum { OPTION_FIRST_LIMIT = 256 };
 
 #define AS_LONG_OPTION(id, option, ...)                                                            \
     {option, required_argument, NULL, OPTION_FIRST_LIMIT + LIMIT_##id},
 static const struct option LONG_OPTIONS[] = {
-    {"backend", required_argument, NULL, OPTION_BACKEND},
-    {"device", required_argument, NULL, OPTION_DEVICE},
-    {"always-device", no_argument, NULL, OPTION_ALWAYS_DEVICE},
-    {"endpoint", required_argument, NULL, OPTION_ENDPOINT},
-    {"group", required_argument, NULL, OPTION_GROUP},
-    {"log-level", required_argument, NULL, OPTION_LOG_LEVEL},
-    {"state-dir", required_argument, NULL, OPTION_STATE_DIR},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, OPTION_VERSION},
-    LIMITS(AS_LONG_OPTION){0},
+    {"backend", required_argument, NULL, 'b'},   {"device", required_argument, NULL, 'd'},
+    {"always-device", no_argument, NULL, 'a'},   {"endpoint", required_argument, NULL, 'e'},
+    {"group", required_argument, NULL, 'g'},     {"log-level", required_argument, NULL, 'l'},
+    {"state-dir", required_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},         LIMITS(AS_LONG_OPTION){0},
 };
 
 static const char USAGE[] =
@@ -87,11 +74,6 @@ static void print_help(void) {
     fputs(EXAMPLES, stdout);
 }
 
-static noreturn void refuse_value(const char *option, const char *text, const char *wanted) {
-    log_message(LOG_ERR, "--%s takes %s, not '%s'", option, wanted, text);
-    exit(EXIT_USAGE);
-}
-
 /* Reads the digits at the start of `text`. Returns what follows them, or NULL. */
 static const char *parse_digits(const char *text, uint64_t *value) {
     char *rest;
@@ -115,86 +97,66 @@ static bool parse_size(const char *text, uint64_t *value) {
     return !__builtin_mul_overflow(*value, 1024ULL << (10 * (suffix - SIZE_SUFFIXES)), value);
 }
 
-static uint64_t parse_limit(const struct limit_row *row, const char *text) {
-    uint64_t value;
-    bool size = row->unit == UNIT_BYTES;
-    if (!(size ? parse_size(text, &value) : parse_number(text, UINT32_MAX, &value)) || !value)
-        refuse_value(row->option, text, size ? "a size such as 512M or 8G" : "a count above 0");
-    return value;
+/* These return NULL, or what the option takes instead of this text. */
+static const char *parse_limit(const struct limit_row *row, const char *text, uint64_t *value) {
+    if (row->unit == UNIT_BYTES)
+        return parse_size(text, value) && *value ? NULL : "a size such as 512M or 8G";
+    return parse_number(text, UINT32_MAX, value) && *value ? NULL : "a count above 0";
 }
 
-static const char *parse_backend(const char *text) {
-    if (strcmp(text, "auto") != 0 && strcmp(text, "cuda") != 0 && strcmp(text, "cpu") != 0)
-        refuse_value("backend", text, "auto, cuda or cpu");
-    return text;
-}
-
-static int parse_device(const char *text) {
-    uint64_t number;
-    if (!parse_number(text, INT16_MAX, &number))
-        refuse_value("device", text, "the number of a GPU");
-    return (int)number;
-}
-
-static gid_t parse_group(const char *text) {
+static const char *parse_group(const char *text, gid_t *id) {
     const struct group *group = getgrnam(text);
     uint64_t number = 0;
     if (!group && !parse_number(text, UINT32_MAX - 1, &number))
-        refuse_value("group", text, "the name or number of a group");
-    return group ? group->gr_gid : (gid_t)number;
+        return "the name or number of a group";
+    *id = group ? group->gr_gid : (gid_t)number;
+    return NULL;
 }
 
-static int parse_priority(const char *text) {
-    static const char *const NAMES[] = {
-        [LOG_ERR] = "error", [LOG_WARNING] = "warning", [LOG_NOTICE] = "notice",
-        [LOG_INFO] = "info", [LOG_DEBUG] = "debug",
-    };
-    for (int priority = LOG_ERR; priority <= LOG_DEBUG; priority++)
-        if (strcmp(text, NAMES[priority]) == 0)
-            return priority;
-    refuse_value("log-level", text, "error, warning, notice, info or debug");
+static const char *parse_priority(const char *text, int *priority) {
+    static const char *const NAMES[] = {[LOG_ERR] = "error", "warning", "notice", "info", "debug"};
+    for (*priority = LOG_ERR; *priority <= LOG_DEBUG; ++*priority)
+        if (strcmp(text, NAMES[*priority]) == 0)
+            return NULL;
+    return "error, warning, notice, info or debug";
 }
 
-static void apply_option(int option, const char *text, struct daemon_options *options) {
+static const char *apply_option(int option, const char *text, struct daemon_options *options) {
+    uint64_t number;
     switch (option) {
-    case OPTION_BACKEND:
-        options->backend = parse_backend(text);
-        break;
-    case OPTION_DEVICE:
-        options->device = parse_device(text);
-        break;
-    case OPTION_ALWAYS_DEVICE:
+    case 'b':
+        options->backend = text;
+        return strcmp(text, "auto") == 0 || strcmp(text, "cuda") == 0 || strcmp(text, "cpu") == 0
+                   ? NULL
+                   : "auto, cuda or cpu";
+    case 'd':
+        options->device = parse_number(text, INT16_MAX, &number) ? (int)number : -1;
+        return options->device >= 0 ? NULL : "the number of a GPU";
+    case 'a':
         options->always_device = true;
-        break;
-    case OPTION_ENDPOINT:
-        if (!*text)
-            refuse_value("endpoint", text, "a folder");
+        return NULL;
+    case 'e':
         options->endpoint = text;
-        break;
-    case OPTION_STATE_DIR:
-        if (!*text)
-            refuse_value("state-dir", text, "a folder");
+        return *text ? NULL : "a folder";
+    case 's':
         options->state_folder = text;
-        break;
-    case OPTION_GROUP:
-        options->group = parse_group(text);
+        return *text ? NULL : "a folder";
+    case 'g':
         options->has_group = true;
-        break;
-    case OPTION_LOG_LEVEL:
-        options->log_priority = parse_priority(text);
-        break;
+        return parse_group(text, &options->group);
+    case 'l':
+        return parse_priority(text, &options->log_priority);
     case 'h':
         print_help();
         exit(EXIT_SUCCESS);
-    case OPTION_VERSION:
+    case 'v':
         puts("gpujobd " PROGRAM_VERSION);
         exit(EXIT_SUCCESS);
     case '?':
-        log_message(LOG_ERR, "see gpujobd --help");
-        exit(EXIT_USAGE);
+        MISUSE("see gpujobd --help");
     default:
         option -= OPTION_FIRST_LIMIT;
-        options->limits.values[option] = parse_limit(&LIMIT_ROWS[option], text);
+        return parse_limit(&LIMIT_ROWS[option], text, &options->limits.values[option]);
     }
 }
 
@@ -212,15 +174,13 @@ static int split_off_command(int argc, char **argv, struct daemon_options *optio
 void options_parse(int argc, char **argv, struct daemon_options *options) {
     *options = (struct daemon_options){.backend = "auto", .arguments = argv};
     argc = split_off_command(argc, argv, options);
-    for (int option; (option = getopt_long(argc, argv, "+h", LONG_OPTIONS, NULL)) != -1;)
-        apply_option(option, optarg, options);
-
-    if (optind < argc) {
-        log_message(LOG_ERR, "unexpected '%s'; a command goes after '--'", argv[optind]);
-        exit(EXIT_USAGE);
+    for (int option, row; (option = getopt_long(argc, argv, "+h", LONG_OPTIONS, &row)) != -1;) {
+        const char *wanted = apply_option(option, optarg, options);
+        if (wanted)
+            MISUSE("--%s takes %s, not '%s'", LONG_OPTIONS[row].name, wanted, optarg);
     }
-    if (options->command && !options->command[0]) {
-        log_message(LOG_ERR, "no command follows '--'");
-        exit(EXIT_USAGE);
-    }
+    if (optind < argc)
+        MISUSE("unexpected '%s'; a command goes after '--'", argv[optind]);
+    if (options->command && !options->command[0])
+        MISUSE("no command follows '--'");
 }
