@@ -3,8 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "proto/formats.h"
-#include "proto/status.h"
+#include "proto/validate.h"
 
 #define AS_NAME(id, name) name,
 #define AS_FIRST_NAME(id, name, ...) name,
@@ -42,6 +41,27 @@ const char *flag_name(int bit) {
 const char *status_name(int status) { return name_in(STATUS_NAMES, STATUS_END, status); }
 const char *stage_name(int stage) { return name_in(STAGE_NAMES, STAGE_END, stage); }
 const char *effect_name(int effect) { return name_in(EFFECT_NAMES, EFFECT_END, effect); }
+
+const char *role_name(const struct recipe *recipe, int role) {
+    bool atomic = recipe->kind == KIND_ATOMIC;
+    bool binned = atomic && recipe->flags & FLAG_BIN;
+    switch (role) {
+    case ROLE_INPUT:
+        return atomic ? "value array" : recipe->kind == KIND_FILL ? "value" : "input";
+    case ROLE_OUTPUT:
+        return atomic ? "target" : "output";
+    case ROLE_INDEX:
+        return binned                       ? "coordinate array"
+               : recipe->kind == KIND_SCALE ? "global scale"
+                                            : "index array";
+    case ROLE_AUX:
+        if (recipe->kind == KIND_REDUCE)
+            return "second input";
+        return binned ? "axis list" : atomic ? "array of expected values" : "scale array";
+    default:
+        return "fetch array";
+    }
+}
 
 /* Each row holds one name or several, split by spaces. */
 static int row_with_name(const char *const *rows, int first, int end, const char *name) {
