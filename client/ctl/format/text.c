@@ -212,9 +212,6 @@ static bool parse_rows(struct parser *parser) {
         qsort(columns->items, columns->count, sizeof *columns->items, compare_indices);
     parser->selected = scope_allocate(columns->count, sizeof *parser->selected);
     parser->size = gpujob_type_size(parser->job.output.type);
-    reader->cell = take_cell;
-    reader->row = end_row;
-    reader->context = parser;
     if (!rows_read(reader, parser->file))
         return false;
     if (reader->trouble)
@@ -235,6 +232,7 @@ bool text_read(struct array *array, const struct text_form *form, const gpujob_j
                enum text_exactness exactness, gpujob_result *tallies) {
     struct file text = array->file;
     struct parser parser = {form, &text, .job = *job, .exactness = exactness, .tallies = tallies};
+    parser.layout.reader = (struct row_reader){take_cell, end_row, .context = &parser};
     /* For any type, this also finds a mode that does not suit it. */
     if (gpujob_parse_number("nan", job, &parser.nan, NULL, NULL) == GPUJOB_INVALID)
         return refuse("%s: %s", text.name, gpujob_error()->message);

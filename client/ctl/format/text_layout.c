@@ -292,9 +292,9 @@ bool text_find_layout(struct text_layout *layout, const struct file *file,
     const struct sample *sample = sample_read(file, form);
     if (!sample || sample->reader.trouble)
         return sample && REFUSE_LINE(file, sample->reader.line, "%s", sample->reader.trouble);
-    layout->reader = (struct row_reader){.delimiter = sample->reader.delimiter,
-                                         sample->reader.merges_blanks,
-                                         .skip_lines = form->skip_lines};
+    layout->reader.delimiter = sample->reader.delimiter;
+    layout->reader.merges_blanks = sample->reader.merges_blanks;
+    layout->reader.skip_lines = form->skip_lines;
     if (sample->end == sample->rows)
         return find_without_rows(layout, sample);
     if (form->columns && !columns_by_number(&layout->columns, form->columns, sample->width))

@@ -15,5 +15,6 @@ struct text_layout {
     bool has_title; /* some of those lines are neither the header nor comments */
 };
 
+/* Leaves the handlers of layout->reader as they are. */
 bool text_find_layout(struct text_layout *layout, const struct file *file,
                       const struct text_form *form);

@@ -48,13 +48,9 @@ static struct sample *split_by(const struct file *file, const struct text_form *
     size_t most_bytes = smaller(file->size, 2 * SAMPLE_BYTES) + 2;
     sample->room = scope_allocate(most_bytes, 1);
     sample->rows->cells = scope_allocate(most_bytes, sizeof *sample->rows->cells);
-    sample->reader = (struct row_reader){keep_cell,
-                                         keep_row,
-                                         sample,
-                                         delimiter,
-                                         merges_blanks,
-                                         .skip_lines = form->skip_lines,
-                                         .byte_limit = SAMPLE_BYTES};
+    sample->reader = (struct row_reader){keep_cell, keep_row,      sample,
+                                         delimiter, merges_blanks, .byte_limit = SAMPLE_BYTES};
+    sample->reader.skip_lines = form->skip_lines;
     if (!rows_read(&sample->reader, file))
         return NULL;
     if (sample->end == sample->rows && sample->rows->width > 0) /* judged by the part that fits */
