@@ -52,12 +52,13 @@ bool convert_can_fail(const struct recipe *recipe, int from, int to) {
     return false;
 }
 
-static bool check_operand(const struct job *job, int role, struct failure *failure) {
+static bool check_operand(const struct job *job, enum kind kind, int role,
+                          struct failure *failure) {
     const struct operand *operand = &job->operands[role];
     const struct recipe *recipe = &job->recipe;
-    unsigned allowed = KIND_RULES[recipe->kind].places[role];
+    unsigned allowed = KIND_RULES[kind].places[role];
     if (operand->place >= PLACE_END || !(allowed >> operand->place & 1))
-        return INVALID("the %s of the %s job %s", role_name(recipe, role), kind_name(recipe->kind),
+        return INVALID("the %s of the %s job %s", role_name(recipe, role), kind_name(kind),
                        allowed == ABSENT              ? "must be left out"
                        : operand->place == PLACE_NONE ? "is missing"
                        : allowed == SCALAR            ? "must be a scalar"
@@ -80,8 +81,8 @@ static bool check_operand(const struct job *job, int role, struct failure *failu
 }
 
 /* The name of a field that is set and that the kind does not take, or NULL. */
-static const char *foreign_field(const struct recipe *recipe) {
-    unsigned foreign = ~KIND_RULES[recipe->kind].fields;
+static const char *foreign_field(const struct recipe *recipe, enum kind kind) {
+    unsigned foreign = ~KIND_RULES[kind].fields;
     return recipe->stride > 1 && foreign & STRIDE ? "a stride"
            : recipe->ddof && foreign & DDOF       ? "a ddof"
            : (recipe->tile_rows | recipe->tile_columns | recipe->format) && foreign & TILE
@@ -93,7 +94,7 @@ static const char *foreign_field(const struct recipe *recipe) {
 }
 
 /* An option that the kind would ignore is refused, since its user expects something of it. */
-static bool check_modes(struct job *job, struct failure *failure) {
+static bool check_modes(struct job *job, enum kind kind, struct failure *failure) {
     struct recipe *recipe = &job->recipe;
     int input = job->operands[ROLE_INPUT].type;
     int output = job->operands[ROLE_OUTPUT].type;
@@ -102,54 +103,54 @@ static bool check_modes(struct job *job, struct failure *failure) {
         return INVALID("unknown rounding mode %u", recipe->round);
     if (recipe->overflow >= OVERFLOW_END)
         return INVALID("unknown overflow mode %u", recipe->overflow);
-    unsigned foreign_flags = recipe->flags & ~KIND_RULES[recipe->kind].flags;
+    unsigned foreign_flags = recipe->flags & ~KIND_RULES[kind].flags;
     if (foreign_flags)
-        return INVALID("%s jobs do not take the flag %s", kind_name(recipe->kind),
+        return INVALID("%s jobs do not take the flag %s", kind_name(kind),
                        flag_name(__builtin_ctz(foreign_flags)));
     if (recipe->overflow == OVERFLOW_IEEE && !type_is_float(output) && !to_state)
         return INVALID("overflow mode ieee needs a float result, not %s", type_name(output));
     if (recipe->overflow == OVERFLOW_WRAP && (type_is_float(input) || type_is_float(output)))
         return INVALID("overflow mode wrap goes from integer to integer, not from %s to %s",
                        type_name(input), type_name(output));
-    const char *field = foreign_field(recipe);
+    const char *field = foreign_field(recipe, kind);
     if (field)
-        return INVALID("%s jobs do not take %s", kind_name(recipe->kind), field);
+        return INVALID("%s jobs do not take %s", kind_name(kind), field);
     if ((recipe->base | recipe->stride | recipe->outer | recipe->length | recipe->inner |
          recipe->tile_rows | recipe->tile_columns | recipe->ddof) >= MAX_ELEMENTS << 4)
         return INVALID("a base, stride, extent, tile or ddof is 2^62 or more");
-    recipe->round = round_resolved(recipe->round, recipe->kind == KIND_SCALE ? TYPE_F32 : output);
+    recipe->round = round_resolved(recipe->round, kind == KIND_SCALE ? TYPE_F32 : output);
     recipe->stride += !recipe->stride;
     return true;
 }
 
-static bool check_any_kind(struct job *job, struct failure *failure) {
+static bool check_any_kind(struct job *job, enum kind kind, struct failure *failure) {
     const struct recipe *recipe = &job->recipe;
-    if (!op_suits_kind(recipe->op, recipe->kind))
+    if (!op_suits_kind(recipe->op, kind))
         return INVALID("operation %u (%s) does not suit %s jobs", recipe->op, op_name(recipe->op),
-                       kind_name(recipe->kind));
+                       kind_name(kind));
 #pragma GCC unroll ROLE_END
     for (int role = 0; role < ROLE_END; role++)
-        if (!check_operand(job, role, failure))
+        if (!check_operand(job, kind, role, failure))
             return false;
-    return check_modes(job, failure);
+    return check_modes(job, kind, failure);
 }
 
 /* Each case gets its own copy of the common checks, in which the kind's rules are constants. */
 __attribute__((flatten)) bool job_validate(struct job *job, struct failure *failure) {
     switch (job->recipe.kind) {
     case KIND_CONVERT:
-        return check_any_kind(job, failure) &&
+        return check_any_kind(job, KIND_CONVERT, failure) &&
                check_count(job, ROLE_OUTPUT, job->operands[ROLE_INPUT].count, failure);
     case KIND_FILL:
-        return check_any_kind(job, failure) &&
+        return check_any_kind(job, KIND_FILL, failure) &&
                (!(job->recipe.flags & FLAG_BITS) ||
                 check_type(job, ROLE_INPUT, job->operands[ROLE_OUTPUT].type, failure));
     case KIND_REDUCE:
-        return check_any_kind(job, failure) && validate_reduce(job, failure);
+        return check_any_kind(job, KIND_REDUCE, failure) && validate_reduce(job, failure);
     case KIND_ATOMIC:
-        return check_any_kind(job, failure) && validate_atomic(job, failure);
+        return check_any_kind(job, KIND_ATOMIC, failure) && validate_atomic(job, failure);
     case KIND_SCALE:
-        return check_any_kind(job, failure) && validate_scale(job, failure);
+        return check_any_kind(job, KIND_SCALE, failure) && validate_scale(job, failure);
     default:
         return INVALID("unknown kind of job");
     }
