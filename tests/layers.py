@@ -16,6 +16,8 @@ LAYERS = {
     "daemon/": "main process/ server intake/ schedule/ execute/ client/ named/ transport/ base/",
     "client/ctl/": "main command/ operand/ checkpoint/ option stream/ format/ base/",
     "client/lib/": "api/ chunk/ job/ buffer/ connection/ transport/ base/",
+    "client/python/extension/": "module call|connection|dlpack future|single queue|holds|local "
+    "submission|shortcut plan options|buffer errors|waiting core",
     "kernels/": "backend.c merged_add cpu/|cuda/ conversion.c|outcome element/ backend.h task.h",
 }
 # What each part may include of the others.
@@ -23,7 +25,12 @@ USES = {
     "daemon/": ("kernels/", "proto/"),
     "client/ctl/": ("client/gpujob.h",),
     "client/examples/": ("client/gpujob.h",),
-    "client/python/": ("client/gpujob.h", "client/lib/base/public.h", "kernels/", "proto/"),
+    "client/python/extension/": (
+        "client/gpujob.h",
+        "client/lib/base/public.h",
+        "kernels/",
+        "proto/",
+    ),
     "client/lib/": ("client/gpujob.h", "proto/"),
     "kernels/": ("proto/",),
     "proto/": (),
