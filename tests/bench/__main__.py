@@ -2,11 +2,11 @@
 
 A group is a file rows_GROUP.py whose `rows(bench)` yields Rows. GROUP.NAME runs its function NAME.
 sweep=PATTERN runs the sweep's cases whose names match a regular expression.
+A group lists its compiled peers in COMPILED, so that those of all groups compile at once.
 """
 
 import importlib
 import sys
-import traceback
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -17,36 +17,45 @@ from support.daemon import Daemon  # noqa: E402
 
 sys.path.insert(0, str(PYTHON_PATH))
 
-from .harness import HEADING, Bench  # noqa: E402
+from .compiled import CompiledPeers  # noqa: E402
+from .harness import Bench  # noqa: E402
+from .row import HEADING  # noqa: E402
 
 GROUPS = sorted(path.stem.removeprefix("rows_") for path in (TESTS / "bench").glob("rows_*.py"))
-GROUPS.sort(key=lambda group: group != "sharing")  # its first row needs an idle GPU
+FIRST = ["sharing", "sweep"]  # one needs an idle GPU, and the other compiles the peers of all
+GROUPS = FIRST + [group for group in GROUPS if group not in FIRST]
+
+
+def parse(selection):
+    name, *arguments = selection.split("=", 1)
+    group, _, function = name.partition(".")
+    return importlib.import_module(f".rows_{group}", __package__), function or "rows", arguments
 
 
 def run_group(bench, selection):
-    name, *arguments = selection.split("=", 1)
-    group, _, function = name.partition(".")
-    module = importlib.import_module(f".rows_{group}", __package__)
-    for row in getattr(module, function or "rows")(bench, *arguments):
+    module, function, arguments = parse(selection)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)
+    for row in getattr(module, function)(bench, *arguments):
         print(row, flush=True)
 
 
 def main(selections):
-    failed = False
+    modules = [parse(selection)[0] for selection in selections]
+    foreseen = [peer for module in modules for peer in getattr(module, "COMPILED", ())]
     with Daemon(backend="auto") as daemon, daemon.connect() as client:
         if client.device.backend != "cuda":
             print("The benchmarks compare gpujob with peers on a GPU, and this machine has none.")
             return 1
-        bench = Bench(daemon, client)
+        bench = Bench(daemon, client, CompiledPeers(foreseen))
         print(f"{client.device.name}\n\n{HEADING}", flush=True)
         for selection in selections:
-            try:
+            with bench.carrying_on():
                 run_group(bench, selection)
-            except Exception:
-                traceback.print_exc()
-                failed = True
             bench.release_memory()
-    return int(failed)
+        for table in bench.tables:
+            print(f"\n{table}", flush=True)
+    return int(bench.failed)
 
 
 if __name__ == "__main__":

@@ -1,58 +1,49 @@
-"""What the benchmarks share: rows of the table, one way to time, and data for both sides."""
+"""What the benchmarks share: one way to time, and data for both sides."""
 
+import contextlib
 import ctypes
 import functools
 import gc
+import importlib
 import json
 import os
 import statistics
 import subprocess
+import sys
 import time
-from dataclasses import dataclass
+import traceback
 
 import gpujob
 from support.build import BUILD
 
-HEADING = (
-    "| Row | Work | gpujob | Peer | Ratio | Target | Note |\n"
-    "| --- | --- | --- | --- | --- | --- | --- |"
-)
-TIME_UNITS = ("s", "ms", "µs")
+WARM_UP_SECONDS = 0.005  # as in single_jobs.c
 
 
-@dataclass
-class Row:
-    """`target` is the least ratio: ours over the peer's for a rate, the reverse for a time."""
+class _Torch:
+    """PyTorch, imported at its first use: that takes seconds, and the rows in C do without it."""
 
-    number: int | str
-    work: str
-    ours: float
-    peer_name: str
-    peer: float
-    unit: str
-    target: float | None = None
-    note: str = ""
+    def __getattr__(self, name):
+        setattr(self, name, getattr(importlib.import_module("torch"), name))
+        return getattr(self, name)
 
-    def __str__(self):
-        ratio = self.peer / self.ours if self.unit in TIME_UNITS else self.ours / self.peer
-        verdict = "" if self.target is None else f"{self.target:.3g}x"
-        if self.target is not None and ratio < self.target:
-            verdict += " SHORT"
-        ours, peer = (f"{figure:.4g} {self.unit}" for figure in (self.ours, self.peer))
-        cells = self.number, self.work, ours, f"{self.peer_name}: {peer}", f"{ratio:.3g}x", verdict
-        return f"| {' | '.join(map(str, cells))} | {self.note} |"
+
+torch = _Torch()
 
 
 def run_times(action, repeats, before=None):
-    """The times of `action()`, after one run that is not counted. Nor is `before()`."""
-    times = []
-    for _ in range(repeats + 1):
+    """The times of `action()`, after runs to warm up, at least one. `before()` is not counted."""
+
+    def seconds():
         if before:
             before()
         start = time.perf_counter()
         action()
-        times.append(time.perf_counter() - start)
-    return times[1:]
+        return time.perf_counter() - start
+
+    warm = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        seconds()
+    return [seconds() for _ in range(repeats)]
 
 
 def median_seconds(action, repeats=5, before=None):
@@ -76,18 +67,55 @@ def cpu_seconds(action):
     return median_seconds(action, 21)
 
 
+def wake_threads():
+    """Threads that wake after a long sleep may share a core, where each parallel call takes a whole
+    time slice. This keeps PyTorch's busy until the scheduler has spread them."""
+    values, end = torch.empty(1 << 20), time.perf_counter() + 2
+    while max(run_times(values.zero_, 5)) > 1e-3 and time.perf_counter() < end:
+        pass
+
+
+def torch_type(type):
+    return getattr(torch, gpujob.dtype(type).name)
+
+
+def gpu_seconds(launch, queued=16, repeats=3):
+    """Seconds for each of `queued` calls of `launch()`, which queues work on the default stream."""
+
+    def run():
+        for _ in range(queued):
+            launch()
+        torch.cuda.synchronize()
+
+    return median_seconds(run, repeats) / queued
+
+
+@contextlib.contextmanager
+def deterministic(wanted=True):
+    """torch.use_deterministic_algorithms would also import the compiler, which takes seconds."""
+    torch._C._set_deterministic_algorithms(wanted)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+
+
 class Bench:
     """A daemon on the GPU with a client, and PyTorch in this process."""
 
-    def __init__(self, daemon, client):
-        self.daemon, self.client = daemon, client
+    def __init__(self, daemon, client, compiled):
+        self.daemon, self.client, self.compiled = daemon, client, compiled
+        self.tables = []  # to print after the rows
+        self.failed = False
 
-    @functools.cached_property
-    def torch(self):
-        import torch
-
-        torch.manual_seed(0)
-        return torch
+    @contextlib.contextmanager
+    def carrying_on(self):
+        """A failure is printed and fails the run, but does not cost the other figures."""
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            self.failed = True
 
     def ours(self, job, queued=16, repeats=3):
         """Seconds for each of `queued` jobs in a row. `job(submitter)` starts one.
@@ -100,16 +128,6 @@ class Bench:
             with self.client.batch() as batch:
                 for _ in range(queued):
                     job(batch)
-
-        return median_seconds(run, repeats) / queued
-
-    def theirs(self, launch, queued=16, repeats=3):
-        """The same for a peer: `launch()` queues its work on the default stream."""
-
-        def run():
-            for _ in range(queued):
-                launch()
-            self.torch.cuda.synchronize()
 
         return median_seconds(run, repeats) / queued
 
@@ -127,6 +145,14 @@ class Bench:
     def _peers(self):
         return ctypes.CDLL(str(BUILD / "bench" / "peers.so"))
 
+    @contextlib.contextmanager
+    def named(self, name, shape, type):
+        with self.client.create_named(name, shape, type) as array:
+            try:
+                yield array
+            finally:
+                self.client.remove_named(name)
+
     def _shared_bytes(self, count):
         shared = self.client.create_named("bench", count, "u8")
         self.client.remove_named("bench")
@@ -134,11 +160,11 @@ class Bench:
 
     def upload(self, tensor):
         """A private device array with the bits of a CUDA tensor."""
-        source = tensor.contiguous().view(-1).view(self.torch.uint8)
+        source = tensor.contiguous().view(-1).view(torch.uint8)
         array = self.client.device_array(tuple(tensor.shape), str(tensor.dtype))
         with self._shared_bytes(array.nbytes) as shared:
-            self.torch.from_dlpack(shared).copy_(source)
-            self.torch.cuda.synchronize()
+            torch.from_dlpack(shared).copy_(source)
+            torch.cuda.synchronize()
             array.reshape(-1).view("u8").write(shared)
         return array
 
@@ -146,12 +172,9 @@ class Bench:
         """A CUDA tensor with the bits of a device array."""
         with self._shared_bytes(array.nbytes) as shared:
             shared.write(array.reshape(-1).view("u8"))
-            copy = self.torch.from_dlpack(shared).clone()
-            self.torch.cuda.synchronize()
-        return copy.view(self.torch_type(array.dtype)).view(array.shape)
-
-    def torch_type(self, type):
-        return getattr(self.torch, gpujob.dtype(type).name)
+            copy = torch.from_dlpack(shared).clone()
+            torch.cuda.synchronize()
+        return copy.view(torch_type(array.dtype)).view(array.shape)
 
     def program(self, name, *arguments, environment=None):
         """Runs a benchmark program, which checks its own results, and returns its figures."""
@@ -161,5 +184,5 @@ class Bench:
 
     def release_memory(self):
         gc.collect()
-        if "torch" in vars(self):
-            self.torch.cuda.empty_cache()
+        if "torch" in sys.modules:
+            torch.cuda.empty_cache()

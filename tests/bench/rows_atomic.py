@@ -6,7 +6,10 @@ Each job is checked on a target of zeros before it is timed.
 import contextlib
 from typing import NamedTuple
 
-from .harness import Row
+import torch
+
+from .harness import deterministic, gpu_seconds, torch_type
+from .row import Row
 
 UPDATES = 1 << 24
 EXACT_TARGETS = {8: 20, 16: 5, 24: 2}
@@ -36,15 +39,15 @@ def rows(bench):
         yield from part(bench)
 
 
-def plain(bench, power, type="f32", op="add", updates=UPDATES):
+def plain(power, type="f32", op="add", updates=UPDATES):
     """Uniform indices into 2^power elements, and normal values."""
-    torch, type = bench.torch, bench.torch_type(type)
+    type = torch_type(type)
     values = torch.randn(updates, device="cuda", dtype=torch.float64)
     values = (values if type.is_floating_point else values.round()).to(type)
     return Work(1 << power, torch.randint(1 << power, (updates,), device="cuda"), values, op)
 
 
-def check(torch, work, result, is_exact):
+def check(work, result, is_exact):
     """An exact sum is one rounding from the sum in f64; any other may round at each step."""
     expected = work.in_f64(work.values)
     if work.op != "add" or not work.values.is_floating_point():
@@ -57,7 +60,6 @@ def check(torch, work, result, is_exact):
 
 def our_rate(bench, work, offset=0, host_target=False, **options):
     """G updates/s, and a note."""
-    torch = bench.torch
     with contextlib.ExitStack() as stack:
 
         def placed(tensor):
@@ -77,52 +79,51 @@ def our_rate(bench, work, offset=0, host_target=False, **options):
 
         job(bench.client)
         result = torch.tensor(target, device="cuda") if host_target else bench.download(target)
-        check(torch, work, result, is_exact=not options)
+        check(work, result, is_exact=not options)
         return len(work.index) / bench.ours(job, queued=8) / 1e9, bench.alone(job)
 
 
-def torch_rate(bench, work, deterministic=False):
+def torch_rate(work, in_order=False):
     target = work.zeros()
-    bench.torch.use_deterministic_algorithms(deterministic)
-    seconds = bench.theirs(lambda: work.in_torch(target), queued=8)
-    bench.torch.use_deterministic_algorithms(False)
+    with deterministic(in_order):
+        seconds = gpu_seconds(lambda: work.in_torch(target), queued=8)
     return len(work.index) / seconds / 1e9
 
 
 def exact(bench):
     for power, target in EXACT_TARGETS.items():
-        work = plain(bench, power)
-        (ours, note), peer = our_rate(bench, work), torch_rate(bench, work, deterministic=True)
+        work = plain(power)
+        (ours, note), peer = our_rate(bench, work), torch_rate(work, in_order=True)
         name = f"Exact add, 2^24 f32 into 2^{power}"
         yield Row(10, name, ours, "PyTorch deterministic", peer, "G/s", target, note)
 
 
 def relaxed(bench):
     """Into 2^8 elements PyTorch's f32 add is the peer of all, since its others take seconds."""
-    few = "PyTorch f32 add", torch_rate(bench, plain(bench, 8)), "G/s", 10
+    few = "PyTorch f32 add", torch_rate(plain(8)), "G/s", 10
     for power in EXACT_TARGETS:
         for op in "add", "min":
             for type in "f32", "f16", "i16":
-                work = plain(bench, power, type, op)
+                work = plain(power, type, op)
                 ours, note = our_rate(bench, work, relaxed=True)
-                peer = few if power == 8 else ("PyTorch", torch_rate(bench, work), "G/s", 0.95)
+                peer = few if power == 8 else ("PyTorch", torch_rate(work), "G/s", 0.95)
                 yield Row(11, f"Relaxed {op}, 2^24 {type} into 2^{power}", ours, *peer, note)
 
 
-def spread(torch, work, binades):
+def spread(work, binades):
     exponents = torch.randint_like(work.index, -binades // 2, binades // 2)
     return work._replace(values=work.values * torch.exp2(exponents.to(work.values.dtype)))
 
 
-def awkward_cases(bench):
+def awkward_cases():
     """A name, the work, and options for our_rate."""
-    torch, middling, large = bench.torch, plain(bench, 16), plain(bench, 24)
+    middling, large = plain(16), plain(24)
     one = large._replace(index=torch.full_like(large.index, 12_345_678))
-    doubles = plain(bench, 16, "f64")
+    doubles = plain(16, "f64")
     yield "f64 into 2^16", doubles, {}
-    yield "f32 over 200 binades into 2^16", spread(torch, middling, 200), {}
-    yield "f64 over 1,900 binades into 2^16", spread(torch, doubles, 1900), {}
-    yield "f64 over 1,900 binades into 2^24", spread(torch, plain(bench, 24, "f64"), 1900), {}
+    yield "f32 over 200 binades into 2^16", spread(middling, 200), {}
+    yield "f64 over 1,900 binades into 2^16", spread(doubles, 1900), {}
+    yield "f64 over 1,900 binades into 2^24", spread(plain(24, "f64"), 1900), {}
     yield "f32, all on one of 2^24 elements", one, {}
     yield "f32, all on one of 2^24 elements, relaxed", one, {"relaxed": True}
     tickets = one._replace(values=torch.ones_like(one.index))
@@ -132,14 +133,14 @@ def awkward_cases(bench):
     yield "f32 into 2^16, at odd offsets", middling, {"offset": 1}
     yield "f32 into 2^16 in host memory", middling, {"host_target": True}
     yield "f32 into 2^24 in host memory", large, {"host_target": True}
-    yield "2^20 f32 into 2^28", plain(bench, 28, updates=1 << 20), {}
+    yield "2^20 f32 into 2^28", plain(28, updates=1 << 20), {}
 
 
 def awkward(bench):
-    usual, _ = our_rate(bench, plain(bench, 16))
-    for name, work, options in awkward_cases(bench):
+    usual, _ = our_rate(bench, plain(16))
+    for name, work, options in awkward_cases():
         ours, note = our_rate(bench, work, **options)
         yield Row(10, f"Add: {name}", ours, "plain f32 into 2^16", usual, "G/s", note=note)
-    few = [our_rate(bench, plain(bench, power, updates=1000))[0] for power in (28, 10)]
+    few = [our_rate(bench, plain(power, updates=1000))[0] for power in (28, 10)]
     huge, small = (1 / rate for rate in few)
     yield Row(10, "Add: 1,000 f32 into 2^28", huge, "into 2^10", small, "µs")

@@ -6,8 +6,10 @@ import time
 
 import gpujob
 import numpy as np
+import torch
 
-from .harness import Row, median_seconds
+from .harness import median_seconds
+from .row import Row
 
 # For each size, the least ratio to a process that has a CUDA context of its own.
 THROUGH_THE_DAEMON = {100: ("D", 8), 5000: ("D", 8), 70_000: ("E", 2), 1_000_000: ("E", 2)}
@@ -51,7 +53,7 @@ def client(bench):
 
 
 def client_of_size(bench, size):
-    jobs, from_numpy = bench.client, bench.torch.from_numpy
+    jobs, from_numpy = bench.client, torch.from_numpy
     values = checked_values(jobs, size)
     cases = {
         "sum": (lambda: jobs.reduce(values, "sum"), lambda: from_numpy(values).cuda().sum().item()),
@@ -69,12 +71,12 @@ def client_of_size(bench, size):
 
 def in_process(bench):
     for size in IN_PROCESS:
-        yield from in_process_of_size(bench, size)
+        yield from in_process_of_size(size)
 
 
-def in_process_of_size(bench, size):
+def in_process_of_size(size):
     values = checked_values(gpujob, size)
-    tensor = bench.torch.from_numpy(values)
+    tensor = torch.from_numpy(values)
     cases = {
         "sum": (lambda: gpujob.reduce(values, "sum"), values.sum, tensor.sum),
         "cast to f16": (

@@ -9,12 +9,14 @@ import statistics
 
 import gpujob
 import numpy as np
+import torch
 from conformance import array_oracle
 from support.daemon import Daemon
 from support.memory import bits_of
 from support.oracle import TYPES
 
-from .harness import Row, cpu_seconds
+from .harness import cpu_seconds, gpu_seconds, torch_type
+from .row import Row
 
 GIB = 1 << 30
 PERIOD = 8191 * 8
@@ -43,20 +45,20 @@ class Arrays:
         self.source, self.output = (bench.client.device_array(SIZE + 64, "u8") for _ in range(2))
         self.window = bench.client.create_named("convert", SIZE, "u8")
         bench.client.remove_named("convert")
-        self.tensor = bench.torch.from_dlpack(self.window)
-        other = bench.torch.empty_like(self.tensor)
-        self.copy_rate = 2 * SIZE / bench.theirs(lambda: other.copy_(self.tensor)) / 1e9
+        self.tensor = torch.from_dlpack(self.window)
+        other = torch.empty_like(self.tensor)
+        self.copy_rate = 2 * SIZE / gpu_seconds(lambda: other.copy_(self.tensor)) / 1e9
 
     def _periods(self, period, byte_count):
         """The window as rows of one period each, and one such row."""
-        row = self.bench.torch.from_numpy(bits_of(period).view(np.int64)).cuda()
+        row = torch.from_numpy(bits_of(period).view(np.int64)).cuda()
         return self.tensor[:byte_count].view(row.dtype).view(-1, row.numel()), row
 
     def load(self, period, offset=0):
         byte_count = SIZE - SIZE % period.nbytes
         rows, row = self._periods(period, byte_count)
         rows[:] = row
-        self.bench.torch.cuda.synchronize()
+        torch.cuda.synchronize()
         self.source[offset * period.itemsize :][:byte_count].write(self.window[:byte_count])
 
     def check(self, output, period):
@@ -103,16 +105,14 @@ def pairs(bench):
     yield arrays.slowest("convert, the other pairs", others, 0.75)
     for source, target in ("f32", "f16"), ("f16", "f32"), ("i8", "f16"), ("e4m3fn", "bf16"):
         name = f"{source} to {target}"
-        yield Row(
-            6, f"convert {name}", common[name], "PyTorch", torch_rate(bench, source, target), "GB/s"
-        )
+        yield Row(6, f"convert {name}", common[name], "PyTorch", torch_rate(source, target), "GB/s")
 
 
-def torch_rate(bench, source, target):
-    period = bench.torch.from_numpy(sample(source).view(np.uint8)).cuda()
-    input = period.repeat(GIB // period.numel()).view(bench.torch_type(source))
-    output = bench.torch.empty_like(input, dtype=bench.torch_type(target))
-    return (input.nbytes + output.nbytes) / bench.theirs(lambda: output.copy_(input), 4) / 1e9
+def torch_rate(source, target):
+    period = torch.from_numpy(sample(source).view(np.uint8)).cuda()
+    input = period.repeat(GIB // period.numel()).view(torch_type(source))
+    output = torch.empty_like(input, dtype=torch_type(target))
+    return (input.nbytes + output.nbytes) / gpu_seconds(lambda: output.copy_(input), 4) / 1e9
 
 
 def awkward(bench):
@@ -153,7 +153,6 @@ def host_arrays(client, source, target, source_bytes):
 
 
 def host(bench):
-    torch = bench.torch
     input, output = host_arrays(bench.client, "f32", "f16", GIB // 2)
     pinned = torch.from_numpy(input).pin_memory()
     halves = torch.empty(input.size, dtype=torch.float16, pin_memory=True)
@@ -163,25 +162,25 @@ def host(bench):
         "PyTorch": lambda: halves.copy_(pinned.cuda(non_blocking=True).half(), non_blocking=True),
     }
     for (name, launch), target in zip(peers.items(), [0.9, None], strict=True):
-        peer = input.nbytes / bench.theirs(launch, 2) / 1e9
+        peer = input.nbytes / gpu_seconds(launch, 2) / 1e9
         assert np.array_equal(halves.numpy(), output)
         yield Row(12, "f32 to f16 in host buffers, input", ours, name, peer, "GB/s", target)
 
 
-def cpu_rows(bench, client, threads):
+def cpu_rows(client, threads):
     def row(work, byte_count, *actions):
         ours, peer = (byte_count / cpu_seconds(action) / 1e9 for action in actions)
         return Row(17, f"CPU backend: {work}, threads: {threads}", ours, "PyTorch", peer, "GB/s", 1)
 
     def convert_row(target):
         input, output = host_arrays(client, "f32", target, GIB // 4)
-        source = bench.torch.from_numpy(input).clone()
-        result = bench.torch.empty_like(source, dtype=bench.torch_type(target))
+        source = torch.from_numpy(input).clone()
+        result = torch.empty_like(source, dtype=torch_type(target))
         actions = lambda: client.convert(input, out=output), lambda: result.copy_(source)
         return row(f"256 MiB of f32 to {target}", input.nbytes, *actions)
 
     yield from map(convert_row, ["f16", "bf16", "e4m3fn"])
-    array, tensor = client.host_array(GIB // 16, "f32"), bench.torch.empty(GIB // 16)
+    array, tensor = client.host_array(GIB // 16, "f32"), torch.empty(GIB // 16)
     actions = lambda: client.fill(array, 1.5), lambda: tensor.fill_(1.5)
     yield row("fill 256 MiB of f32", array.nbytes, *actions)
     assert (array == 1.5).all()
@@ -189,10 +188,10 @@ def cpu_rows(bench, client, threads):
 
 def cpu(bench):
     for threads in 1, len(os.sched_getaffinity(0)):
-        bench.torch.set_num_threads(threads)
+        torch.set_num_threads(threads)
         environment = {"OMP_NUM_THREADS": str(threads)}
         with Daemon(environment=environment) as daemon, daemon.connect() as client:
-            yield from cpu_rows(bench, client, threads)
+            yield from cpu_rows(client, threads)
 
 
 def rows(bench):

@@ -1,27 +1,32 @@
 """Whole gpujobctl commands on checkpoints, beside the PyTorch scripts that they replace."""
 
+import contextlib
 import json
 import math
+import resource
 import subprocess
 import tempfile
 from pathlib import Path
 
+import torch
+from safetensors.torch import load_file, save_file
 from support.build import GPUJOBCTL
+from support.daemon import Daemon
 
-from .harness import Row, median_seconds
+from .harness import median_seconds
+from .row import Row
 
 REPEATS = 3
+LLM_COMPRESSOR_SECONDS = 5.3  # of processor time, for 106 M weights
 
 
 def rows(bench):
-    for part in (checkpoint, small_tensors, memory, nvfp4):
+    for part in (checkpoint, small_tensors, memory, nvfp4, nvfp4_on_the_cpu):
         yield from part(bench)
 
 
-def save_checkpoint(bench, path, tensors, shape):
-    from safetensors.torch import save_file
-
-    weights = bench.torch.randn(tensors, *shape, device="cuda")
+def save_checkpoint(path, tensors, shape):
+    weights = torch.randn(tensors, *shape, device="cuda")
     save_file({f"w{i}.weight": weight.cpu() for i, weight in enumerate(weights)}, path)
 
 
@@ -31,12 +36,9 @@ def seconds_to_write(path, action):
 
 
 def compare(bench, title, tensors, shape, targets):
-    from safetensors.torch import load_file, save_file
-
-    torch = bench.torch
     with tempfile.TemporaryDirectory() as folder:
         source, ours, theirs = (Path(folder, f"{name}.safetensors") for name in ("in", "a", "b"))
-        save_checkpoint(bench, source, tensors, shape)
+        save_checkpoint(source, tensors, shape)
 
         def our_cast():
             bench.daemon.ctl("submit", "convert", "--to", "bf16", source, "-o", ours)
@@ -93,26 +95,54 @@ def memory(bench):
     with tempfile.TemporaryDirectory() as folder:
         for tensors in (10, 100):
             source, output = (f"{folder}/{name}{tensors}.safetensors" for name in ("in", "out"))
-            save_checkpoint(bench, source, tensors, (4096, 4096))
+            save_checkpoint(source, tensors, (4096, 4096))
             peaks.append(peak_mib(bench, f"convert --to bf16 {source} -o {output}"))
     yield Row(15, "Peak memory to convert 6,400 MiB", peaks[1], "640 MiB", peaks[0], "MiB")
 
 
-def nvfp4(bench):
-    from safetensors.torch import save_file
-
+@contextlib.contextmanager
+def model(layers, shape):
+    """The path of a checkpoint of f16 weights, and one for its output."""
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
-        weights = bench.torch.randn(32, 4096, 8192, device="cuda").half()
-        names = (f"model.layers.{i}.mlp.down_proj.weight" for i in range(len(weights)))
+        weights = torch.randn(layers, *shape, device="cuda").half()
+        names = (f"model.layers.{i}.mlp.down_proj.weight" for i in range(layers))
         save_file({name: each.cpu() for name, each in zip(names, weights, strict=True)}, source)
         Path(folder, "config.json").write_text('{"model_type": "llama"}')
+        yield source, output
+
+
+def check_nvfp4(bench, source, output):
+    """Normal weights lose 9.5% to NVFP4 without the search."""
+    bench.daemon.ctl("compare", "--tolerance", 0.09, source, output)
+
+
+def nvfp4(bench):
+    with model(32, (4096, 8192)) as (source, output):
 
         def seconds_to(target):
             command = "submit", "convert", "--to", target, source, "-o", output
             return seconds_to_write(output, lambda: bench.daemon.ctl(*command))
 
-        work = "2 GiB of f16 weights to NVFP4, with the search"
-        yield Row(
-            "U", work, seconds_to("nvfp4"), "gpujobctl, to bf16", seconds_to("bf16"), "s", 0.75
-        )
+        cast, ours = seconds_to("bf16"), seconds_to("nvfp4")
+        check_nvfp4(bench, source, output)
+    work = "2 GiB of f16 weights to NVFP4, with the search"
+    yield Row("U", work, ours, "gpujobctl, to bf16", cast, "s", 0.75)
+
+
+def childrens_cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def nvfp4_on_the_cpu(bench):
+    """The command and a daemon of its own, from start to end."""
+    with model(120, (576, 1536)) as (source, output):
+        before = childrens_cpu_seconds()
+        with Daemon(backend="cpu") as daemon:
+            daemon.ctl("submit", "convert", "--to", "nvfp4", source, "-o", output)
+        ours = childrens_cpu_seconds() - before
+        check_nvfp4(bench, source, output)
+    work = "CPU backend: the processor time to take 106 M weights to NVFP4, with the search"
+    note = "the peer's figure is from an earlier run"
+    yield Row("U", work, ours, "llm-compressor", LLM_COMPRESSOR_SECONDS, "s", 5, note)

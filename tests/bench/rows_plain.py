@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+import torch
 
-from .harness import Row, median_seconds
+from .harness import median_seconds
+from .row import Row
 
 
 def converts(bench):
@@ -15,7 +17,7 @@ def converts(bench):
 
 
 def convert(bench, values, ours, theirs, target):
-    source, destination = map(bench.torch.from_numpy, (values, theirs))
+    source, destination = map(torch.from_numpy, (values, theirs))
     our_time = median_seconds(lambda: bench.client.convert(values, out=ours), 3)
     their_time = median_seconds(lambda: destination.copy_(source.cuda().half()), 3)
     assert np.array_equal(ours.view("u2"), theirs.view("u2"))
@@ -25,7 +27,7 @@ def convert(bench, values, ours, theirs, target):
 def sums(bench):
     block, copies = np.random.default_rng(0).standard_normal(1 << 18, "f"), 1024
     values = np.tile(block, copies)
-    source = bench.torch.from_numpy(values)
+    source = torch.from_numpy(values)
     assert bench.client.reduce(values, "sum") == copies * math.fsum(block.tolist())
     our_time = median_seconds(lambda: bench.client.reduce(values, "sum"), 3)
     their_time = median_seconds(lambda: source.cuda().sum().item(), 3)

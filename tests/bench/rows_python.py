@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .harness import Row, median_seconds
+from .harness import median_seconds
+from .row import Row
 from .sweep.case import Arenas, Case
 from .sweep.interfaces import from_c, from_python
 from .sweep.works import Convert, Reduce
@@ -18,7 +19,7 @@ def rows(bench):
 
 def timed_calls(bench, memories, size, repeats):
     """Yields each job's name, and its seconds from Python and from C."""
-    with Arenas(bench, size, size) as arenas:
+    with Arenas(bench.client, size, size) as arenas:
         for work in (Reduce("f32", "sum"), Convert("f32", "f16")):
             case = Case(bench, arenas, work, size)
             case.repeats = repeats

@@ -9,10 +9,13 @@ from operator import methodcaller
 
 import gpujob
 import numpy as np
+import torch
 from support.daemon import Daemon
 from support.oracle import FLOATS, TYPES
 
-from .harness import Row, cpu_seconds, median_seconds
+from .compiled import timer
+from .harness import cpu_seconds, gpu_seconds, median_seconds, torch_type
+from .row import Row
 
 GIB = 1 << 30
 PERIOD = 1 << 18  # whole arrays repeat this many values, so that their exact results are known
@@ -71,12 +74,10 @@ def whole_rate(bench, array, op, right, queued=16, **options):
 def cub_rate(bench, type, size, tensor=None):
     if tensor is None:
         count = size // gpujob.dtype(type).itemsize
-        tensor = bench.torch.randn(count, dtype=bench.torch_type(type), device="cuda")
-    total = bench.torch.zeros(1, dtype=tensor.dtype, device="cuda")
+        tensor = torch.randn(count, dtype=torch_type(type), device="cuda")
+    total = torch.zeros(1, dtype=tensor.dtype, device="cuda")
     queued = 16 if tensor.is_cuda else 2
-    seconds = bench.theirs(
-        lambda: bench.peer(f"cub_sum_{type}", tensor, total, len(tensor)), queued
-    )
+    seconds = gpu_seconds(lambda: bench.peer(f"cub_sum_{type}", tensor, total, len(tensor)), queued)
     return size / seconds / 1e9
 
 
@@ -112,9 +113,9 @@ def independent_rate(bench, period):
 
 def alternating_cub_rate(bench, type):
     count = 2 * GIB // gpujob.dtype(type).itemsize
-    tensors = bench.torch.randn(2, count, dtype=bench.torch_type(type), device="cuda")
+    tensors = torch.randn(2, count, dtype=torch_type(type), device="cuda")
     total, turns = tensors.new_zeros(1), itertools.cycle(tensors)
-    seconds = bench.theirs(lambda: bench.peer(f"cub_sum_{type}", next(turns), total, count))
+    seconds = gpu_seconds(lambda: bench.peer(f"cub_sum_{type}", next(turns), total, count))
     return 2 * GIB / seconds / 1e9
 
 
@@ -132,7 +133,7 @@ def every_type(bench):
         yield Row(8, f"Reductions of {type}", min(rates.values()), CUB, peer, "GB/s", 0.85, note)
 
 
-def torch_stats(torch, tensor):
+def torch_stats(tensor):
     return tensor.aminmax(), torch.std_mean(tensor), tensor.isnan().sum(), tensor.isinf().sum()
 
 
@@ -151,16 +152,21 @@ def stats_milliseconds(bench, type):
 def stats(bench):
     for type, target in (("f32", 8), ("bf16", None), ("f64", None)):
         count = 2 * GIB // gpujob.dtype(type).itemsize
-        tensor = bench.torch.randn(count, dtype=bench.torch_type(type), device="cuda")
-        peer = 1e3 * bench.theirs(lambda tensor=tensor: torch_stats(bench.torch, tensor), queued=2)
+        tensor = torch.randn(count, dtype=torch_type(type), device="cuda")
+        peer = 1e3 * gpu_seconds(lambda tensor=tensor: torch_stats(tensor), queued=2)
         ours = stats_milliseconds(bench, type)
         yield Row(9, f"stats, 2 GiB of {type}", ours, "PyTorch, eager", peer, "ms", target)
 
 
+def stats_timer():
+    return timer(torch_stats, (torch.randn(2 * GIB // 4, device="cuda"),))
+
+
+COMPILED = [(stats_timer,)]
+
+
 def compiled_stats(bench):
-    tensor = bench.torch.randn(2 * GIB // 4, device="cuda")
-    compiled = bench.torch.compile(torch_stats)
-    peer = 1e3 * bench.theirs(lambda: compiled(bench.torch, tensor))
+    peer = bench.compiled.milliseconds(stats_timer)
     ours = stats_milliseconds(bench, "f32")
     yield Row(9, "stats, 2 GiB of f32", ours, "PyTorch, compiled", peer, "ms", 1)
 
@@ -191,18 +197,18 @@ def awkward_values(bench):
 
 def spread_values(bench):
     """Values that span about 70 binades, as squared gradients and softmax outputs do."""
-    count, torch = 1 << 28, bench.torch
+    count = 1 << 28
     normal, other = np.random.default_rng(0).normal(size=(2, PERIOD))
     for type in ("f32", "bf16"):
         period = (normal * np.exp(4 * other)).astype(gpujob.dtype(type))
         values = period.astype(float)
-        tensor = torch.from_numpy(values).to("cuda", bench.torch_type(type)).repeat(count // PERIOD)
+        tensor = torch.from_numpy(values).to("cuda", torch_type(type)).repeat(count // PERIOD)
         total = expected(period, "sum", count)
         norm = nearest_root(exact_dot(values, values) * (count // PERIOD))
         with repeated(bench, period, tensor.nbytes) as array:
             for op, right, target in (("sum", total, 0.85), ("norm", norm, 0.7)):
                 ours = tensor.nbytes / whole_rate(bench, array, op, right)[0] / 1e3
-                peer = 1e6 * bench.theirs(getattr(tensor, op))
+                peer = 1e6 * gpu_seconds(getattr(tensor, op))
                 work = f"Exact {op} of 2^28 widely spread {type}"
                 yield Row("M", work, ours, "PyTorch", peer, "µs", target)
 
@@ -217,14 +223,12 @@ def nearest_root(square):
 
 
 def dots(bench):
-    count, torch = 1 << 28, bench.torch
+    count = 1 << 28
     output = bench.client.device_array(1, "f64")
     for type, target in (("f32", 0.8), ("bf16", None)):
         periods = np.random.default_rng(0).normal(size=(2, PERIOD)).astype(gpujob.dtype(type))
         a, b = values = periods.astype(float)
-        x, y = (
-            torch.from_numpy(values).to("cuda", bench.torch_type(type)).repeat(1, count // PERIOD)
-        )
+        x, y = torch.from_numpy(values).to("cuda", torch_type(type)).repeat(1, count // PERIOD)
         dot = exact_dot(a, b) * (count // PERIOD)
         squares = (exact_dot(a, a) + exact_dot(b, b)) * (count // PERIOD)
         cases = (
@@ -242,16 +246,16 @@ def dots(bench):
                 )
                 assert output.read()[0] == right, (op, type)
                 work = f"Exact {op} of two arrays of 2^28 {type}"
-                yield Row("S", work, 1e6 * ours, "PyTorch", 1e6 * bench.theirs(peer), "µs", goal)
+                yield Row("S", work, 1e6 * ours, "PyTorch", 1e6 * gpu_seconds(peer), "µs", goal)
 
 
 def variances(bench):
-    tensor = bench.torch.randn(262144, 1024, device="cuda")
+    tensor = torch.randn(262144, 1024, device="cuda")
     with bench.upload(tensor) as array:
         for axis in (0, 1):
             output = bench.client.device_array(tensor.shape[1 - axis], "f64")
             ours = bench.ours(methodcaller("reduce", array, "var", axis=axis, ddof=1, out=output))
-            peer = bench.theirs(partial(tensor.var, axis))
+            peer = gpu_seconds(partial(tensor.var, axis))
             assert bench.download(output).allclose(tensor.double().var(axis), rtol=1e-12, atol=0)
             work = f"Exact var of f32 {list(tensor.shape)} along axis {axis}"
             yield Row("S", work, 1e6 * ours, "PyTorch", 1e6 * peer, "µs", 0.8)
@@ -262,8 +266,8 @@ def axis_row(bench, tensor, array, op, shape):
     theirs, ours = tensor[:count].view(shape), array[:count].reshape(shape)
     output = bench.client.device_array((shape[0], shape[2]), "f32" if op == "sum" else "i64")
     seconds = bench.ours(lambda submitter: submitter.reduce(ours, op, axis=1, out=output), 4)
-    peer = bench.theirs(lambda: getattr(theirs, op)(1), 2, repeats=1)
-    right = theirs.sum(1, dtype=bench.torch.float64).float() if op == "sum" else theirs.argmax(1)
+    peer = gpu_seconds(lambda: getattr(theirs, op)(1), 2, repeats=1)
+    right = theirs.sum(1, dtype=torch.float64).float() if op == "sum" else theirs.argmax(1)
     assert bench.download(output).equal(right), (op, shape)
     work = f"{op} of {array.dtype} {list(shape)} along the middle"
     return Row("8+", work, 1e3 * seconds, "PyTorch", 1e3 * peer, "ms")
@@ -275,9 +279,9 @@ def axes(bench):
     layouts = [(length, 1) for length in (4, 32, 128, 1000, 100_000)]
     layouts += [(count // inner, inner) for inner in (2, 3, 1000)] + [(4, 1000), (100, 1000)]
     for type, ops in (("f32", ("sum", "argmax")), ("bf16", ("sum",))):
-        tensor = bench.torch.randn(count, device="cuda").mul(4096).round().div(4096)
+        tensor = torch.randn(count, device="cuda").mul(4096).round().div(4096)
         tensor += 0.0  # no -0, which PyTorch ties with +0
-        tensor = tensor.to(bench.torch_type(type))
+        tensor = tensor.to(torch_type(type))
         with bench.upload(tensor) as array:
             for op in ops:
                 for length, inner in layouts:
@@ -290,24 +294,24 @@ def host_buffer(bench):
     array = bench.client.host_array(GIB // 4, "f32")
     array.reshape(-1, PERIOD)[:] = period
     ours, note = whole_rate(bench, array, "sum", expected(period, "sum", array.size), queued=2)
-    peer = cub_rate(bench, "f32", GIB, bench.torch.from_numpy(array).pin_memory())
+    peer = cub_rate(bench, "f32", GIB, torch.from_numpy(array).pin_memory())
     work = "Exact sum, 1 GiB of f32 in a host buffer"
     yield Row(12, work, ours, "CUB on pinned memory", peer, "GB/s", 0.9, note)
 
 
 def on_the_cpu(bench):
     for threads in (1, len(os.sched_getaffinity(0))):
-        bench.torch.set_num_threads(threads)
+        torch.set_num_threads(threads)
         settings = {"OMP_NUM_THREADS": str(threads)}
         with Daemon(backend="cpu", environment=settings) as daemon, daemon.connect() as client:
             for type in ("f32", "f64"):
-                yield cpu_row(bench, client, usual_values(type), threads)
+                yield cpu_row(client, usual_values(type), threads)
 
 
-def cpu_row(bench, client, period, threads):
+def cpu_row(client, period, threads):
     array = client.host_array(GIB // 4 // period.itemsize, period.dtype)
     array.reshape(-1, PERIOD)[:] = period
-    tensor = bench.torch.from_numpy(array).clone()
+    tensor = torch.from_numpy(array).clone()
     assert client.reduce(array, "sum") == expected(period, "sum", array.size)
     ours, peer = (
         array.nbytes / cpu_seconds(action) / 1e9

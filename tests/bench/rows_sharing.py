@@ -5,7 +5,6 @@ import math
 import multiprocessing
 import os
 import subprocess
-import tempfile
 import threading
 import time
 
@@ -13,7 +12,9 @@ import gpujob
 import numpy as np
 from support.build import BUILD, GPUJOBCTL
 
-from .harness import Row, whole_command_seconds
+from .harness import gpu_seconds, torch, whole_command_seconds
+from .processes import mps
+from .row import Row
 
 SECONDS = 0.7
 PROCESSES, IN_FLIGHT = 8, 256
@@ -22,19 +23,6 @@ PROCESSES, IN_FLIGHT = 8, 256
 def rows(bench):
     for part in (start_up, rates, latency, memory, beside_a_stream, histogram):
         yield from part(bench)
-
-
-@contextlib.contextmanager
-def mps():
-    """The environment of a private MPS server."""
-    with tempfile.TemporaryDirectory() as folder:
-        settings = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
-        control = {"env": {**os.environ, **settings}, "check": True, "text": True}
-        subprocess.run(["nvidia-cuda-mps-control", "-d"], **control)
-        try:
-            yield settings
-        finally:
-            subprocess.run(["nvidia-cuda-mps-control"], input="quit\n", **control)
 
 
 def rates(bench):
@@ -181,10 +169,10 @@ def first_bins_by_fsum(jobs):
 
 
 def histogram(bench):
-    torch, endpoint, jobs, numpy_jobs = bench.torch, bench.daemon.endpoint, 40, 2
+    endpoint, jobs, numpy_jobs = bench.daemon.endpoint, 40, 2
     pinned = torch.empty(1 << 28, dtype=torch.uint8, pin_memory=True)
     on_device = pinned.cuda()
-    pcie = pinned.nbytes / bench.theirs(lambda: on_device.copy_(pinned, non_blocking=True), 4)
+    pcie = pinned.nbytes / gpu_seconds(lambda: on_device.copy_(pinned, non_blocking=True), 4)
 
     with bench.client.create_named("histogram", (SIDE, SIDE), "f64") as target:
         began, ended, _ = run_binners(bin_with_gpujob, endpoint, jobs)

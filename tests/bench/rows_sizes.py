@@ -4,8 +4,9 @@ import itertools
 import math
 
 import numpy as np
+import torch
 
-from .harness import Row
+from .row import Row
 from .rows_calls import microseconds
 
 SIZES = (30_000, 590_000, 2_400_000, 17_000_000)  # f32 elements
@@ -22,12 +23,12 @@ def rows(bench):
 
 
 def tensors_and_arrays(bench, size, count=ARRAYS):
-    tensors = [bench.torch.randn(size, device="cuda") for _ in range(count)]
+    tensors = [torch.randn(size, device="cuda") for _ in range(count)]
     return tensors, list(map(bench.upload, tensors))
 
 
-def waited(bench, launch):
-    synchronize = bench.torch.cuda.synchronize
+def waited(launch):
+    synchronize = torch.cuda.synchronize
     return microseconds(lambda: (launch(), synchronize()))
 
 
@@ -56,14 +57,13 @@ def casts(bench):
 
 
 def casts_of_size(bench, size):
-    torch = bench.torch
     tensors, arrays = tensors_and_arrays(bench, size)
     narrow = [torch.empty_like(tensor, dtype=torch.bfloat16) for tensor in tensors]
     outputs = [bench.client.device_array(size, "bf16") for _ in arrays]
     pairs = list(zip(narrow, tensors, strict=True))
     ours = microseconds(lambda: bench.client.convert_each(arrays, out=outputs))
-    loop = waited(bench, lambda: [to.copy_(source) for to, source in pairs])
-    foreach = waited(bench, lambda: torch._foreach_copy_(narrow, tensors))
+    loop = waited(lambda: [to.copy_(source) for to, source in pairs])
+    foreach = waited(lambda: torch._foreach_copy_(narrow, tensors))
     assert all(torch.equal(bench.download(outputs[at]), narrow[at]) for at in (0, -1))
     return beside_both("I", "casts to bf16", size, ours, loop, foreach)
 
@@ -74,20 +74,19 @@ def norms(bench):
 
 
 def norms_of_size(bench, size):
-    torch = bench.torch
     tensors, arrays = tensors_and_arrays(bench, size)
     expected = [tensor.double().norm().item() for tensor in tensors]
     assert np.allclose(bench.client.reduce_each(arrays, "norm"), expected, rtol=1e-12, atol=0)
     ours = microseconds(lambda: bench.client.reduce_each(arrays, "norm"))
-    loop = waited(bench, lambda: [torch.linalg.vector_norm(tensor) for tensor in tensors])
-    foreach = waited(bench, lambda: torch._foreach_norm(tensors))
+    loop = waited(lambda: [torch.linalg.vector_norm(tensor) for tensor in tensors])
+    foreach = waited(lambda: torch._foreach_norm(tensors))
     return beside_both("J", "norms", size, ours, loop, foreach)
 
 
 def chain_times(bench, size, length):
     """Each link copies the last one's output."""
     tensors, arrays = tensors_and_arrays(bench, size, 1)
-    tensors += [bench.torch.empty_like(tensors[0]) for _ in range(length)]
+    tensors += [torch.empty_like(tensors[0]) for _ in range(length)]
     arrays += [bench.client.device_array(size, "f32") for _ in range(length)]
     our_links, their_links = (list(itertools.pairwise(each)) for each in (arrays, tensors))
 
@@ -97,8 +96,8 @@ def chain_times(bench, size, length):
                 batch.convert(source, out=to)
 
     ours = microseconds(chain)
-    theirs = waited(bench, lambda: [to.copy_(source) for source, to in their_links])
-    assert bench.torch.equal(bench.download(arrays[-1]), tensors[-1])
+    theirs = waited(lambda: [to.copy_(source) for source, to in their_links])
+    assert torch.equal(bench.download(arrays[-1]), tensors[-1])
     return ours, theirs
 
 

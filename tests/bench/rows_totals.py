@@ -1,11 +1,11 @@
 """Shared totals: small adds that crowd one named buffer, and adds of whole rows."""
 
-import contextlib
-
 import numpy as np
 
-from .harness import Row
-from .rows_sharing import IN_FLIGHT, PROCESSES, SECONDS, mps
+from .harness import deterministic, gpu_seconds, torch, torch_type
+from .processes import mps
+from .row import Row
+from .rows_sharing import IN_FLIGHT, PROCESSES, SECONDS
 
 
 def rows(bench):
@@ -13,17 +13,8 @@ def rows(bench):
         yield from part(bench)
 
 
-@contextlib.contextmanager
-def named(bench, name, shape, type):
-    try:
-        with bench.client.create_named(name, shape, type) as array:
-            yield array
-    finally:
-        bench.client.remove_named(name)
-
-
 def crowded_rate(bench, bins, in_flight):
-    with named(bench, "crowded", bins, "f64") as target:
+    with bench.named("crowded", bins, "f64") as target:
         rate = bench.program("crowded_jobs", PROCESSES, in_flight, SECONDS)["rate"]
         assert not target.read().any()
     return rate / 1e3
@@ -45,7 +36,6 @@ def crowded(bench):
 
 def add_rows(bench, index, values, target):
     """Microseconds, once the result has been checked against a sum in f64."""
-    torch = bench.torch
     with bench.upload(index) as picks, bench.upload(values) as rows:
 
         def job(submitter):
@@ -60,25 +50,23 @@ def add_rows(bench, index, values, target):
         return 1e6 * bench.ours(job)
 
 
-def index_add(bench, index, values, rows, deterministic):
+def index_add(index, values, rows, in_order):
     target = values.new_zeros(rows, values.shape[1])
-    bench.torch.use_deterministic_algorithms(deterministic)
-    seconds = bench.theirs(lambda: target.index_add_(0, index, values), queued=4)
-    bench.torch.use_deterministic_algorithms(False)
-    return 1e6 * seconds
+    with deterministic(in_order):
+        return 1e6 * gpu_seconds(lambda: target.index_add_(0, index, values), queued=4)
 
 
 def row_case(bench, picks, rows, width, type, skewed, targets=(None, None)):
-    torch, random = bench.torch, np.random.default_rng(0)
+    random = np.random.default_rng(0)
     index = (random.zipf(1.2, picks) - 1) % rows if skewed else random.integers(0, rows, picks)
     index = torch.tensor(index, device="cuda")
-    values = torch.randn(picks, width, device="cuda", dtype=bench.torch_type(type))
-    peer = "deterministic `index_add_`", index_add(bench, index, values, rows, True)
-    note = f"the plain one: {index_add(bench, index, values, rows, False):.4g} µs"
+    values = torch.randn(picks, width, device="cuda", dtype=torch_type(type))
+    peer = "deterministic `index_add_`", index_add(index, values, rows, True)
+    note = f"the plain one: {index_add(index, values, rows, False):.4g} µs"
     work = f"Add {picks} rows of {width} {type} into {rows}, {'Zipf' if skewed else 'uniform'}"
     with bench.client.device_array((rows, width), type) as target:
         yield Row("Q", work, add_rows(bench, index, values, target), *peer, "µs", targets[0], note)
-    with named(bench, "rows", (rows, width), type) as target:
+    with bench.named("rows", (rows, width), type) as target:
         ours = add_rows(bench, index, values, target)
         yield Row("Q", "The same, into a named buffer", ours, *peer, "µs", targets[1])
 

@@ -8,11 +8,12 @@ import tempfile
 import time
 
 import numpy as np
+import torch
 from support.daemon import Daemon, wait_until
 
-from .harness import Row
+from .processes import mps
+from .row import Row
 from .rows_calls import microseconds
-from .rows_sharing import mps
 
 SECONDS = 0.6
 NEIGHBOUR = """
@@ -33,7 +34,7 @@ def rows(bench):
 
 
 def without_mps(bench):
-    torch, values = bench.torch, np.ones(100, "f4")
+    values = np.ones(100, "f4")
     tensor = torch.ones(1024, device="cuda")
     alone = microseconds(lambda: bench.client.reduce(values, "sum"))
     tensor.sum().item()
@@ -97,5 +98,5 @@ def costs(client, products, way, targets):
         calls, left = rates(products, call, period)
         work = f"A neighbour's matrix products beside {pace}, {way}"
         note = f"a sum takes {1e6 * np.median(times):.3g} µs"
-        yield Row("turns", work, left, "undisturbed", undisturbed, "/s", target, note)
+        yield Row("G", work, left, "undisturbed", undisturbed, "/s", target, note)
     return calls

@@ -13,6 +13,7 @@
 enum { MEMORY = 1, REPEATS, BYTES, KIND, OP, OUTER, LENGTH, INNER, OPERANDS };
 enum { ROLE, TYPE, OFFSET, COUNT, OPERAND_WORDS };
 enum { FILL_VALUE = 3, FIRST_JOBS = 100 };
+static const double WARM_UP_SECONDS = 0.005;
 
 static gpujob *connection;
 static gpujob_buffer *shared, *buffer;
@@ -88,23 +89,24 @@ static gpujob_job prepare(char **arguments) {
 }
 
 /* A new connection stays on ZeroMQ until it has been busy, and a large case has few repeats. */
-static void warm_up(void) {
+static void leave_zeromq(void) {
     uint8_t byte;
     for (int i = 0; i < FIRST_JOBS; i++)
         must(gpujob_fill(connection, gpujob_plain(&byte, GPUJOB_U8, 1), gpujob_integer(0)));
 }
 
-/* After one run that is not counted. */
 static double median_seconds(const gpujob_job *job, size_t repeats) {
-    double *times = calloc(repeats + 1, sizeof *times);
+    for (double warm = seconds_now() + WARM_UP_SECONDS; seconds_now() < warm;)
+        must(gpujob_run(connection, job, NULL));
+    double *times = calloc(repeats, sizeof *times);
     require(times, "out of memory");
-    for (size_t i = 0; i <= repeats; i++) {
+    for (size_t i = 0; i < repeats; i++) {
         double start = seconds_now();
         must(gpujob_run(connection, job, NULL));
         times[i] = seconds_now() - start;
     }
-    qsort(times + 1, repeats, sizeof *times, ascending);
-    double median = times[1 + repeats / 2];
+    qsort(times, repeats, sizeof *times, ascending);
+    double median = times[repeats / 2];
     free(times);
     return median;
 }
@@ -113,7 +115,7 @@ int main(int argc, char **argv) {
     require(argc > OPERANDS && (argc - OPERANDS) % OPERAND_WORDS == 0, "wrong arguments");
     uint64_t bytes = number(argv[BYTES]);
     must(gpujob_connect(&connection, NULL));
-    warm_up();
+    leave_zeromq();
     must(gpujob_named_open(connection, "sweep", &shared));
     allocate(argv[MEMORY], bytes);
     gpujob_array theirs = gpujob_slice(shared, GPUJOB_U8, 0, bytes);

@@ -4,15 +4,15 @@ Each kind of memory is one arena of bytes, made once, and a case has the same pl
 Data is made and results are checked in the named arena, which PyTorch maps.
 """
 
-import functools
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import gpujob
 import numpy as np
+import torch
 
-from ..harness import median_seconds
+from ..harness import median_seconds, torch_type
 from .works import size_of
 
 PAGE = 4096
@@ -31,13 +31,12 @@ class Operand:
     def bytes(self):
         return math.prod(self.shape) * size_of(self.type)
 
-    def of(self, arena, dtype=gpujob.dtype):
-        return (
-            arena[self.start : self.start + self.bytes].view(dtype(self.type)).reshape(self.shape)
-        )
+    def of(self, arena):
+        dtype = (torch_type if torch.is_tensor(arena) else gpujob.dtype)(self.type)
+        return arena[self.start : self.start + self.bytes].view(dtype).reshape(self.shape)
 
 
-def warm_up(client):
+def leave_zeromq(client):
     """A new connection stays on ZeroMQ until it has been busy, and a large case has few repeats."""
     for _ in range(FIRST_JOBS):
         client.fill(np.empty(1, np.uint8), 0)
@@ -46,15 +45,15 @@ def warm_up(client):
 class Arenas:
     """For cases of up to the given sizes, in GPU memory and in the host's."""
 
-    def __init__(self, bench, on_device, on_host):
+    def __init__(self, client, on_device, on_host):
         on_device, on_host = (int(size * SLACK) + 8 * PAGE for size in (on_device, on_host))
-        self.client = bench.client
-        self.named = self.client.create_named("sweep", on_device, "u8")
-        self.device = self.client.device_array(on_device, "u8")
-        self.host = self.client.host_array(on_host, "u8")
+        self.client = client
+        self.named = client.create_named("sweep", on_device, "u8")
+        self.device = client.device_array(on_device, "u8")
+        self.host = client.host_array(on_host, "u8")
         self.plain = np.ones(on_host, np.uint8)
-        self.tensor = bench.torch.from_dlpack(self.named)
-        warm_up(self.client)
+        self.tensor = torch.from_dlpack(self.named)
+        leave_zeromq(client)
 
     def __enter__(self):
         return self
@@ -63,42 +62,50 @@ class Arenas:
         self.client.remove_named("sweep")
 
 
-class Case:
-    def __init__(self, bench, arenas, work, size):
-        self.bench, self.arenas, self.work = bench, arenas, work
+class Layout:
+    """The part of a case that another process can be given."""
+
+    def __init__(self, work, size):
+        self.work, self.size = work, size
         self.operands, self.extent = {}, 0
         for role, (type, shape) in work.shapes(size).items():
-            start = -(-self.extent // PAGE) * PAGE + SKEWS[role] * size_of(type)
+            skew = 0 if work.aligned else SKEWS[role] * size_of(type)
+            start = -(-self.extent // PAGE) * PAGE + skew
             self.operands[role] = operand = Operand(type, shape, start)
             self.extent = start + operand.bytes
         self.bytes = sum(operand.bytes for operand in self.operands.values())
         self.repeats = max(3, min(101, 1_000_000_000 // self.bytes))
-        self.tensors = self.arrays(arenas.tensor, bench.torch_type)
-        self._make_data()
 
-    def arrays(self, arena, *dtype):
-        views = {role: operand.of(arena, *dtype) for role, operand in self.operands.items()}
-        return SimpleNamespace(**views)
+    def arrays(self, arena):
+        arrays = SimpleNamespace(**{role: each.of(arena) for role, each in self.operands.items()})
+        self.work.arrange(arrays)
+        return arrays
 
-    def _make_data(self):
-        """Heavy-tailed values that every type holds, and indices that crowd toward zero."""
-        torch, tensors = self.bench.torch, self.tensors
-        draw = functools.partial(torch.empty_like, dtype=torch.float32)
-        if "input" in self.operands:
-            tensors.input.copy_(draw(tensors.input).cauchy_().clamp_(-100, 100))
-            if tensors.input.dtype == torch.float64:
-                tensors.input.mul_(math.e / 3)
-        if "index" in self.operands:
-            last = tensors.output.numel() - 1
-            tensors.index.copy_(draw(tensors.index).uniform_().square_().mul_(last)).clamp_(0, last)
-        self.clear_output()
-        self.work.reference(tensors)
-        self.expected = tensors.output.clone()
-        self.clear_output()
+    def own_tensors(self):
+        """For a peer in another process: like data, in that process's own GPU memory."""
+        tensors = self.arrays(torch.zeros(self.extent, dtype=torch.uint8, device="cuda"))
+        self.work.draw(tensors)
+        return tensors
 
-    def clear_output(self):
-        self.tensors.output.view(self.bench.torch.uint8).zero_()
-        self.bench.torch.cuda.synchronize()
+    def seconds(self, action):
+        return median_seconds(action, self.repeats)
+
+
+class Case(Layout):
+    def __init__(self, bench, arenas, work, size):
+        super().__init__(work, size)
+        self.bench, self.arenas = bench, arenas
+        self.tensors = self.arrays(arenas.tensor)
+        work.draw(self.tensors)
+        self.clear_results()
+        work.reference(self.tensors)
+        self.expected = {role: getattr(self.tensors, role).clone() for role in work.results}
+        self.clear_results()
+
+    def clear_results(self):
+        for role in self.work.results:
+            getattr(self.tensors, role).view(torch.uint8).zero_()
+        torch.cuda.synchronize()
 
     def copy_to(self, memory):
         """Returns that memory's arena, with the case's data in it."""
@@ -109,20 +116,21 @@ class Case:
             source.read(arena[: self.extent])
         return arena
 
-    def check(self, output=None):
-        """Checks the named arena's output, or one from elsewhere. A float sum in the reference is
-        rounded at each step in f64, so it may be a last place off."""
-        torch = self.bench.torch
-        if output is not None:
-            self.operands["output"].of(self.arenas.named).write(output)
-        actual, expected = self.tensors.output, self.expected
-        if self.work.exact_reference or not actual.is_floating_point():
-            right = torch.equal(actual.view(torch.uint8), expected.view(torch.uint8))
-        else:
-            tolerance = max(torch.finfo(actual.dtype).eps, 1e-9)
-            right = torch.allclose(actual.double(), expected.double(), tolerance, 1e-9)
-        assert right, f"{self.work}, {self.bytes} bytes: a wrong result"
-        self.clear_output()
+    def check(self, arrays=None, runs=1):
+        """Checks the results in the named arena, or in `arrays` from elsewhere, of so many runs."""
+        for role in self.work.results if arrays else ():
+            self.operands[role].of(self.arenas.named).write(getattr(arrays, role))
+        for role, expected in self.expected.items():
+            right = self._agree(getattr(self.tensors, role), expected, runs)
+            assert right, f"{self.work}, {self.bytes} bytes: a wrong {role}"
+        self.clear_results()
 
-    def seconds(self, action):
-        return median_seconds(action, self.repeats)
+    def _agree(self, actual, expected, runs):
+        """A float sum in the reference is rounded at each step in f64, so it may be a last place
+        off, and so may each run that adds."""
+        adds = runs if self.work.adds else 1
+        expected = expected if adds == 1 else adds * expected
+        if self.work.exact_reference or not actual.is_floating_point():
+            return torch.equal(actual.view(torch.uint8), expected.view(torch.uint8))
+        tolerance = max(torch.finfo(actual.dtype).eps, 1e-9)
+        return torch.allclose(actual.double(), expected.double(), adds * tolerance, adds * 1e-9)

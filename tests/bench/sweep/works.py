@@ -3,15 +3,17 @@
 A job's arrays come as a namespace by role, of NumPy arrays, device arrays or tensors.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 
 import gpujob
 import numpy as np
+import torch
 
 FILL_VALUE = 3  # as in single_jobs.c
-UPDATES_AN_ELEMENT = 7
-FP8_LARGEST = 448
+LARGEST_VALUE = 100
+LIST_LENGTH = 32
 
 
 def size_of(type):
@@ -29,12 +31,35 @@ def widened(tensor):
     return tensor.half() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
 
 
+def draw_like(tensor):
+    return torch.empty_like(tensor, dtype=torch.float32)
+
+
+def draw_values(tensor):
+    """Heavy-tailed values that every type holds."""
+    tensor.copy_(draw_like(tensor).cauchy_().clamp_(-LARGEST_VALUE, LARGEST_VALUE))
+    if tensor.dtype == torch.float64:
+        tensor.mul_(math.e / 3)
+
+
 @dataclass(frozen=True)
 class Work:
-    """`shapes(size)` gives each role's type and shape, for about `size` bytes in all."""
+    """A subclass has these methods, but for those that its routes do not need.
+
+    shapes(size)         each role's type and shape, for about `size` bytes in all
+    run(client, arrays)  the job, on a client, a batch or the package
+    command(names)       the same for gpujobctl
+    script()             the peer of that: a line of NumPy that sets `output`
+    formula(arrays)      PyTorch code that returns the results, and can be compiled
+    with_torch(arrays)   eager PyTorch, and with_numpy(arrays) NumPy
+    reference(arrays)    writes the right results
+    """
 
     type: str
     op = "-"
+    results = ("output",)
+    aligned = False  # as an allocator leaves a model's tensors
+    adds = False  # to its output
     exact_reference = True
     order_matters = False  # to the peer's result, unless it is told to be deterministic
     with_numpy = None
@@ -46,6 +71,16 @@ class Work:
     def extents(self, shape):
         """The C job's outer, length and inner."""
         return 0, 0, 0
+
+    def arrange(self, arrays):
+        """Adds views that the calls need, so that they are not made while timed."""
+
+    def draw(self, arrays):
+        for role in vars(arrays).keys() & {"input", "aux"} - {*self.results}:
+            draw_values(getattr(arrays, role))
+
+    def with_torch(self, arrays):
+        self.formula(arrays)
 
     def reference(self, arrays):
         self.with_torch(arrays)
@@ -68,6 +103,12 @@ class Convert(Work):
     def command(self, names):
         return "convert", "--to", self.to, names.input, "-o", names.output
 
+    def script(self):
+        return f"output = input.astype('{gpujob.dtype(self.to)}')"
+
+    def formula(self, arrays):
+        return arrays.input.to(arrays.output.dtype)
+
     def with_torch(self, arrays):
         arrays.output.copy_(arrays.input)
 
@@ -88,6 +129,12 @@ class Fill(Work):
     def command(self, names):
         what = "--type", self.type, "--value", FILL_VALUE, "--count", names.count
         return "fill", *what, "-o", names.output
+
+    def script(self):
+        return f"output = np.full(count, {FILL_VALUE}, '{gpujob.dtype(self.type)}')"
+
+    def formula(self, arrays):
+        return torch.full_like(arrays.output, FILL_VALUE)
 
     def with_torch(self, arrays):
         arrays.output.fill_(FILL_VALUE)
@@ -122,13 +169,16 @@ class Reduce(Work):
     def command(self, names):
         return "reduce", "--op", self.op, names.input, "-o", names.output
 
+    def script(self):
+        return f"output = input.{self.op}()"
+
     def _of(self, tensor):
-        if self.op == "var":
-            return tensor.var(self.axis, correction=0)
+        if self.op in ("var", "std"):
+            return getattr(tensor, self.op)(self.axis, correction=0)
         return tensor.amax(self.axis) if self.op == "max" else getattr(tensor, self.op)(self.axis)
 
-    def with_torch(self, arrays):
-        self._of(widened(arrays.input))
+    def formula(self, arrays):
+        return self._of(widened(arrays.input))
 
     def with_numpy(self, arrays):
         getattr(arrays.input, self.op)(self.axis)
@@ -138,92 +188,87 @@ class Reduce(Work):
 
 
 @dataclass(frozen=True)
-class Atomic(Work):
+class Pairs(Work):
     op: str
+    exact_reference = False
 
     def __str__(self):
-        return f"atomic {self.op} {self.type}"
-
-    @property
-    def exact_reference(self):
-        return self.op != "add" or self.type.startswith("i")
-
-    @property
-    def order_matters(self):
-        return not self.exact_reference
+        return f"{self.op} {self.type}"
 
     def shapes(self, size):
-        count = size // (size_of(self.type) + size_of("i64")) | 1
-        return {
-            "input": (self.type, (count,)),
-            "index": ("i64", (count,)),
-            "output": (self.type, (count // UPDATES_AN_ELEMENT | 1,)),
-        }
+        each = self.type, (size // (2 * size_of(self.type)) | 1,)
+        return {"input": each, "aux": each, "output": ("f64", (1,))}
 
     def run(self, client, arrays):
-        client.atomic(arrays.output, self.op, arrays.index, arrays.input)
+        client.reduce_pairs(arrays.input, arrays.aux, self.op, out=arrays.output)
 
-    def command(self, names):
-        updates = "--op", self.op, "--index", names.index, "--values", names.input
-        return "atomic", *updates, names.target, *names.unless_in_place("-o", names.output)
+    def _of(self, a, b):
+        if self.op == "dot":
+            return torch.dot(a, b)
+        if self.op == "sqdist":
+            return torch.nn.functional.mse_loss(a, b, reduction="sum")
+        return torch.dist(a, b, 2 if self.op == "dist" else math.inf)
 
-    def _update(self, target, index, values):
-        return target.scatter_reduce_(0, index, values, "sum" if self.op == "add" else "amax")
-
-    def with_torch(self, arrays):
-        target = self._update(widened(arrays.output), arrays.index, widened(arrays.input))
-        arrays.output.copy_(target)
+    def formula(self, arrays):
+        return self._of(arrays.input, arrays.aux)
 
     def with_numpy(self, arrays):
-        (np.add if self.op == "add" else np.maximum).at(arrays.output, arrays.index, arrays.input)
+        if self.op == "dot":
+            return arrays.input.dot(arrays.aux)
+        difference = arrays.input - arrays.aux
+        return abs(difference).max() if self.op == "maxdiff" else difference.dot(difference)
 
     def reference(self, arrays):
-        target = self._update(arrays.output.double(), arrays.index, arrays.input.double())
-        arrays.output.copy_(target + 0.0)  # for PyTorch, -0 can be the greater zero
+        arrays.output.copy_(self._of(arrays.input.double(), arrays.aux.double()))
 
 
-class Scale(Work):
+def pieces(array):
+    """Aligned, and of lengths that differ up to eightfold."""
+    shares = (np.arange(LIST_LENGTH) / LIST_LENGTH) ** 1.5
+    starts = [int(share * len(array)) // 128 * 128 for share in shares]
+    return [array[start:end] for start, end in itertools.pairwise([*starts, None])]
+
+
+class ConvertEach(Convert):
+    aligned = True
+
     def __str__(self):
-        return f"scale {self.type} to FP8 by row"
+        return f"convert {LIST_LENGTH} arrays of {self.type} to {self.to}"
 
-    def shapes(self, size):
-        shape = matrix(size // (size_of(self.type) + 1) | 1)
-        scales = "f32", (shape[0], 1)
-        return {"input": (self.type, shape), "output": ("e4m3fn", shape), "aux": scales}
-
-    def extents(self, shape):
-        return *shape, 1
+    def arrange(self, arrays):
+        arrays.inputs, arrays.outputs = pieces(arrays.input), pieces(arrays.output)
 
     def run(self, client, arrays):
-        client.quantize(arrays.input, "row", out=arrays.output, scales_out=arrays.aux)
+        client.convert_each(arrays.inputs, out=arrays.outputs)
 
     def with_torch(self, arrays):
-        # By a tensor: on a GPU, PyTorch multiplies by a number's reciprocal.
-        largest = arrays.input.abs().amax(1, keepdim=True).float()
-        scales = largest / largest.new_full((), FP8_LARGEST)
-        arrays.output.copy_(arrays.input / scales)
+        torch._foreach_copy_(arrays.outputs, arrays.inputs)
 
 
-MAIN_WORKS = (Convert("f32", "f16"), Fill("f32"), Reduce("f32", "sum"), Atomic("f32", "add"))
-OTHER_WORKS = (
-    Scale("bf16"),
-    Scale("f32"),
-    Convert("f64", "f32"),
-    Convert("bf16", "e4m3fn"),
-    Convert("e5m2", "f32"),
-    Convert("i64", "i16"),
-    Convert("i8", "bf16"),
-    Fill("bf16"),
-    Fill("e4m3fn"),
-    Fill("i64"),
-    Reduce("f64", "var"),
-    Reduce("f32", "sum", axis=0),
-    Reduce("bf16", "max", "bf16", axis=1),
-    Reduce("f16", "sum"),
-    Reduce("e4m3fn", "sum"),
-    Reduce("i16", "argmax", "i64"),
-    Atomic("f64", "add"),
-    Atomic("bf16", "add"),
-    Atomic("e5m2", "max"),
-    Atomic("i32", "add"),
-)
+@dataclass(frozen=True)
+class Norms(Work):
+    each: bool
+    aligned = True
+    exact_reference = False
+
+    def __str__(self):
+        return f"{'norms' if self.each else 'one norm'} of {LIST_LENGTH} arrays of {self.type}"
+
+    def shapes(self, size):
+        output = "f64", (LIST_LENGTH if self.each else 1,)
+        return {"input": (self.type, (size // size_of(self.type),)), "output": output}
+
+    def arrange(self, arrays):
+        arrays.inputs = pieces(arrays.input)
+
+    def run(self, client, arrays):
+        job = client.reduce_each if self.each else client.reduce
+        job(arrays.inputs, "norm", out=arrays.output)
+
+    def with_torch(self, arrays):
+        norms = torch._foreach_norm(arrays.inputs)
+        return norms if self.each else torch.linalg.vector_norm(torch.stack(norms))
+
+    def reference(self, arrays):
+        parts = arrays.inputs if self.each else [arrays.input]
+        arrays.output.copy_(torch.stack([part.double().norm() for part in parts]))
