@@ -1,5 +1,6 @@
 """Small jobs on host memory run on the daemon's CPU kernels, and nothing shows it but the time."""
 
+import math
 from pathlib import Path
 
 import gpujob
@@ -77,6 +78,23 @@ def test_one_that_reads_a_failed_output_fails(scene):
     peer.send(*jobs)
     assert [peer.reply_to(job).failure.status for job in jobs] == ["does_not_fit", "input_failed"]
     assert (places(scene) - before).tolist() == [1, 0, 0]
+
+
+def test_a_sum_is_exact_where_a_column_of_a_sheet_just_is_or_is_not(scene):
+    """Large values cancel between two of the 32 columns, and leave a small one's last bit."""
+    for gap in range(18, 34):
+        values = np.zeros((130, 32), np.float32)
+        values[:, 3], values[:, 4] = np.nextafter(np.float32([2, -2]), np.float32(0))
+        values[127, 3:5] = np.nextafter(np.float32(2.0**-gap), np.float32(1)), 0
+        assert scene.observer.reduce(values.ravel(), "sum") == math.fsum(values.ravel().tolist())
+
+
+def test_a_sum_of_sheets_keeps_the_sign_of_zero_and_finds_what_is_not_finite(scene):
+    for type in np.float32, np.float16:
+        for odd_one, expected in (-0.0, "-0.0"), (0, "0.0"), (-np.inf, "-inf"), (np.nan, "nan"):
+            values = np.full(4500, -0.0, type)
+            values[2100] = odd_one
+            assert str(float(scene.observer.reduce(values, "sum"))) == expected
 
 
 def random_job(random):

@@ -7,6 +7,9 @@
 
 enum { CPU_STRIP_BITS = 8, CPU_STRIP = 1 << CPU_STRIP_BITS };
 
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
 union strip_room {
     uint8_t of_1[CPU_STRIP];
     uint16_t of_2[CPU_STRIP];
@@ -25,6 +28,11 @@ struct accumulator {
  */
 void accumulate_values(struct accumulator *accumulator, const struct task *task, const void *values,
                        uint64_t count, uint64_t index);
+
+/* For a plain sum. Adds values from the first on, for as long as they suit it, and returns how
+ * many. It does not count them in the census. */
+uint64_t accumulate_sheets(struct accumulator *accumulator, int type, const void *values,
+                           uint64_t count);
 
 /* Adds pairs of the task's two inputs that lie `inner` apart, from element `at` on. */
 void accumulate_pairs(struct accumulator *accumulator, const struct task *task, uint64_t at,
