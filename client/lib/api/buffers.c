@@ -1,5 +1,6 @@
 /* The calls that make, describe and free buffers. */
 #include "client/lib/api/connection.h"
+#include "client/lib/base/received.h"
 #include "client/lib/base/result.h"
 
 static gpujob_status create(gpujob *connection, enum buffer_sort sort, uint64_t bytes,

@@ -5,6 +5,7 @@
 
 #include <utlist.h>
 
+#include "client/lib/base/received.h"
 #include "client/lib/base/result.h"
 #include "client/lib/buffer/pool.h"
 #include "client/lib/buffer/snapshot.h"

@@ -41,9 +41,3 @@ void link_close(struct link *link);
 void link_disown(struct link *link);
 
 void link_destroy(struct link *link);
-
-/* The bytes that came with a response, and a NUL after them; the caller frees them. */
-void *read_memfd(int memfd, size_t *size, struct failure *failure);
-
-/* For a response that should have come with one. */
-bool check_descriptor(int descriptor, struct failure *failure);
