@@ -7,6 +7,7 @@ A group lists its compiled peers in COMPILED, so that those of all groups compil
 
 import importlib
 import sys
+import time
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -21,9 +22,10 @@ from .compiled import CompiledPeers  # noqa: E402
 from .harness import Bench  # noqa: E402
 from .row import HEADING  # noqa: E402
 
-GROUPS = sorted(path.stem.removeprefix("rows_") for path in (TESTS / "bench").glob("rows_*.py"))
 FIRST = ["sharing", "sweep"]  # one needs an idle GPU, and the other compiles the peers of all
-GROUPS = FIRST + [group for group in GROUPS if group not in FIRST]
+LAST = ["atomic", "convert", "plain", "python"]  # these have no lettered rows
+FOUND = {path.stem.removeprefix("rows_") for path in (TESTS / "bench").glob("rows_*.py")}
+GROUPS = [*FIRST, *sorted(FOUND - {*FIRST, *LAST}), *LAST]
 
 
 def parse(selection):
@@ -47,14 +49,17 @@ def main(selections):
         if client.device.backend != "cuda":
             print("The benchmarks compare gpujob with peers on a GPU, and this machine has none.")
             return 1
-        bench = Bench(daemon, client, CompiledPeers(foreseen))
+        bench, times = Bench(daemon, client, CompiledPeers(foreseen)), []
         print(f"{client.device.name}\n\n{HEADING}", flush=True)
         for selection in selections:
+            start = time.monotonic()
             with bench.carrying_on():
                 run_group(bench, selection)
             bench.release_memory()
+            times.append(f"{selection} {time.monotonic() - start:.0f} s")
         for table in bench.tables:
-            print(f"\n{table}", flush=True)
+            print(f"\n{table}")
+        print(f"\nTime taken: {', '.join(times)}", flush=True)
     return int(bench.failed)
 
 

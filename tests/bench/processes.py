@@ -13,8 +13,8 @@ CORES = len(os.sched_getaffinity(0))
 PATIENCE = 300  # seconds that a worker waits for the others
 
 # A process that has used CUDA cannot fork, so a server imports PyTorch once for all workers.
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["torch"])
+WITH_TORCH = multiprocessing.get_context("forkserver")
+WITH_TORCH.set_forkserver_preload(["torch"])
 
 team = SimpleNamespace()  # in a worker: the `barrier` of all, and a lock to take a `turn`
 
@@ -35,8 +35,8 @@ def mps():
 @contextlib.contextmanager
 def workers(count, environment):
     """Gives `each(function, arguments)`, which has every worker call `function` on one argument."""
-    common = _context.Barrier(count, timeout=PATIENCE), _context.Lock(), environment
-    with ProcessPoolExecutor(count, _context, _join, common) as pool:
+    common = WITH_TORCH.Barrier(count, timeout=PATIENCE), WITH_TORCH.Lock(), environment
+    with ProcessPoolExecutor(count, WITH_TORCH, _join, common) as pool:
 
         def each(function, arguments):
             return list(pool.map(_call, [function] * count, arguments))

@@ -89,13 +89,25 @@ def peak_mib(bench, line):
     return max(int(row.split()[1]) for row in status if row.startswith(("VmHWM", "VmRSS"))) / 1024
 
 
+def save_zeros(path, tensors, shape):
+    """A sparse file, which takes no time to write."""
+    size = 4 * math.prod(shape)
+    places = ([i * size, (i + 1) * size] for i in range(tensors))
+    entries = ({"dtype": "F32", "shape": shape, "data_offsets": place} for place in places)
+    header = json.dumps({f"w{i}.weight": entry for i, entry in enumerate(entries)}).encode()
+    header = header.ljust(-(-len(header) // 8) * 8)
+    with open(path, "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(file.tell() + tensors * size)
+
+
 def memory(bench):
     """Both files are large enough for every worker; a smaller one takes less."""
     peaks = []
     with tempfile.TemporaryDirectory() as folder:
         for tensors in (10, 100):
             source, output = (f"{folder}/{name}{tensors}.safetensors" for name in ("in", "out"))
-            save_checkpoint(source, tensors, (4096, 4096))
+            save_zeros(source, tensors, (4096, 4096))
             peaks.append(peak_mib(bench, f"convert --to bf16 {source} -o {output}"))
     yield Row(15, "Peak memory to convert 6,400 MiB", peaks[1], "640 MiB", peaks[0], "MiB")
 

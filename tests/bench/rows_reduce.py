@@ -214,8 +214,12 @@ def spread_values(bench):
 
 
 def exact_dot(a, b):
-    """Of values whose products f64 holds."""
-    return sum(map(Fraction, (a * b).tolist()))
+    """Of values whose products f64 holds. Each fsum takes the next 53 bits out of the sum."""
+    terms, total = (a * b).tolist(), Fraction()
+    while part := math.fsum(terms):
+        total += Fraction(part)
+        terms.append(-part)
+    return total
 
 
 def nearest_root(square):

@@ -1,6 +1,7 @@
 """Many processes on one GPU: small jobs, start-up, memory, fairness and a shared histogram."""
 
 import contextlib
+import functools
 import math
 import multiprocessing
 import os
@@ -25,18 +26,22 @@ def rows(bench):
         yield from part(bench)
 
 
+@functools.cache
+def rates_under_mps(bench):
+    """Thousands of sums a second, by how many each process has in flight."""
+    with mps() as settings:
+        run = functools.partial(bench.program, "own_context", environment=settings)
+        return {depth: run(PROCESSES, depth, SECONDS)["rate"] / 1e3 for depth in (IN_FLIGHT, 1)}
+
+
 def rates(bench):
-    def thousands(program, *arguments, **settings):
-        return bench.program(program, *arguments, SECONDS, **settings)["rate"] / 1e3
+    def thousands(program, *arguments):
+        return bench.program(program, *arguments, SECONDS)["rate"] / 1e3
 
     sums = thousands("small_jobs", "sum", PROCESSES, IN_FLIGHT)
     mix = thousands("small_jobs", "mix", PROCESSES, IN_FLIGHT)
     singly = thousands("small_jobs", "sum", PROCESSES, 1)
-    with mps() as settings:
-        peer, peer_singly = (
-            thousands("own_context", PROCESSES, depth, environment=settings)
-            for depth in (IN_FLIGHT, 1)
-        )
+    peer, peer_singly = rates_under_mps(bench).values()
     yield Row("C", "Sums of 4 KiB, 8 processes, 256 in flight each", sums, "MPS", peer, "k/s", 8)
     yield Row(1, "All kinds of job, up to 16 KiB", mix, "the sums above", sums, "k/s", 0.5)
     work = "Sums of 4 KiB, 8 processes, one at a time"

@@ -3,9 +3,8 @@
 import numpy as np
 
 from .harness import deterministic, gpu_seconds, torch, torch_type
-from .processes import mps
 from .row import Row
-from .rows_sharing import IN_FLIGHT, PROCESSES, SECONDS
+from .rows_sharing import IN_FLIGHT, PROCESSES, SECONDS, rates_under_mps
 
 
 def rows(bench):
@@ -21,17 +20,12 @@ def crowded_rate(bench, bins, in_flight):
 
 
 def crowded(bench):
-    cases = [("O", IN_FLIGHT, 2), ("P", 1, 0.4)]
-    with mps() as settings:
-        peers = [
-            bench.program("own_context", PROCESSES, in_flight, SECONDS, environment=settings)
-            for _, in_flight, _ in cases
-        ]
-    for (number, in_flight, target), peer in zip(cases, peers, strict=True):
+    for number, in_flight, target in ("O", IN_FLIGHT, 2), ("P", 1, 0.4):
+        peer = rates_under_mps(bench)[in_flight]
         for bins in 1 << 12, 1 << 24:
             work = f"8 processes add 64 f64 a job into {bins} named bins, {in_flight} in flight"
             ours = crowded_rate(bench, bins, in_flight)
-            yield Row(number, work, ours, "MPS launches", peer["rate"] / 1e3, "k/s", target)
+            yield Row(number, work, ours, "MPS launches", peer, "k/s", target)
 
 
 def add_rows(bench, index, values, target):

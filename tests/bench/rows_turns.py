@@ -2,30 +2,17 @@
 
 import contextlib
 import os
-import subprocess
-import sys
-import tempfile
 import time
 
 import numpy as np
 import torch
 from support.daemon import Daemon, wait_until
 
-from .processes import mps
+from .processes import WITH_TORCH, mps
 from .row import Row
 from .rows_calls import microseconds
 
 SECONDS = 0.6
-NEIGHBOUR = """
-import sys, numpy, torch
-products = numpy.memmap(sys.argv[1], "i8", "r+")
-matrix = torch.randn(4096, 4096, device="cuda", dtype=torch.bfloat16)
-while not products[1]:
-    for _ in range(20):
-        matrix @ matrix
-    torch.cuda.synchronize()
-    products[0] += 20
-"""
 
 
 def rows(bench):
@@ -56,29 +43,39 @@ def with_mps(bench):
         yield from costs(client, products, "under MPS", (None, None))
 
 
+def multiply(products, settings):
+    os.environ.update(settings)
+    matrix = torch.randn(4096, 4096, device="cuda", dtype=torch.bfloat16)
+    while not products[1]:
+        for _ in range(20):
+            matrix @ matrix
+        torch.cuda.synchronize()
+        products[0] += 20
+
+
 @contextlib.contextmanager
 def neighbour(settings):
     """Gives its count of matrix products so far. Killing it could leave MPS in a bad state."""
-    with tempfile.NamedTemporaryFile() as file:
-        products = np.memmap(file.name, "i8", "w+", shape=2)
-        command = [sys.executable, "-c", NEIGHBOUR, file.name]
-        with subprocess.Popen(command, env={**os.environ, **settings}):
-            try:
-                wait_until(lambda: products[0] > 500, "the neighbour to start")
-                yield products
-            finally:
-                products[1] = 1
+    products = WITH_TORCH.RawArray("q", 2)
+    process = WITH_TORCH.Process(target=multiply, args=(products, settings))
+    process.start()
+    try:
+        wait_until(lambda: products[0] > 500, "the neighbour to start")
+        yield products
+    finally:
+        products[1] = 1
+        process.join()
 
 
 def rates(products, call, period=0.0):
     """Calls a second, and the neighbour's products a second meanwhile."""
-    calls, before, start = 0, int(products[0]), time.perf_counter()
+    calls, before, start = 0, products[0], time.perf_counter()
     while (elapsed := time.perf_counter() - start) < SECONDS:
         if elapsed < calls * period:
             time.sleep(calls * period - elapsed)
         call()
         calls += 1
-    return calls / elapsed, (int(products[0]) - before) / elapsed
+    return calls / elapsed, (products[0] - before) / elapsed
 
 
 def costs(client, products, way, targets):
