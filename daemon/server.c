@@ -17,6 +17,8 @@
 #include "daemon/intake/messages.h"
 #include "daemon/named/saved_state.h"
 #include "daemon/schedule/scheduler.h"
+#include "daemon/transport/ring.h"
+#include "daemon/transport/zeromq.h"
 
 /* Being woken costs as much as a small job, so the loop stays awake when work is likely soon: just
  * after other work, and while work on the device is young. A batch's end wakes nobody, so for one
@@ -120,7 +122,7 @@ static bool poll_if_due(struct server *server, uint64_t period) {
 
 /* A message on a ring needs no other thread to bring it, so the loop may keep its processor. */
 static void spin_once(struct server *server) {
-    if (!transports_are_active() || !spinner_keeps(&server->spinner, loop_now))
+    if (!rings_are_active() || !spinner_keeps(&server->spinner, loop_now))
         sched_yield();
 }
 
@@ -132,8 +134,8 @@ static void pause_between_turns(struct server *server, bool worked) {
     } else if (expects_work(server)) {
         if (!poll_if_due(server, EPOLL_WHILE_SPINNING))
             spin_once(server);
-    } else if (transports_are_active()) {
-        transports_rest();
+    } else if (rings_are_active()) {
+        rings_rest();
     } else {
         sleep_until_needed(server);
     }
@@ -226,7 +228,7 @@ bool server_open(struct server *server, const struct server_setup *setup, struct
     host_open();
     return loop_open(failure) && batches_open(failure) && lanes_open(failure) &&
            crowds_open(failure) && named_start(failure) && saved_state_load(failure) &&
-           transports_start(setup->job_listener, failure) &&
+           zeromq_start(setup->job_listener, failure) &&
            connections_listen(setup->control_listener, failure);
 }
 

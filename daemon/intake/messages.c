@@ -8,6 +8,7 @@
 #include "daemon/intake/resolve.h"
 #include "daemon/schedule/failed_inputs.h"
 #include "daemon/schedule/scheduler.h"
+#include "daemon/transport/ring.h"
 
 enum { JOBS_IN_A_TURN = 448, MESSAGES_IN_A_TURN = 64 };
 
@@ -141,7 +142,7 @@ static struct client *sender_by_token(const struct message *message) {
 static void take_message(struct message *message, const struct failure *refusal) {
     struct client *client = message->sender;
     if (!client && (client = sender_by_token(message)))
-        for (struct message *earlier; (earlier = channel_overtaken(client->channel));) {
+        for (struct message *earlier; (earlier = ring_overtaken(client->channel));) {
             take_from(client, earlier, refusal);
             message_unref(earlier);
         }

@@ -183,7 +183,7 @@ struct cut_message *job_sockets_take_cut(void) {
 
 void job_sockets_note_drained(void) { sockets.drains++; }
 
-bool job_sockets_await_drain(void) { return sockets.drains < sockets.all_settled_at; }
+bool job_sockets_need_drain(void) { return sockets.drains < sockets.all_settled_at; }
 
 struct job_socket job_socket_find(int descriptor) {
     pthread_mutex_lock(&sockets.lock);

@@ -38,7 +38,7 @@ struct cut_message *job_sockets_take_cut(void);
 void job_sockets_note_drained(void);
 
 /* Whether one has closed lately, so that the loop should ask ZeroMQ even if no message is there. */
-bool job_sockets_await_drain(void);
+bool job_sockets_need_drain(void);
 
 /* The one that a message came by, from its descriptor. None if that has closed, or if the message
  * could still be from an earlier one with the same number. */

@@ -131,9 +131,9 @@ static bool came_by(struct channel *channel, const struct message *message) {
     return true;
 }
 
-static struct message *overtaken(struct channel *channel) {
+struct message *ring_overtaken(struct channel *channel) {
     struct ring_channel *ring = (struct ring_channel *)channel;
-    size_t size = ring_peek(&ring->jobs, ring->socket->received - 1);
+    size_t size = channel_is_ring(channel) ? ring_peek(&ring->jobs, ring->socket->received - 1) : 0;
     return size && ring->jobs.position < ring->overtaken_end ? take(ring, size) : NULL;
 }
 
@@ -259,7 +259,6 @@ const struct server_transport RING_TRANSPORT = {
     .receive = receive,
     .release = release,
     .came_by = came_by,
-    .overtaken = overtaken,
     .send = send_replies,
     .close = close_channel,
     .rouse = rouse,

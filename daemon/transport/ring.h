@@ -22,6 +22,12 @@ static inline bool channel_is_ring(const struct channel *channel) {
     return channel && channel->transport == &RING_TRANSPORT;
 }
 
+/* The next entry that was sent before the message that the channel last accepted from the socket,
+ * and must be taken in first. NULL once there is none, or if the channel is no ring. */
+struct message *ring_overtaken(struct channel *channel);
+
+/* Whether messages are likely to come with no wake-up. If so, the loop calls rings_rest and has
+ * another turn before it sleeps. */
 bool rings_are_active(void);
 
 /* Asks for the bell of every active ring. One that has a message stays active. */

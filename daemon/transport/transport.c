@@ -6,10 +6,6 @@
 static const struct server_transport *const TRANSPORTS[] = {&ZEROMQ_TRANSPORT, &RING_TRANSPORT};
 enum { TRANSPORT_COUNT = sizeof TRANSPORTS / sizeof(struct server_transport *) };
 
-bool transports_start(int job_listener, struct failure *failure) {
-    return zeromq_start(job_listener, failure);
-}
-
 void transports_rouse(void) {
     for (unsigned i = 0; i < TRANSPORT_COUNT; i++)
         TRANSPORTS[i]->rouse();
@@ -28,10 +24,6 @@ struct message *transports_receive(void) {
     return message;
 }
 
-bool transports_are_active(void) { return rings_are_active(); }
-
-void transports_rest(void) { rings_rest(); }
-
 bool channel_accepts(struct channel **channel, const struct message *message, struct user *user) {
     if (!*channel)
         *channel = message->transport->open(message, user);
@@ -39,10 +31,6 @@ bool channel_accepts(struct channel **channel, const struct message *message, st
         return false;
     (*channel)->received++;
     return true;
-}
-
-struct message *channel_overtaken(struct channel *channel) {
-    return channel->transport->overtaken ? channel->transport->overtaken(channel) : NULL;
 }
 
 bool channel_send(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure) {

@@ -36,8 +36,6 @@ struct server_transport {
     struct channel *(*open)(const struct message *first, struct user *user);
     /* Whether a message, of any transport, came from the channel's other end. */
     bool (*came_by)(struct channel *channel, const struct message *message);
-    /* The next message that was sent before the last that `came_by` allowed. May be NULL. */
-    struct message *(*overtaken)(struct channel *channel);
     /* Sends `replies` as one message and empties it. A failure ends the connection. */
     bool (*send)(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure);
     /* Drops what it still holds for the client. */
@@ -49,7 +47,6 @@ struct server_transport {
     void (*stop)(void);
 };
 
-bool transports_start(int job_listener, struct failure *failure);
 void transports_rouse(void);
 void transports_stop(void);
 
@@ -57,17 +54,9 @@ void transports_stop(void);
  * returned NULL since. */
 struct message *transports_receive(void);
 
-/* Whether messages are likely to come with no wake-up. If so, the loop calls transports_rest and
- * has another turn before it sleeps. */
-bool transports_are_active(void);
-void transports_rest(void);
-
 /* Whether a message came by `*channel`, which it opens if that is NULL: a token belongs to the
  * first sender that uses it. */
 bool channel_accepts(struct channel **channel, const struct message *message, struct user *user);
-
-/* To be taken in before the message that was last accepted; NULL once there is none. */
-struct message *channel_overtaken(struct channel *channel);
 
 bool channel_send(struct channel *channel, msgpack_sbuffer *replies, struct failure *failure);
 

@@ -11,7 +11,7 @@
 
 enum {
     LINGER_MS = 200,
-    READ_BUFFER_BYTES = 8 << 10, /* ZeroMQ's, all of which a frame inside it would keep */
+    COPIED_BODY_BYTES = 8 << 10, /* a body this small would keep all of ZeroMQ's read buffer */
     PARCEL_OVERHEAD = 256,
     REPLY_ALLOWANCE = 1024, /* a reply's bytes beside its inline operands, in a parcel of its own */
 };
@@ -94,8 +94,7 @@ static void stop(void) {
 /* The frames of a message arrive together, so only a signal can make this fail. Returns whether
  * more follow. */
 static bool receive_frame(zmq_msg_t *frame) {
-    while (zmq_msg_recv(frame, router, ZMQ_DONTWAIT) < 0 && zmq_errno() == EINTR)
-        continue;
+    TEMP_FAILURE_RETRY(zmq_msg_recv(frame, router, ZMQ_DONTWAIT));
     return zmq_msg_more(frame);
 }
 
@@ -121,7 +120,7 @@ static struct message *receive(bool lazily) {
     struct cut_message *cut = job_sockets_take_cut();
     if (cut)
         return message_of_cut(cut);
-    if (lazily && drained && !job_sockets_await_drain())
+    if (lazily && drained && !job_sockets_need_drain())
         return NULL;
     zmq_msg_t route, body, excess;
     zmq_msg_init(&route);
@@ -140,9 +139,9 @@ static struct message *receive(bool lazily) {
     zmq_msg_close(&excess);
 
     size_t size = zmq_msg_size(&body);
-    struct zeromq_message *own = message_new(size <= READ_BUFFER_BYTES ? size : 0);
+    struct zeromq_message *own = message_new(size <= COPIED_BODY_BYTES ? size : 0);
     zmq_msg_move(&own->route, &route);
-    if (size <= READ_BUFFER_BYTES) {
+    if (size <= COPIED_BODY_BYTES) {
         memcpy(own->copy, zmq_msg_data(&body), size);
     } else {
         zmq_msg_move(&own->body, &body);
@@ -198,17 +197,11 @@ static void parcel_gone(void *data, void *hint) {
 /* Closes `body`. Fails if the channel's job socket has closed. */
 static bool send_body(const struct zeromq_channel *own, zmq_msg_t *body) {
     drained = false;
-    int sent;
-    do
-        sent = zmq_send(router, own->route, own->route_size, ZMQ_SNDMORE | ZMQ_DONTWAIT);
-    while (sent < 0 && zmq_errno() == EINTR);
-    if (sent >= 0) {
-        do
-            sent = zmq_msg_send(body, router, ZMQ_DONTWAIT);
-        while (sent < 0 && zmq_errno() == EINTR);
-    }
+    bool sent = TEMP_FAILURE_RETRY(zmq_send(router, own->route, own->route_size,
+                                            ZMQ_SNDMORE | ZMQ_DONTWAIT)) >= 0 &&
+                TEMP_FAILURE_RETRY(zmq_msg_send(body, router, ZMQ_DONTWAIT)) >= 0;
     zmq_msg_close(body);
-    return sent >= 0;
+    return sent;
 }
 
 /* All of a channel's messages may have come while they could still have been from an earlier socket

@@ -28,8 +28,8 @@ bool descriptor_open(struct link *link, struct failure *failure) {
     descriptor_add(link, descriptor->ready);
     descriptor_add(link, descriptor->timer);
     descriptor_add(link, link->control);
-    descriptor_add(link, link->transport ? link->transport->signal : -1);
-    descriptor_add(link, link->transport && link->control >= 0 ? link->transport->bell : -1);
+    descriptor_add(link, link_signal(link));
+    descriptor_add(link, link_bell(link));
     return true;
 }
 

@@ -23,20 +23,17 @@ static void enter(struct link *link, enum link_state state, uint64_t alarm) {
     link->changed = true;
 }
 
-/* The bell of a daemon that has gone polls as readable for ever. */
 static void close_control(struct link *link) {
-    if (transport_is_ring(link->transport))
-        descriptor_remove(link, link->transport->bell);
+    descriptor_remove(link, link_bell(link));
     descriptor_remove(link, link->control);
     close_descriptor(&link->control);
 }
 
 static void close_sockets(struct link *link) {
     close_control(link);
-    if (link->transport) {
-        descriptor_remove(link, link->transport->signal);
+    descriptor_remove(link, link_signal(link));
+    if (link->transport)
         link->transport->calls->close(link->transport);
-    }
     link->transport = NULL;
     link->outgoing.message.size = link->outgoing.due = 0;
 }
@@ -87,8 +84,7 @@ static bool open_sockets(struct link *link) {
         return false;
     ask(link, LINK_GREETING, &(struct control){.verb = VERB_HELLO, .version = PROTOCOL_VERSION});
     link->transport = zeromq_open(link->control, &link->failure);
-    if (link->transport)
-        descriptor_add(link, link->transport->signal);
+    descriptor_add(link, link_signal(link));
     return link->transport;
 }
 

@@ -51,7 +51,9 @@ bool ring_move_start(struct link *link) {
     return link->ring_move.request_id;
 }
 
-void ring_move_consider(struct link *link) {
+void ring_move_if_busy(struct link *link) {
+    if (link->transport->sent < link->ring_move.consider_at)
+        return;
     uint64_t now = clock_read(), from = link->ring_move.counted_from;
     if (link->state == LINK_UP && now >= from && now - from < BUSY_TIME)
         ask(link);

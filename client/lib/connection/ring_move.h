@@ -10,13 +10,8 @@ bool ring_move_choose(struct link *link, struct failure *failure);
 /* Once the daemon has welcomed the link. True if that must wait for its ring before it comes up. */
 bool ring_move_start(struct link *link);
 
-void ring_move_consider(struct link *link);
-
 /* After sending: asks for a ring if the link keeps busy. */
-static inline void ring_move_if_busy(struct link *link) {
-    if (link->transport->sent >= link->ring_move.consider_at)
-        ring_move_consider(link);
-}
+void ring_move_if_busy(struct link *link);
 
 /* For the response with ring_move.request_id. It may take the descriptor. */
 void ring_move_finish(struct link *link, const struct control *response, int *descriptor);

@@ -94,3 +94,13 @@ struct link {
     struct failure failure;       /* why it is not up */
     char endpoint[ENDPOINT_SIZE]; /* empty until one is named or found */
 };
+
+/* The transport's descriptors to poll, or -1. The bell of a daemon that has gone would poll as
+ * readable for ever. */
+static inline int link_signal(const struct link *link) {
+    return link->transport ? link->transport->signal : -1;
+}
+
+static inline int link_bell(const struct link *link) {
+    return link->transport && link->control >= 0 ? link->transport->bell : -1;
+}

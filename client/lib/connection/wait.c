@@ -73,9 +73,8 @@ static bool watch_sockets(struct link *link, uint64_t now, uint64_t until) {
     struct pollfd watched[WATCHED] = {
         [WAKE] = {.fd = waiters->wake, .events = POLLIN},
         [CONTROL] = {.fd = link->control, .events = POLLIN},
-        [JOBS] = {.fd = link->transport ? link->transport->signal : -1, .events = POLLIN},
-        [BELL] = {.fd = link->control >= 0 && link->transport ? link->transport->bell : -1,
-                  .events = POLLIN},
+        [JOBS] = {.fd = link_signal(link), .events = POLLIN},
+        [BELL] = {.fd = link_bell(link), .events = POLLIN},
     };
     until = MAX(now, MIN(until, link_next_alarm(link)));
     struct timespec timeout = timespec_of(until - now);
