@@ -24,7 +24,9 @@ static enum effect effect_of(const struct task *task, const struct outcome *outc
     case STATUS_CANCELLED:
         return atomic ? EFFECT_DID_NOT_RUN : EFFECT_MAY_HAVE_RUN;
     default:
-        return atomic || task->recipe.kind == KIND_FILL ? EFFECT_DID_NOT_RUN : EFFECT_RAN;
+        return atomic || task->recipe.kind == KIND_FILL || outcome->wrote_nothing
+                   ? EFFECT_DID_NOT_RUN
+                   : EFFECT_RAN;
     }
 }
 

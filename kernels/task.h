@@ -28,7 +28,7 @@ struct journal {
     uint64_t stamp;
     uint64_t left_out;
     uint64_t entries;
-    uint32_t dense, has_remainders;
+    uint32_t dense, has_remainders : 1, row_width : 31;
 };
 
 /* What rounding hides in the named float buffer that holds an atomic task's target; see
@@ -63,6 +63,7 @@ struct task {
     void *destination;       /* in a launch: where the output is copied on success; aligned alike */
     uint32_t after;          /* how many tasks of its launch must succeed before it begins */
     uint8_t size;            /* as its backend's size_of gave it */
+    bool checks_first;       /* a convert looks for offenders before it writes */
     struct remainders remainders;
 
     /* Not 0 for an add that stands for several jobs. It fails if a new value's magnitude has higher
@@ -73,6 +74,7 @@ struct task {
 /* All zeros is success. */
 struct outcome {
     uint8_t status, stage;
+    bool wrote_nothing;  /* since it checked first */
     int32_t device_code; /* for STATUS_DEVICE_ERROR */
     struct offenders offenders;
     struct tallies tallies;

@@ -96,10 +96,21 @@ static bool is_all_on_host(const struct task *task) {
     return true;
 }
 
-static enum track choose_track(struct admitted_job *job) {
-    bool fits_a_batch = !job->scratch_roles || (job->written_roles == 1U << ROLE_OUTPUT &&
-                                                span_bytes(&job->task.output) <= MOST_HELD_BYTES);
-    enum task_size size = job->task.size = fits_a_batch ? device->size_of(&job->task) : TASK_LARGE;
+/* A failure must leave a named buffer unchanged, so the job checks first or writes scratch. */
+static void protect_named_outputs(struct admitted_job *job) {
+    struct task *task = &job->task;
+    unsigned outputs = job->named_roles & job->written_roles;
+    bool at_risk = outputs && can_fail_half_way(task);
+    task->checks_first = at_risk && device->can_check_first && task->recipe.kind == KIND_CONVERT &&
+                         task->input.memory == MEMORY_DEVICE && task->size != TASK_SMALL;
+    job->scratch_roles = at_risk && !task->checks_first ? outputs : 0;
+    if (job->scratch_roles &&
+        (job->written_roles != 1U << ROLE_OUTPUT || span_bytes(&task->output) > MOST_HELD_BYTES))
+        task->size = TASK_LARGE;
+}
+
+static enum track choose_track(const struct admitted_job *job) {
+    enum task_size size = job->task.size;
     return size == TASK_SMALL      ? TRACK_SMALL
            : size == TASK_MEDIUM   ? TRACK_MEDIUM
            : job->cost > HUGE_COST ? TRACK_HUGE
@@ -130,8 +141,8 @@ __attribute__((flatten)) bool resolve_job(const struct job *asked, struct messag
     if (!check_overlap(job, failure))
         return false;
 
-    unsigned named_outputs = job->named_roles & job->written_roles;
-    job->scratch_roles = named_outputs && can_fail_half_way(task) ? named_outputs : 0;
+    task->size = device->size_of(task);
+    protect_named_outputs(job);
     job->cost = task_cost(task);
     job->track = choose_track(job);
     job->tries_host = job->track < TRACK_LANE && !always_device && is_all_on_host(task);

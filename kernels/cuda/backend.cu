@@ -21,6 +21,8 @@ static void stream_close(struct stream *stream) {
             cudaEventDestroy(event);
     if (stream->scratch)
         cuda.release(stream->scratch, STREAM_DEVICE_BYTES);
+    if (stream->workspace)
+        cuda.release(stream->workspace, WORKSPACE_BYTES);
     if (stream->queue)
         cudaStreamDestroy(stream->queue);
     cudaFreeHost(stream->page);
@@ -37,7 +39,7 @@ static device_code stream_equip(struct stream *stream, bool urgent) {
     RETURN_ON_ERROR(cuda.allocate(STREAM_DEVICE_BYTES, (void **)&stream->scratch));
     stream->zeros = stream->scratch + STREAM_SCRATCH_BYTES;
     stream->progress = (struct progress *)(stream->zeros + STREAM_SCRATCH_BYTES);
-    return 0;
+    return urgent ? 0 : cuda.allocate(WORKSPACE_BYTES, (void **)&stream->workspace);
 }
 
 static device_code stream_open(bool urgent, struct stream **opened) {
@@ -71,6 +73,7 @@ static device_code open_device(int device) {
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
     memcpy(cuda.device_uuid, &properties.uuid, sizeof cuda.device_uuid);
     cuda.memory_total = properties.totalGlobalMem;
+    cuda.can_check_first = true;
     cuda.stream_open = stream_open;
     cuda.stream_close = stream_close;
     cuda.lost = lost;

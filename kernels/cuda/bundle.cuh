@@ -17,6 +17,12 @@ static __device__ __forceinline__ bool gate_is_shut(const struct gate &gate) {
     return gate.after && *gate.failed - gate.first < gate.after;
 }
 
+/* The first step of every kernel that a bundler launches. */
+static __device__ __forceinline__ bool gate_opens(const struct gate &gate) {
+    await_last_kernel();
+    return !gate_is_shut(gate);
+}
+
 /* A block's place among those of its task. */
 struct block_place {
     unsigned block, blocks;
@@ -42,8 +48,6 @@ template <class Part, unsigned capacity> struct bundle {
 
     /* Calls work(part, place) for the calling block, if the gate is open. */
     template <class Work> __device__ __forceinline__ void run(Work work) const {
-        if (gate_is_shut(gate))
-            return;
         unsigned low = 0;
         for (unsigned high = count; high - low > 1;) {
             unsigned middle = (low + high) / 2;
@@ -51,14 +55,9 @@ template <class Part, unsigned capacity> struct bundle {
             low = reached ? middle : low;
             high = reached ? high : middle;
         }
-        work(parts[low], block_place{blockIdx.x - starts[low], starts[low + 1] - starts[low]});
+        if (gate_opens(gate))
+            work(parts[low], block_place{blockIdx.x - starts[low], starts[low + 1] - starts[low]});
     }
-};
-
-/* Device memory that reads as zeros, 256-byte aligned. It is cleared when its task is concluded. */
-struct scratch {
-    void *address;
-    size_t bytes;
 };
 
 struct medium_task {
@@ -74,7 +73,7 @@ struct bundler {
     bool (*settles)(const struct task *task);
     size_t (*scratch_bytes)(const struct task *task);
     bool (*alike)(const struct task *one, const struct task *other);
-    /* One launch for tasks that are alike, which must not wait for the device. */
+    /* Launches tasks that are alike, without waiting for the device. */
     void (*launch)(struct run *run, const struct medium_task *tasks, unsigned count,
                    struct gate gate);
 };
@@ -82,3 +81,4 @@ struct bundler {
 const struct bundler *convert_bundler();
 const struct bundler *fill_bundler();
 const struct bundler *reduce_bundler();
+const struct bundler *scale_bundler();

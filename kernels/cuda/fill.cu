@@ -67,17 +67,16 @@ const struct bundler *fill_bundler() {
     return &bundler;
 }
 
-/* Returns whether it has offenders. */
-static bool fill_each(struct run *run, struct filling filling, bool writes) {
+static void fill_each(struct run *run, struct filling filling, bool writes) {
     const struct task *task = run->task;
-    struct tally_slot *slots = tally_open(run);
+    struct scratch scratch = run_zeros(run, TALLY_BYTES);
     uint64_t cost = std::max<uint64_t>(traffic_for_each(task), sizeof(uint64_t));
     for_each_chunk(run, fill_count(task), cost, [&](uint64_t first, uint64_t count) {
         unsigned blocks = sweep_blocks(task, divide_up(count, SWEEP_THREADS), 64);
         run_launch(run, fill_at_random, blocks, SWEEP_THREADS, 0, *task, filling, writes, first,
-                   (unsigned)count, slots);
+                   (unsigned)count, (struct tally_slot *)scratch.address);
     });
-    return tally_close(run, slots);
+    run_conclude(run, scratch);
 }
 
 void cuda_fill(struct run *run) {
@@ -85,10 +84,9 @@ void cuda_fill(struct run *run) {
     if (!filling.varies) {
         if (fill_settle(run->task, filling.toward.event, run->outcome))
             fill_all_alike(run, filling.toward.bits);
-    } else if (filling.away.event == EVENT_OVERFLOW && fill_each(run, filling, false)) {
-        fill_fail(run->task, run->outcome);
-    } else {
-        run->outcome->tallies = {};
-        fill_each(run, filling, true);
+        return;
     }
+    if (filling.away.event == EVENT_OVERFLOW)
+        fill_each(run, filling, false);
+    fill_each(run, filling, true);
 }

@@ -4,7 +4,7 @@
 #include "kernels/cuda/fill.cuh"
 #include "kernels/cuda/fused.cuh"
 
-static bool fill_fusable(const struct task *task) {
+static inline bool fill_fusable(const struct task *task) {
     return fill_count(task) <= 16 << 10 ||
            (span_bytes(&task->output) <= 128 << 10 && task->recipe.round != ROUND_STOCHASTIC);
 }
@@ -28,8 +28,11 @@ static __device__ __noinline__ void fill_fused(const struct task *task, struct o
         fill_fail(task, outcome);
 }
 
-static __device__ __noinline__ void fill_conclude(const struct task *task,
-                                                  struct outcome *outcome) {
-    if (threadIdx.x == 0)
-        fill_settle(task, fill_plan(task).toward.event, outcome);
+static __device__ __noinline__ void
+fill_conclude(const struct task *task, const struct tally_slot *slots, struct outcome *outcome) {
+    struct filling filling = fill_plan(task);
+    if (filling.varies && tally_conclude(slots, task->recipe.base, outcome))
+        fill_fail(task, outcome);
+    else if (!filling.varies && threadIdx.x == 0)
+        fill_settle(task, filling.toward.event, outcome);
 }

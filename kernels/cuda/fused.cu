@@ -1,26 +1,11 @@
 /* The fused kernel: many tasks of any kinds, each in one block. */
 #include <cuda_pipeline_primitives.h>
 
-#include "kernels/cuda/convert/edges.cuh"
+#include "kernels/cuda/conclude.cuh"
 #include "kernels/cuda/fused_launch.cuh"
 #include "kernels/cuda/small.cuh"
 
 enum { TASK_WORDS = sizeof(struct task) / sizeof(uint64_t) };
-
-static_assert((int)FUSED_THREADS == (int)EDGE_THREADS, "a block concludes a convert");
-
-static __device__ __noinline__ void conclude_medium(const struct task *task, struct scratch scratch,
-                                                    struct outcome *outcome) {
-    if (task->recipe.kind == KIND_CONVERT)
-        convert_conclude(task, (struct tally_slot *)scratch.address, outcome);
-    else if (task->recipe.kind == KIND_FILL)
-        fill_conclude(task, outcome);
-    else if (threadIdx.x == 0)
-        report_to_outcome((const struct reduce_report *)scratch.address, outcome);
-    __syncthreads();
-    for (unsigned k = threadIdx.x; k < scratch.bytes / sizeof(uint4); k += FUSED_THREADS)
-        ((uint4 *)scratch.address)[k] = {};
-}
 
 /* Of progress.ended: its tasks count from the low bits, and those that failed from here. */
 enum { FAILED_TASK = 1 << 16 };
@@ -39,7 +24,7 @@ static __device__ __forceinline__ bool await_wave(const struct fused_launch &lau
     return !(ended < FAILED_TASK ? shut : gate_is_shut(gate));
 }
 
-/* Starts to copy a task across the bus, so that it can arrive while the one before it runs. */
+/* Starts to copy a task, so that it can arrive while the kernel or the task before it runs. */
 static __device__ __forceinline__ void fetch_task(struct task *to, const struct task *from) {
     if (threadIdx.x < TASK_WORDS)
         __pipeline_memcpy_async((uint64_t *)to + threadIdx.x, (const uint64_t *)from + threadIdx.x,
@@ -73,7 +58,7 @@ static __device__ __forceinline__ void end_task(const struct fused_launch &launc
     }
 }
 
-static __global__ void __launch_bounds__(FUSED_THREADS, 4)
+static __global__ void __launch_bounds__(FUSED_THREADS, 3)
     fused_kernel(const __grid_constant__ struct fused_launch launch) {
     __shared__ struct task tasks[2];
     __shared__ struct scratch scratch;
@@ -85,17 +70,21 @@ static __global__ void __launch_bounds__(FUSED_THREADS, 4)
         ((uint64_t *)tasks)[threadIdx.x] = ((const uint64_t *)&launch.first_task)[threadIdx.x];
     if (threadIdx.x == FUSED_THREADS - 1 && launch.scratches) /* each block then has one task */
         scratch = blockIdx.x ? launch.scratches[index] : launch.first_scratch;
+    await_last_kernel();
+    if (gridDim.x == 1 && launch.end - index > 1) /* in one trip: loads wait behind a slow one */
+        block_copy((char *)&launch.nearby[index], (const char *)&launch.tasks[index],
+                   (launch.end - index) * sizeof(struct task));
 
     for (unsigned turn = 0; index < launch.end; index += gridDim.x, turn ^= 1) {
         const struct task *task = &tasks[turn];
         __pipeline_wait_prior(0);
         __syncthreads();
         if (index + gridDim.x < launch.end)
-            fetch_task(&tasks[turn ^ 1], &launch.tasks[index + gridDim.x]);
+            fetch_task(&tasks[turn ^ 1], &launch.nearby[index + gridDim.x]);
         clear_outcome(&outcome);
         if (__syncthreads_or(!threadIdx.x && (!task->after || await_wave(launch, task->after)))) {
             if (task->size == TASK_MEDIUM)
-                conclude_medium(task, scratch, &outcome);
+                conclude(task, scratch, &outcome);
             else
                 run_small(task, &outcome, launch.plans);
             deliver_output(task, &outcome);
@@ -107,12 +96,13 @@ static __global__ void __launch_bounds__(FUSED_THREADS, 4)
 
 bool fused_takes(const struct task *task) { return is_small(task); }
 
-cudaError_t fused_start(struct fused_launch *launch, unsigned blocks, cudaStream_t queue) {
-    void *arguments[] = {launch};
-    return cudaLaunchKernel((const void *)fused_kernel, blocks, FUSED_THREADS, arguments, 0, queue);
+void fused_start(struct run *run, const struct fused_launch *launch, unsigned blocks) {
+    run_launch(run, fused_kernel, blocks, FUSED_THREADS, 0, *launch);
 }
 
 cudaError_t fused_load() {
-    cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, (const void *)fused_kernel);
+    cudaFuncAttributes attributes = {};
+    cudaError_t error = cudaFuncGetAttributes(&attributes, fused_kernel);
+    device_limits.overlaps_kernels = attributes.ptxVersion >= 90;
+    return error;
 }

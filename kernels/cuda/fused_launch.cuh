@@ -13,6 +13,7 @@ struct progress {
  * concludes a medium one. */
 struct fused_launch {
     const struct task *tasks;
+    struct task *nearby;             /* room for them on the device, which the only block uses */
     const struct scratch *scratches; /* of the medium tasks; NULL if there are none */
     struct outcome *outcomes;        /* zeroed by the host */
     const struct conversion *plans;
@@ -27,7 +28,7 @@ struct fused_launch {
 };
 
 bool fused_takes(const struct task *task);
-cudaError_t fused_start(struct fused_launch *launch, unsigned blocks, cudaStream_t queue);
+void fused_start(struct run *run, const struct fused_launch *launch, unsigned blocks);
 
 /* Loads the kernel, or finds that none suits this GPU. */
 cudaError_t fused_load();

@@ -21,6 +21,8 @@ enum { POLLS_BETWEEN_CLOCKS = 16 };
 enum { MOST_MEDIUM_TASKS = 64 }; /* in a step */
 enum { PROMPT_LAUNCHES = 2 };    /* in a row, before the kernel stands */
 
+static_assert(MOST_TASKS * sizeof(struct task) <= STREAM_SCRATCH_BYTES, "tasks fit the scratch");
+
 static struct conversion *plans; /* on the device */
 static uint64_t last_end;
 static unsigned prompt_launches;
@@ -30,6 +32,7 @@ static const struct bundler *bundler_of(const struct task *task) {
     return kind == KIND_CONVERT  ? convert_bundler()
            : kind == KIND_FILL   ? fill_bundler()
            : kind == KIND_REDUCE ? reduce_bundler()
+           : kind == KIND_SCALE  ? scale_bundler()
                                  : NULL;
 }
 
@@ -38,7 +41,7 @@ static enum task_size size_of(const struct task *task) {
         return TASK_SMALL;
     const struct bundler *bundler = bundler_of(task);
     bool medium = bundler && task_cost(task) <= MOST_MEDIUM_COST && bundler->takes(task) &&
-                  bundler->scratch_bytes(task) <= STREAM_SCRATCH_BYTES / 4;
+                  bundler->scratch_bytes(task) <= STREAM_SCRATCH_BYTES;
     return medium ? TASK_MEDIUM : TASK_LARGE;
 }
 
@@ -95,8 +98,8 @@ static unsigned fused_blocks(const struct step *step, const struct task *tasks) 
 static device_code launch_in_steps(struct stream *stream, const struct task *tasks,
                                    struct outcome *outcomes, uint32_t count) {
     struct outcome error = {};
-    struct run run = {NULL, &error, NULL, stream, stream->queue};
-    struct fused_launch launch = {tasks, NULL, outcomes, plans};
+    struct run run = {NULL, &error, NULL, stream, stream->queue, NULL, true};
+    struct fused_launch launch = {tasks, (struct task *)stream->scratch, NULL, outcomes, plans};
     launch.progress = stream->progress;
     launch.first_serial = stream->first_serial = stream->serial + 1;
     stream->serial += count;
@@ -115,9 +118,7 @@ static device_code launch_in_steps(struct stream *stream, const struct task *tas
         launch.scratches = step.medium_count ? stream->page->scratches : NULL;
         launch.first_scratch = stream->page->scratches[step.begin];
         launch.ended = step.end == count ? &stream->page->ended : NULL;
-        if (run_ok(&run))
-            stream->kernels += run_check(
-                &run, STAGE_LAUNCH, fused_start(&launch, fused_blocks(&step, tasks), run.queue));
+        fused_start(&run, &launch, fused_blocks(&step, tasks));
     }
     if (!stream->kernels)
         return error.device_code;
@@ -128,7 +129,7 @@ static device_code launch_in_steps(struct stream *stream, const struct task *tas
 }
 
 static bool can_stand(const struct task *tasks, uint32_t count) {
-    return standing_has_room(count) && !tasks[count - 1].after &&
+    return standing_can_take(count) && !tasks[count - 1].after &&
            std::all_of(tasks, tasks + count,
                        [](const task &each) { return each.size == TASK_SMALL; });
 }

@@ -9,6 +9,8 @@ static const uint64_t SPARE_BYTES = 4ULL << 30;
 
 static cudaMemPool_t pool;
 
+std::atomic<unsigned> buffers_made;
+
 void memory_trim() {
     use_device();
     handled(cudaMemPoolTrimTo(pool, 0));
@@ -71,12 +73,15 @@ static device_code allocate(uint64_t bytes, void **address) {
     device_code code = memory_zero(*address, bytes);
     if (code)
         release(*address, bytes);
+    buffers_made++;
     return code;
 }
 
 static device_code pin(void *address, uint64_t bytes) {
     use_device();
-    return handled(cudaHostRegister(address, bytes, cudaHostRegisterMapped));
+    RETURN_ON_ERROR(cudaHostRegister(address, bytes, cudaHostRegisterMapped));
+    buffers_made++;
+    return 0;
 }
 
 static void unpin(void *address) {

@@ -1,5 +1,6 @@
 /* The steps of which a job kind's host code is made. */
 #include <stdlib.h>
+#include <unordered_set>
 
 #include "kernels/cuda/stream.cuh"
 
@@ -37,6 +38,8 @@ void *run_scratch(struct run *run, size_t bytes) {
     return address;
 }
 
+char *run_workspace(struct run *run) { return run->stream->workspace; }
+
 void run_memset(struct run *run, void *address, int byte, size_t bytes) {
     if (run_ok(run) && bytes)
         run_check(run, STAGE_LAUNCH, cudaMemsetAsync(address, byte, bytes, run->queue));
@@ -68,23 +71,31 @@ bool run_next_chunk(struct run *run) {
 }
 
 /* Always to the most there is, so that two threads cannot undo each other's setting. */
-static cudaError_t allow_shared_memory(const void *kernel, size_t bytes) {
+static cudaError_t allow_shared_memory(const void *kernel) {
+    static thread_local std::unordered_set<const void *> allowed;
+    if (allowed.count(kernel))
+        return cudaSuccess;
     cudaFuncAttributes attributes;
     cudaError_t error = cudaFuncGetAttributes(&attributes, kernel);
-    if (error || bytes <= (size_t)attributes.maxDynamicSharedSizeBytes)
-        return error;
-    return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                (int)(device_limits.shared_bytes - attributes.sharedSizeBytes));
+    if (!error)
+        error =
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 (int)(device_limits.shared_bytes - attributes.sharedSizeBytes));
+    if (!error)
+        allowed.insert(kernel);
+    return error;
 }
 
 void run_launch_untyped(struct run *run, const void *kernel, dim3 blocks, dim3 threads,
                         size_t shared_bytes, void **arguments) {
     if (!run_ok(run) || !blocks.x || !blocks.y || !blocks.z)
         return;
-    if (shared_bytes > 16 << 10 &&
-        !run_check(run, STAGE_LAUNCH, allow_shared_memory(kernel, shared_bytes)))
+    if (shared_bytes > 16 << 10 && !run_check(run, STAGE_LAUNCH, allow_shared_memory(kernel)))
         return;
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t launch = {blocks, threads, shared_bytes, run->queue, &early};
+    launch.numAttrs = run->overlaps && device_limits.overlaps_kernels;
     run->stream->kernels +=
-        run_check(run, STAGE_LAUNCH,
-                  cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, run->queue));
+        run_check(run, STAGE_LAUNCH, cudaLaunchKernelExC(&launch, kernel, arguments));
 }

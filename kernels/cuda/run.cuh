@@ -9,12 +9,13 @@ extern "C" {
 #include "kernels/backend.h"
 }
 
-enum { WARP = 32, FULL_WARP = 0xffffffff, MAILBOX_BYTES = 4096 };
+enum { WARP = 32, FULL_WARP = 0xffffffff, MAILBOX_BYTES = 4096, WORKSPACE_BYTES = 8 << 20 };
 
 struct device_limits {
     unsigned multiprocessors;
     size_t shared_bytes; /* the most that a block can have */
     size_t l2_bytes;
+    bool overlaps_kernels; /* the kernels were compiled to, and the GPU can */
 };
 
 extern struct device_limits device_limits;
@@ -26,6 +27,7 @@ struct run {
     struct stream *stream;
     cudaStream_t queue;
     void *mailbox; /* MAILBOX_BYTES of pinned memory, for kernels to report into; not zeroed */
+    bool overlaps; /* each kernel may start early, and calls await_last_kernel */
 };
 
 static inline bool run_ok(const struct run *run) { return run->outcome->status == STATUS_OK; }
@@ -37,8 +39,23 @@ bool run_check(struct run *run, enum stage stage, cudaError_t error);
  * A run's first MiB costs no CUDA call, and the rest comes from a pool. */
 void *run_scratch(struct run *run, size_t bytes);
 
+/* WORKSPACE_BYTES of zeros on the device, which the task is to leave as zeros. */
+char *run_workspace(struct run *run);
+
 void run_memset(struct run *run, void *address, int byte, size_t bytes);
 void run_copy(struct run *run, void *to, const void *from, size_t bytes);
+
+/* Device memory that reads as zeros, 256-byte aligned. It is cleared when its task is concluded. */
+struct scratch {
+    void *address;
+    size_t bytes;
+};
+
+static inline struct scratch run_zeros(struct run *run, size_t bytes) {
+    struct scratch scratch = {run_scratch(run, bytes), bytes};
+    run_memset(run, scratch.address, 0, bytes);
+    return scratch;
+}
 
 /* Waits for all that was queued. Returns run_ok. The run's end waits too. */
 bool run_wait(struct run *run);
@@ -46,6 +63,9 @@ bool run_wait(struct run *run);
 /* Call between chunks of about a millisecond: keeps two of them queued, and asks the watcher.
  * Returns run_ok. */
 bool run_next_chunk(struct run *run);
+
+/* Waits for the outcome that a kind's kernels have left in their scratch; see conclude.cuh. */
+void run_conclude(struct run *run, struct scratch scratch);
 
 /* Waits, and takes the outcome that a kernel has put in the mailbox. */
 void run_take_outcome(struct run *run);
@@ -61,6 +81,13 @@ void run_launch(struct run *run, void (*kernel)(Parameters...), dim3 blocks, dim
                 size_t shared_bytes, typename same<Parameters>::type... arguments) {
     void *addresses[] = {&arguments...};
     run_launch_untyped(run, (const void *)kernel, blocks, threads, shared_bytes, addresses);
+}
+
+/* In a kernel that may have started early: waits for the one before it, and lets the next start. */
+static __device__ __forceinline__ void await_last_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 /* The block's shared memory, of the size given to run_launch. */

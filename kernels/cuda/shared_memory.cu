@@ -49,6 +49,7 @@ static device_code map(CUmemGenericAllocationHandle handle, struct shared_memory
         code = driver.cuMemSetAccess(address, memory->bytes, &access, 1);
     if (code)
         unmap(memory);
+    buffers_made++;
     return code;
 }
 

@@ -12,6 +12,7 @@ static struct {
     cudaStream_t queue;
     uint8_t tags[BOXES];
     unsigned busy_boxes;
+    unsigned buffers_known; /* buffers_made when the kernel started */
     uint64_t tasks;
 } standing;
 
@@ -38,6 +39,7 @@ static device_code keep_up() {
         return 0;
     struct standing_launch next = standing.launch;
     next.generation++;
+    standing.buffers_known = buffers_made;
     use_device();
     RETURN_ON_ERROR(standing_kernel_start(&next, standing.queue));
     standing.launch = next;
@@ -56,8 +58,10 @@ static void post(unsigned box, const struct task *task) {
     }
 }
 
-bool standing_has_room(uint32_t count) {
-    return count <= (uint32_t)__builtin_popcount(ALL_BOXES & ~standing.busy_boxes);
+/* CUDA does not promise a kernel any memory that is newer than its launch. */
+bool standing_can_take(uint32_t count) {
+    return (standing.buffers_known == buffers_made || !standing_is_up()) &&
+           count <= (uint32_t)__builtin_popcount(ALL_BOXES & ~standing.busy_boxes);
 }
 
 device_code standing_post(const struct task *tasks, uint32_t count, unsigned *boxes) {

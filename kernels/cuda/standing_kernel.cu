@@ -134,6 +134,6 @@ cudaError_t standing_kernel_load() {
 
 cudaError_t standing_kernel_start(struct standing_launch *launch, cudaStream_t queue) {
     void *arguments[] = {launch};
-    return cudaLaunchKernel((const void *)standing_kernel, BOXES, FUSED_THREADS, arguments, 0,
-                            queue);
+    cudaLaunchConfig_t shape = {BOXES, FUSED_THREADS, 0, queue};
+    return cudaLaunchKernelExC(&shape, (const void *)standing_kernel, arguments);
 }

@@ -1,6 +1,8 @@
 /* What the parts of the CUDA backend share: streams, and the functions of its table. */
 #pragma once
 
+#include <atomic>
+
 #include "kernels/cuda/fused_launch.cuh"
 
 enum { STREAM_SCRATCH_BYTES = 1 << 20 };
@@ -15,6 +17,8 @@ struct stream_page {
 struct stream {
     cudaStream_t queue;
     struct stream_page *page;
+    char *scratch;   /* STREAM_SCRATCH_BYTES on the device */
+    char *workspace; /* NULL in an urgent stream, which runs only small tasks */
 
     /* For launches from the loop: */
     struct progress *progress;
@@ -28,7 +32,6 @@ struct stream {
     uint64_t polls, last_query;
 
     /* For a task that runs alone: */
-    char *scratch; /* STREAM_SCRATCH_BYTES on the device */
     size_t scratch_used;
     void **borrowed; /* from the scratch pool, until the run ends */
     size_t borrowed_count;
@@ -69,12 +72,15 @@ static inline device_code queue_create(bool urgent, cudaStream_t *queue) {
 
 device_code standing_open(const struct conversion *plans);
 bool standing_is_up();
-bool standing_has_room(uint32_t count);
+bool standing_can_take(uint32_t count);
 device_code standing_post(const struct task *tasks, uint32_t count, unsigned *boxes);
 /* Returns whether all have ended. */
 bool standing_collect(unsigned boxes, const struct task *tasks, struct outcome *outcomes);
 device_code standing_error();
 uint64_t standing_tasks();
+
+/* Counts the buffers that have been given to the daemon. */
+extern std::atomic<unsigned> buffers_made;
 
 cudaError_t memory_allocate(void **address, size_t bytes, cudaStream_t queue);
 void memory_trim();

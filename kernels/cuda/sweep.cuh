@@ -14,10 +14,15 @@ static inline bool crosses_bus(const struct task *task) {
     return task->input.memory == MEMORY_HOST || task->output.memory == MEMORY_HOST;
 }
 
-/* Calls launch(first, count) for each chunk, of about a millisecond, of so many items. */
+/* The traffic of about a millisecond. */
+static inline uint64_t chunk_bytes(const struct task *task) {
+    return crosses_bus(task) ? 48ULL << 20 : 3ULL << 30;
+}
+
+/* Calls launch(first, count) for each chunk of so many items. A medium task is one chunk. */
 template <class Launch>
 void for_each_chunk(struct run *run, uint64_t items, uint64_t item_bytes, Launch launch) {
-    uint64_t chunk = divide_up(crosses_bus(run->task) ? 48ULL << 20 : 3ULL << 30, item_bytes);
+    uint64_t chunk = run->watcher ? divide_up(chunk_bytes(run->task), item_bytes) : items;
     chunk = divide_up(chunk, SWEEP_THREADS) * SWEEP_THREADS; /* keeps whole cache lines */
     for (uint64_t first = 0; first < items; first += chunk) {
         if (first ? !run_next_chunk(run) : !run_ok(run))

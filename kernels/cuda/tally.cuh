@@ -106,13 +106,3 @@ static __device__ __forceinline__ bool tally_conclude(const volatile struct tall
     offenders->first_index = base + ~offenders->first_index;
     return true;
 }
-
-/* Zeroed slots for a large task; NULL if the run has failed. */
-struct tally_slot *tally_open(struct run *run);
-
-/* Waits for the run, and sets its tallies and the count and first index of its offenders. Returns
- * whether it has offenders, whose status and first value are the caller's to set. */
-bool tally_close(struct run *run, const struct tally_slot *slots);
-
-/* Waits for one element of a span. */
-uint64_t fetch_element(struct run *run, const struct span *span, uint64_t index);

@@ -16,20 +16,21 @@ def counted(client, name):
     return client.status()["launches"][f"{name}_jobs_total"]
 
 
+def make_array(client, memory, count, type):
+    if memory != "named":
+        return getattr(client, f"{memory}_array")(count, type)
+    array = client.create_named(uuid.uuid4().hex, count, type)
+    client.remove_named(array.name)
+    return array
+
+
 def make_arrays(client, sizes, memory):
     """The same values for any client, at offsets of every alignment."""
     rng, arrays = np.random.default_rng(sizes), []
-
-    def named_array(count, type):
-        array = client.create_named(uuid.uuid4().hex, count, type)
-        client.remove_named(array.name)
-        return array
-
-    make = {"host": client.host_array, "device": client.device_array, "named": named_array}[memory]
     for size in sizes:
         for type in TYPES:
             offset = int(rng.choice([0, 0, 1, 2, 5]))
-            arrays.append(make(size + offset, type)[offset:])
+            arrays.append(make_array(client, memory, size + offset, type)[offset:])
             values = rng.standard_normal(size) * np.exp(rng.choice([0, 1]) * rng.normal(size=size))
             client.convert(values, out=arrays[-1], overflow="saturate")
     return arrays
@@ -113,6 +114,69 @@ def test_a_chain_longer_than_a_launch_holds(client, size):
             batch.convert(arrays[1], out=arrays[2])
             batch.reduce(arrays[2], "sum")
     assert batch.results()[3::4] == [value * size for value in range(100)]
+
+
+@pytest.mark.parametrize("count", [8193, 300_007])
+@pytest.mark.parametrize(
+    ("source", "target", "misfit"),
+    [("f32", "f16", 1e6), ("f64", "f32", -1e300), ("i8", "u8", -1), ("i8", "u64", -1)]
+    + [("i64", "i16", 1 << 15), ("f16", "e4m3fn", 1000), ("i16", "u32", -5)],
+)
+def test_one_misfit_anywhere_leaves_a_named_buffer_unchanged(client, source, target, misfit, count):
+    whole = client.device_array(count + 4, source)
+    for offset in range(4):
+        values, named = whole[offset:][:count], make_array(client, "named", count + 1, target)
+        client.fill(whole, misfit)
+        client.fill(values, 3)
+        for index in (0, 1, 17, count // 2, count - 17, count - 2, count - 1):
+            client.fill(values[index : index + 1], misfit)
+            error = client.submit.convert(values, out=named[1:], base=9).exception()
+            assert (error.offenders.count, error.offenders.first_index) == (1, 9 + index)
+            assert not np.asarray(named).view("u1").any()
+            client.fill(values[index : index + 1], 3)
+        client.convert(values, out=named[1:])
+        assert client.reduce(named, "sum") == 3 * count
+
+
+@pytest.mark.huge
+def test_a_misfit_in_a_large_convert_leaves_a_named_buffer_unchanged(client):
+    count = 600_000_001
+    values, named = client.device_array(count, "f32"), make_array(client, "named", count, "f16")
+    client.fill(values, 3)
+    client.fill(values[-1:], 1e6)
+    assert client.submit.convert(values, out=named).exception().offenders.first_index == count - 1
+    assert client.reduce(named, "absmax") == 0
+    client.convert(values[:-1], out=named[:-1])
+    assert client.reduce(named, "sum") == 3 * (count - 1)
+
+
+@pytest.mark.parametrize("by", ["tensor", "row", "block"])
+@pytest.mark.parametrize("shape", [(64, 64), (65, 128), (3, 20_001), (1031, 640)])
+def test_chained_scale_jobs_end_as_they_do_on_the_cpu(client, cpu_client, random, shape, by):
+    def run(client, tables):
+        wide, back = (client.device_array(shape, type) for type in ("f32", "f16"))
+        sources = [client.to_device(table) for table in tables]
+        codes, scales = client.quantize(wide, by)
+        futures = []
+        with pytest.raises(gpujob.Error), client.batch() as batch:
+            for source in sources:
+                batch.convert(source, out=wide)
+                futures.append(batch.quantize(wide, by, out=codes, scales_out=scales))
+                futures.append(batch.dequantize(codes, scales, by=by, out=back))
+                futures.append(batch.reduce(back, "norm"))
+        return [ending(future, k % 3 == 2) for k, future in enumerate(futures)]
+
+    tables = random.standard_normal((4, *shape), np.float32)
+    tables[1, -1, -2], tables[2, 1, 5] = np.nan, 1e6
+    before = counted(client, "medium")
+    endings = run(client, tables)
+    assert endings == run(cpu_client, tables)
+    assert [each[0] for each in endings[3:9]] == [
+        *("not_finite", "input_failed", "input_failed"),
+        *("ok", "does_not_fit", "input_failed"),
+    ]
+    if client.device.backend == "cuda" and shape[0] > 64:
+        assert counted(client, "medium") >= before + 8
 
 
 @pytest.mark.gpu

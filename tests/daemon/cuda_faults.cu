@@ -1,4 +1,4 @@
-/* Real CUDA errors for the test build, which is linked with --wrap=cudaLaunchKernel. */
+/* Real CUDA errors for the test build, which is linked with --wrap=cudaLaunchKernelExC. */
 #include <cuda_runtime.h>
 
 enum { FAULT_NONE, FAULT_REJECTED_LAUNCH, FAULT_TRAP };
@@ -11,18 +11,19 @@ static __global__ void trapping_kernel() { __trap(); }
 /* Spoils this thread's next launch. */
 extern "C" void cuda_fault_arm(int fault) { armed_fault = fault; }
 
-extern "C" cudaError_t __real_cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads,
-                                               void **arguments, size_t shared_bytes,
-                                               cudaStream_t queue);
+extern "C" cudaError_t __real_cudaLaunchKernelExC(const cudaLaunchConfig_t *shape,
+                                                  const void *kernel, void **arguments);
 
-extern "C" cudaError_t __wrap_cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads,
-                                               void **arguments, size_t shared_bytes,
-                                               cudaStream_t queue) {
+extern "C" cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t *shape,
+                                                  const void *kernel, void **arguments) {
     int fault = armed_fault;
     armed_fault = FAULT_NONE;
-    if (fault == FAULT_TRAP)
-        return __real_cudaLaunchKernel((const void *)trapping_kernel, 1, 1, NULL, 0, queue);
+    cudaLaunchConfig_t spoilt = *shape;
+    if (fault == FAULT_TRAP) {
+        spoilt = {1, 1, 0, shape->stream};
+        kernel = (const void *)trapping_kernel;
+    }
     if (fault == FAULT_REJECTED_LAUNCH)
-        threads = MORE_THREADS_THAN_A_BLOCK_HOLDS;
-    return __real_cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, queue);
+        spoilt.blockDim = MORE_THREADS_THAN_A_BLOCK_HOLDS;
+    return __real_cudaLaunchKernelExC(&spoilt, kernel, arguments);
 }

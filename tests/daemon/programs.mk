@@ -5,7 +5,7 @@ TEST_PROGRAMS += $(TEST_DAEMON)
 
 $(TEST_DAEMON): $(DAEMON_OBJECTS) \
     $(call objects,tests/daemon/faulty_backend.c $(if $(NVCC),tests/daemon/cuda_faults.cu))
-	$(LINK) $^ $(DAEMON_LIBS) -Wl,--wrap=backend_open,--wrap=cpu_cost,--wrap=cudaLaunchKernel
+	$(LINK) $^ $(DAEMON_LIBS) -Wl,--wrap=backend_open,--wrap=cpu_cost,--wrap=cudaLaunchKernelExC
 
 TEST_PROGRAMS += $(BUILD)/tests/crowd
 

@@ -1,6 +1,5 @@
 /* Medium and large converts. Their aligned groups go to a kernel that copies them, looks them up in
  * a table or works in lanes. */
-#include "kernels/cuda/convert/edges.cuh"
 #include "kernels/cuda/convert/lanes.cuh"
 
 extern "C" {
@@ -47,7 +46,7 @@ template <int to> struct result_table {
     }
 
     __device__ __forceinline__ void convert(const conversion &plan, const convert_part &part,
-                                            word<lanes> bytes, unsigned group,
+                                            word<lanes> bytes, unsigned group, bool writes,
                                             struct tally *tally) const {
         auto words = bits_as<pack<uint32_t, lanes / 4>>(bytes);
         const char *own_copy = (const char *)&entries[0][threadIdx.x % COPIES];
@@ -59,7 +58,8 @@ template <int to> struct result_table {
             found[i] = *(const entry *)(own_copy + byte * (unsigned)sizeof entries[0]);
             sum += (unsigned)found[i];
         }
-        pack_store(part.sweep.target, group, narrowed<to, sizeof(entry) / 2>(found));
+        if (writes)
+            pack_store(part.sweep.target, group, narrowed<to, sizeof(entry) / 2>(found));
         tally->flushed += sum % OUT_OF_RANGE;
         unsigned out_of_range = (uint16_t)sum / OUT_OF_RANGE;
         if (!plan.fails) {
@@ -79,23 +79,16 @@ static __global__ void __launch_bounds__(SWEEP_THREADS, 4)
     convert_by_table(const __grid_constant__ struct convert_launch launch) {
     __shared__ result_table<to> results;
     results.fill(launch);
-    launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
-        struct tally tally = {};
+    convert_own_part(launch, [&](auto &part, auto place, bool writes, auto *tally) INLINED {
         auto round = [&](const auto &words, unsigned group) INLINED {
 #pragma unroll
             for (int k = 0; k < DEPTH; k++)
                 if (group + k * SWEEP_THREADS < part.sweep.groups)
-                    results.convert(launch.plan, part, words[k], group + k * SWEEP_THREADS, &tally);
+                    results.convert(launch.plan, part, words[k], group + k * SWEEP_THREADS, writes,
+                                    tally);
         };
         result_table<to>::sweeping::for_each_round(part.sweep, place, round);
-        tally_flush(tally, part.slots);
     });
-}
-
-static __global__ void conclude(const __grid_constant__ struct task task, struct tally_slot *slots,
-                                struct outcome *mailbox) {
-    post_outcome(mailbox,
-                 [&](struct outcome *outcome) { convert_conclude(&task, slots, outcome); });
 }
 
 static struct convert_kernel choose_kernel(const struct conversion *plan) {
@@ -112,33 +105,60 @@ static struct convert_kernel choose_kernel(const struct conversion *plan) {
     return plan->wide ? wide_convert_kernel(plan) : narrow_convert_kernel(plan);
 }
 
-/* The launch for converts like this one, as yet with no parts. */
-static struct convert_launch plan_launch(const struct task *task, struct gate gate) {
-    return {conversion_plan(task->input.type, task->output.type, &task->recipe),
-            rounding_at(&task->recipe, 0), decltype(convert_launch::parts)(gate)};
-}
+/* Gathers parts of converts that are alike, and launches them. */
+struct convert_launcher {
+    struct run *run;
+    struct convert_launch launch;
+    struct convert_kernel kernel;
 
-/* Adds so many of a task's groups, from `group` on. */
-static void add_part(struct convert_launch *launch, const struct convert_kernel &kernel,
-                     struct medium_task medium, uint64_t group, uint64_t groups) {
-    const struct task *task = medium.task;
+    convert_launcher(struct run *run, const struct task *task, struct gate gate)
+        : run(run), launch{conversion_plan(task->input.type, task->output.type, &task->recipe),
+                           rounding_at(&task->recipe, 0), decltype(launch.parts)(gate)},
+          kernel(choose_kernel(&launch.plan)) {}
+
+    void flush() {
+        run_launch(run, kernel.function, launch.parts.blocks(), SWEEP_THREADS, 0, launch);
+        launch.parts.count = 0;
+    }
+
+    /* So many groups, from element `first` on. */
+    void add(struct medium_task medium, uint64_t first, uint64_t groups, bool writes) {
+        const struct task *task = medium.task;
+        struct convert_layout layout = convert_layout_of(task);
+        struct sweep sweep = {(const char *)task->input.address + first * layout.from,
+                              writes ? (char *)task->output.address + first * layout.to : NULL,
+                              (unsigned)groups, first};
+        uint64_t rounds = divide_up(groups, kernel.depth * SWEEP_THREADS);
+        if (launch.parts.count == CONVERTS_IN_A_BUNDLE)
+            flush();
+        launch.parts.add({sweep, task->recipe.base, (struct convert_scratch *)medium.scratch,
+                          task->checks_first},
+                         sweep_blocks(task, rounds, kernel.rounds));
+    }
+};
+
+/* Calls add(first, groups) for the groups of one pass. Those that check cover the edges
+ * too, the last by overlapping. Device memory is padded, so they need no margin. */
+template <class Add> static void for_each_stretch(const struct task *task, bool writes, Add add) {
     struct convert_layout layout = convert_layout_of(task);
-    uint64_t first = layout.head + group * layout.lanes;
-    struct sweep sweep = {(const char *)task->input.address + first * layout.from,
-                          (char *)task->output.address + first * layout.to, (unsigned)groups,
-                          first};
-    uint64_t rounds = divide_up(groups, kernel.depth * SWEEP_THREADS);
-    launch->parts.add({sweep, task->recipe.base, (struct tally_slot *)medium.scratch},
-                      sweep_blocks(task, rounds, kernel.rounds));
+    if (writes) {
+        add(layout.head, layout.groups);
+    } else if (task->checks_first) {
+        add(0, layout.count / layout.lanes);
+        add(layout.count - layout.lanes, 1);
+    }
 }
 
 static void launch_bundle(struct run *run, const struct medium_task *tasks, unsigned count,
                           struct gate gate) {
-    struct convert_launch launch = plan_launch(tasks->task, gate);
-    struct convert_kernel kernel = choose_kernel(&launch.plan);
-    for (const struct medium_task *each = tasks; each < tasks + count; each++)
-        add_part(&launch, kernel, *each, 0, convert_layout_of(each->task).groups);
-    run_launch(run, kernel.function, launch.parts.blocks(), SWEEP_THREADS, 0, launch);
+    convert_launcher launcher(run, tasks->task, gate);
+    for (bool writes : {false, true}) {
+        for (const struct medium_task *each = tasks; each < tasks + count; each++)
+            for_each_stretch(each->task, writes, [&](uint64_t first, uint64_t groups) {
+                launcher.add(*each, first, groups, writes);
+            });
+        launcher.flush();
+    }
 }
 
 static bool needs_copy_engine(const struct task *task) {
@@ -164,7 +184,7 @@ const struct bundler *convert_bundler() {
         CONVERTS_IN_A_BUNDLE,
         [](const struct task *task) { return !needs_copy_engine(task); },
         settles,
-        [](const struct task *) -> size_t { return TALLY_BYTES; },
+        [](const struct task *) -> size_t { return sizeof(struct convert_scratch); },
         alike,
         launch_bundle};
     return &bundler;
@@ -178,14 +198,15 @@ void cuda_convert(struct run *run) {
             run_copy(run, (char *)task->output.address + first,
                      (const char *)task->input.address + first, count);
         });
-    struct tally_slot *slots = tally_open(run);
+    struct scratch scratch = run_zeros(run, sizeof(struct convert_scratch));
+    convert_launcher launcher(run, task, {});
     unsigned group_bytes = layout.lanes * (layout.from + layout.to);
-    for_each_chunk(run, layout.groups, group_bytes, [&](uint64_t group, uint64_t groups) {
-        struct convert_launch launch = plan_launch(task, {});
-        struct convert_kernel kernel = choose_kernel(&launch.plan);
-        add_part(&launch, kernel, {task, slots}, group, groups);
-        run_launch(run, kernel.function, launch.parts.blocks(), SWEEP_THREADS, 0, launch);
-    });
-    run_launch(run, conclude, 1, EDGE_THREADS, 0, *task, slots, (struct outcome *)run->mailbox);
-    run_take_outcome(run);
+    for (bool writes : {false, true})
+        for_each_stretch(task, writes, [&](uint64_t first, uint64_t all_groups) {
+            for_each_chunk(run, all_groups, group_bytes, [&](uint64_t group, uint64_t groups) {
+                launcher.add({task, scratch.address}, first + group * layout.lanes, groups, writes);
+                launcher.flush();
+            });
+        });
+    run_conclude(run, scratch);
 }

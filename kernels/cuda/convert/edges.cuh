@@ -2,11 +2,17 @@
  * few around them, and the tallies become its outcome. */
 #pragma once
 
+#include "kernels/cuda/fused.cuh"
 #include "kernels/cuda/pack.cuh"
 #include "kernels/cuda/tally.cuh"
 #include "kernels/element/conversion.h"
 
-enum { EDGE_THREADS = 256 };
+/* A task that checks first goes over all of its input without writing. An offender there is a veto,
+ * after which the second pass only counts. */
+struct convert_scratch {
+    struct tally_slot slots[TALLY_SLOTS];
+    uint64_t veto; /* an offender's index, inverted */
+};
 
 /* `head` elements, then the groups, then the rest. A copy's elements are bytes. */
 struct convert_layout {
@@ -28,9 +34,10 @@ PORTABLE struct convert_layout convert_layout_of(const struct task *task) {
     return {from, to, lanes, count, head, (count - at_most(head + margin, count)) / lanes};
 }
 
-/* All of a block's EDGE_THREADS call it, with a zeroed outcome in shared memory. */
-static __device__ __noinline__ void
-convert_conclude(const struct task *task, struct tally_slot *slots, struct outcome *outcome) {
+static __device__ __noinline__ void convert_conclude(const struct task *task,
+                                                     struct convert_scratch *scratch,
+                                                     struct outcome *outcome) {
+    uint64_t veto = task->checks_first ? scratch->veto : 0;
     struct convert_layout layout = convert_layout_of(task);
     bool copies = conversion_is_copy(task->input.type, task->output.type);
     uint64_t index = threadIdx.x + (threadIdx.x < layout.head ? 0 : layout.groups * layout.lanes);
@@ -39,18 +46,24 @@ convert_conclude(const struct task *task, struct tally_slot *slots, struct outco
         uint64_t bits = element_load(task->input.address, layout.from, index);
         struct rounded result =
             copies ? rounded_as(bits, EVENT_NONE) : convert_element(task, bits, index);
-        element_store(task->output.address, layout.to, index, result.bits);
+        if (!veto)
+            element_store(task->output.address, layout.to, index, result.bits);
         tally_note(&tally, result.event, index);
     }
     if (copies)
         return;
-    tally_flush(tally, slots);
+    tally_flush(tally, scratch->slots);
     __syncthreads();
-    if (tally_conclude(slots, task->recipe.base, outcome)) {
-        struct offenders *offenders = &outcome->offenders;
-        outcome->status = STATUS_DOES_NOT_FIT;
-        offenders->first_type = task->input.type;
-        offenders->first_bits = element_load(task->input.address, layout.from,
-                                             offenders->first_index - task->recipe.base);
+    struct offenders *offenders = &outcome->offenders;
+    if (!tally_conclude(scratch->slots, task->recipe.base, outcome)) {
+        if (!veto || threadIdx.x)
+            return;
+        offenders->count = 1; /* the input has changed between the passes */
+        offenders->first_index = task->recipe.base + ~veto;
     }
+    outcome->status = STATUS_DOES_NOT_FIT;
+    outcome->wrote_nothing = veto;
+    offenders->first_type = task->input.type;
+    offenders->first_bits =
+        element_load(task->input.address, layout.from, offenders->first_index - task->recipe.base);
 }

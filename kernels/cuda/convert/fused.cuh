@@ -1,9 +1,9 @@
 /* A small convert: a few elements to a thread at a time, by a plan that is read at run time. */
 #pragma once
 
+#include "kernels/cuda/block_copy.cuh"
 #include "kernels/cuda/constant_type.cuh"
 #include "kernels/cuda/convert/plans.cuh"
-#include "kernels/cuda/stage.cuh"
 #include "kernels/cuda/tally.cuh"
 
 static inline bool convert_fusable(const struct task *task) {
@@ -11,7 +11,7 @@ static inline bool convert_fusable(const struct task *task) {
     return span_bytes(&task->input) <= 64 << 10 && (copies || task->input.count <= 8 << 10);
 }
 
-enum { SMALL_CONVERT_DEPTH = 4, SMALL_CONVERT_STAGE = 32 << 10 };
+enum { SMALL_CONVERT_DEPTH = 4, SMALL_CONVERT_ROOM = 32 << 10 };
 
 #define EACH_LANE(k) _Pragma("unroll") for (int k = 0; k < SMALL_CONVERT_DEPTH; k++)
 
@@ -106,20 +106,20 @@ static __device__ __noinline__ void convert_fused(const struct task *task, struc
     if (threadIdx.x < sizeof *plan / sizeof(uint64_t))
         ((uint64_t *)plan)[threadIdx.x] = is_seed ? task->recipe.seed : words[threadIdx.x];
 
-    bool staged = task->input.memory == MEMORY_HOST;
-    char *stage = stage_for((char *)shared + 512, source);
-    static_assert(sizeof *plan <= 512, "the stage follows the plan");
-    unsigned capacity = SMALL_CONVERT_STAGE / from;
+    bool copied = task->input.memory == MEMORY_HOST;
+    char *copy = place_like((char *)shared + 512, source);
+    static_assert(sizeof *plan <= 512, "the copy follows the plan");
+    unsigned capacity = SMALL_CONVERT_ROOM / from;
     struct tally tally = {};
     uint64_t offender = 0;
-    for (unsigned first = 0; first < count; first += capacity, source += SMALL_CONVERT_STAGE) {
+    for (unsigned first = 0; first < count; first += capacity, source += SMALL_CONVERT_ROOM) {
         unsigned end = min(first + capacity, count);
         if (first)
             __syncthreads();
-        if (staged)
-            block_copy(stage, source, (end - first) * from);
+        if (copied)
+            block_copy(copy, source, (end - first) * from);
         __syncthreads();
-        convert_stretch(task, plan, staged ? stage : source, first, end, &tally, &offender);
+        convert_stretch(task, plan, copied ? copy : source, first, end, &tally, &offender);
     }
     if (tally_report(tally, task->recipe.base, outcome)) {
         outcome->status = STATUS_DOES_NOT_FIT;

@@ -5,16 +5,17 @@
 #include <type_traits>
 
 #include "kernels/cuda/constant_type.cuh"
+#include "kernels/cuda/convert/edges.cuh"
 #include "kernels/cuda/convert/plans.cuh"
 #include "kernels/cuda/sweep.cuh"
-#include "kernels/cuda/tally.cuh"
 
 enum { CONVERTS_IN_A_BUNDLE = 32 };
 
 struct convert_part {
-    struct sweep sweep;
+    struct sweep sweep; /* with no target in the pass that checks */
     uint64_t base;
-    struct tally_slot *slots;
+    struct convert_scratch *scratch;
+    bool checks_first;
 };
 
 struct convert_launch {
@@ -22,6 +23,19 @@ struct convert_launch {
     struct rounding rounding;
     bundle<struct convert_part, CONVERTS_IN_A_BUNDLE> parts;
 };
+
+/* Calls work(part, place, writes, tally) for the calling block. */
+template <class Work>
+static __device__ __forceinline__ void convert_own_part(const convert_launch &launch, Work work) {
+    launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
+        struct tally tally = {};
+        work(part, place, part.sweep.target && !(part.checks_first && part.scratch->veto), &tally);
+        if (part.sweep.target)
+            tally_flush(tally, part.scratch->slots);
+        else if (tally.offending)
+            part.scratch->veto = tally.first_inverted;
+    });
+}
 
 struct convert_kernel {
     void (*function)(struct convert_launch);
@@ -100,7 +114,7 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
 
     static __device__ __forceinline__ void encode(const conversion *plan, const convert_part &part,
                                                   unsigned group, const lane (&carriers)[lanes],
-                                                  const lane (&random)[lanes],
+                                                  const lane (&random)[lanes], bool writes,
                                                   struct tally *tally) {
         lane results[lanes];
         bool exceptional[lanes];
@@ -123,12 +137,13 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
             }
             tally_out_of_range(tally, plan->fails, out_of_range, index_of(part, group));
         }
-        pack_store(part.sweep.target, group, narrowed<to>(results));
+        if (writes)
+            pack_store(part.sweep.target, group, narrowed<to>(results));
     }
 
     template <class Words>
     static __device__ __forceinline__ void round(const conversion &plan, const convert_part &part,
-                                                 const Words &words, unsigned group,
+                                                 const Words &words, unsigned group, bool writes,
                                                  struct tally *tally) {
 #pragma unroll
         for (int k = 0; k < depth && group < part.sweep.groups; k++, group += SWEEP_THREADS) {
@@ -141,7 +156,7 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
         decode<decoder>(plan, bits_as<typename sweeping::input>(words[k]), random, carriers);      \
         break;
             switch (plan.decoder) { DECODERS(AS_DECODING) }
-            encode(&plan, part, group, carriers, random, tally);
+            encode(&plan, part, group, carriers, random, writes, tally);
         }
     }
 };
@@ -149,13 +164,11 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
 template <class Converter>
 static __global__ void __launch_bounds__(SWEEP_THREADS, Converter::resident)
     convert_in_lanes(const __grid_constant__ struct convert_launch launch) {
-    launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
-        struct tally tally = {};
+    convert_own_part(launch, [&](auto &part, auto place, bool writes, auto *tally) INLINED {
         Converter::sweeping::for_each_round(
             part.sweep, place, [&](const auto &words, unsigned group) INLINED {
-                Converter::round(launch.plan, part, words, group, &tally);
+                Converter::round(launch.plan, part, words, group, writes, tally);
             });
-        tally_flush(tally, part.slots);
     });
 }
 

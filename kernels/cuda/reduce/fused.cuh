@@ -2,10 +2,10 @@
  * tried as a short sum straight from memory. All else goes element by element. */
 #pragma once
 
+#include "kernels/cuda/block_copy.cuh"
 #include "kernels/cuda/constant_type.cuh"
 #include "kernels/cuda/fused.cuh"
 #include "kernels/cuda/reduce/elements.cuh"
-#include "kernels/cuda/stage.cuh"
 
 enum {
     FUSED_REDUCE_OUTPUTS = 16 << 10,
@@ -17,8 +17,8 @@ static_assert(FUSED_REDUCE_OUTPUTS / FUSED_THREADS * WARP < 1 << NOTE_BITS, "not
 static_assert((int)FUSED_THREADS == (int)TILE_THREADS, "a fused task is one tile after another");
 
 struct reduce_workspace {
-    uint4 staged[STAGE_ROOM / PACK_BYTES];
-    struct task task; /* with its input staged */
+    uint4 copied[COPY_ROOM / PACK_BYTES];
+    struct task task; /* with its input copied */
     struct tiling tiling;
     struct reduce_report report;
     struct short_sum warp_sums[FUSED_THREADS / WARP];
@@ -32,11 +32,11 @@ PORTABLE bool is_whole_sum(const struct task *task) {
            reduce_can_be_short(&task->recipe);
 }
 
-/* Host memory is too far away to read an element at a time, so it must fit the stage. The tile has
+/* Host memory is too far away to read an element at a time, so it must fit its copy. The tile has
  * room for the squares of one output. */
 static bool reduce_fusable(const struct task *task) {
     const struct recipe *recipe = &task->recipe;
-    bool small = span_bytes(&task->input) <= STAGE_BYTES ||
+    bool small = span_bytes(&task->input) <= COPIED_BYTES ||
                  (task->input.memory == MEMORY_DEVICE && is_whole_sum(task) &&
                   task->input.count <= FUSED_SUM_ELEMENTS);
     bool has_room = !op_needs_squares(recipe->op) || recipe->outer * recipe->inner == 1;
@@ -107,8 +107,8 @@ static __device__ __noinline__ void reduce_by_elements(const struct task *origin
     const struct recipe *recipe = &original->recipe;
     uint64_t outputs = recipe->outer * recipe->inner;
     char *input = (char *)original->input.address;
-    if (span_bytes(&original->input) <= STAGE_BYTES) {
-        input = stage_for(workspace->staged, input);
+    if (span_bytes(&original->input) <= COPIED_BYTES) {
+        input = place_like(workspace->copied, input);
         block_copy(input, (const char *)original->input.address,
                    (unsigned)span_bytes(&original->input));
     }

@@ -12,6 +12,7 @@ struct blocks_launch {
     uint64_t slices_in_block;
     unsigned team; /* threads to a block; a power of two */
     struct tally_slot *slots;
+    struct gate gate;
 };
 
 /* A slice's bytes, in packs where they are aligned for it, and else in units of their type. */
@@ -126,6 +127,8 @@ static __device__ __forceinline__ void store_codes(const struct task *task, uint
 template <int format>
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     quantize_blocks(const __grid_constant__ struct blocks_launch launch) {
+    if (!gate_opens(launch.gate))
+        return;
     const struct task *task = &launch.task;
     const unsigned fixed = format_traits(format).block / SLICE;
     const unsigned team = fixed ? fixed : launch.team, member = threadIdx.x % team;
@@ -210,6 +213,8 @@ static __device__ __forceinline__ void load_codes(int format, const struct task 
 template <int format>
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     dequantize_blocks(const __grid_constant__ struct blocks_launch launch) {
+    if (!gate_opens(launch.gate))
+        return;
     const struct task *task = &launch.task;
     const unsigned fixed = format_traits(format).block / SLICE;
     struct block_rule rule = block_rule_of(task);
@@ -255,18 +260,7 @@ static blocks_kernel kernel_for(const struct recipe *recipe) {
     return NULL;
 }
 
-static void report_offender(struct run *run) {
-    const struct task *task = run->task;
-    uint64_t index = run->outcome->offenders.first_index - task->recipe.base;
-    uint64_t input =
-        fetch_element(run, &task->input, operand_elements(&task->recipe, ROLE_INPUT, index));
-    uint64_t scale = fetch_element(run, &task->aux, index / task->recipe.length);
-    if (run_ok(run))
-        scale_fail(task, block_offender(task, input, (uint32_t)scale, index), run->outcome);
-}
-
-void cuda_scale_blocks(struct run *run) {
-    enum { COST_OF_ELEMENT = 8 }; /* in bytes of memory that take as long */
+void launch_blocks(struct run *run, struct tally_slot *slots, struct gate gate) {
     const struct task *task = run->task;
     bool widens = task->recipe.op == OP_DEQUANTIZE;
     struct blocks_launch launch = {*task, widens ? scale_last_step(task) : scale_first_step(task)};
@@ -274,16 +268,15 @@ void cuda_scale_blocks(struct run *run) {
     for (launch.team = 1;
          !widens && launch.team < std::min<uint64_t>(launch.slices_in_block, WARP);)
         launch.team *= 2;
-    launch.slots = tally_open(run);
+    launch.slots = slots;
+    launch.gate = gate;
     uint64_t slices_in_item = widens ? 1 : launch.slices_in_block;
-    for_each_chunk(run, task->aux.count * launch.slices_in_block / slices_in_item,
-                   slices_in_item * SLICE * COST_OF_ELEMENT, [&](uint64_t first, uint64_t count) {
-                       launch.first = first;
-                       launch.end = first + count;
-                       unsigned blocks =
-                           sweep_blocks(task, divide_up(count, SWEEP_THREADS / launch.team), 1);
-                       run_launch(run, kernel_for(&task->recipe), blocks, SWEEP_THREADS, 0, launch);
-                   });
-    if (tally_close(run, launch.slots))
-        report_offender(run);
+    for_each_chunk(
+        run, task->aux.count * launch.slices_in_block / slices_in_item,
+        slices_in_item * SLICE * BLOCK_ELEMENT_COST, [&](uint64_t first, uint64_t count) {
+            launch.first = first;
+            launch.end = first + count;
+            unsigned blocks = sweep_blocks(task, divide_up(count, SWEEP_THREADS / launch.team), 1);
+            run_launch(run, kernel_for(&task->recipe), blocks, SWEEP_THREADS, 0, launch);
+        });
 }

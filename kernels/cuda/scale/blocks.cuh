@@ -1,6 +1,9 @@
 #pragma once
 
-#include "kernels/cuda/run.cuh"
+#include "kernels/cuda/bundle.cuh"
+#include "kernels/cuda/tally.cuh"
 
-/* A scale task in a block format, of any size. */
-void cuda_scale_blocks(struct run *run);
+enum { BLOCK_ELEMENT_COST = 8 }; /* in bytes of memory that take as long */
+
+/* Launches a scale task in a block format. */
+void launch_blocks(struct run *run, struct tally_slot *slots, struct gate gate);

@@ -1,16 +1,16 @@
 /* A small scale task, by the reference, with its input and its scales in shared memory. */
 #pragma once
 
-#include "kernels/cuda/stage.cuh"
+#include "kernels/cuda/block_copy.cuh"
 #include "kernels/cuda/tally.cuh"
 #include "kernels/element/scale.h"
 
 static bool scale_fusable(const struct task *task) {
-    return task->recipe.format == FORMAT_FP8 && span_bytes(&task->input) <= STAGE_BYTES &&
-           span_bytes(&task->aux) <= STAGE_BYTES;
+    return task->recipe.format == FORMAT_FP8 && span_bytes(&task->input) <= COPIED_BYTES &&
+           span_bytes(&task->aux) <= COPIED_BYTES;
 }
 
-static __device__ __noinline__ float staged_value(const struct task *task, const char *inputs,
+static __device__ __noinline__ float copied_value(const struct task *task, const char *inputs,
                                                   unsigned index) {
     return element_as_f32(task->input.type,
                           element_load(inputs, type_size(task->input.type), index));
@@ -29,7 +29,7 @@ static __device__ __forceinline__ void find_scales(const struct task *task, cons
     __syncthreads();
     for (unsigned i = threadIdx.x; i < task->input.count; i += FUSED_THREADS)
         atomicMax(&largest[tile_of(&task->recipe, i)],
-                  f32_magnitude(staged_value(task, inputs, i)));
+                  f32_magnitude(copied_value(task, inputs, i)));
     __syncthreads();
     for (unsigned tile = threadIdx.x; tile < tiles; tile += FUSED_THREADS)
         ((float *)task->aux.address)[tile] = scales[tile] = scale_for(largest[tile]);
@@ -37,8 +37,8 @@ static __device__ __forceinline__ void find_scales(const struct task *task, cons
 
 static __device__ __noinline__ void scale_fused(const struct task *task, struct outcome *outcome,
                                                 void *shared) {
-    char *inputs = stage_for(shared, task->input.address);
-    float *scales = (float *)stage_for((char *)shared + STAGE_ROOM, task->aux.address);
+    char *inputs = place_like(shared, task->input.address);
+    float *scales = (float *)place_like((char *)shared + COPY_ROOM, task->aux.address);
     block_copy(inputs, (const char *)task->input.address, (unsigned)span_bytes(&task->input));
     if (task->recipe.op == OP_QUANTIZE)
         find_scales(task, inputs, scales);
@@ -50,7 +50,7 @@ static __device__ __noinline__ void scale_fused(const struct task *task, struct 
     struct tally tally = {};
     struct scaled offender = {};
     for (unsigned i = threadIdx.x; i < task->input.count; i += FUSED_THREADS) {
-        struct scaled result = scale_element(task, staged_value(task, inputs, i),
+        struct scaled result = scale_element(task, copied_value(task, inputs, i),
                                              scales[tile_of(&task->recipe, i)], i);
         element_store(task->output.address, type_size(task->output.type), i, result.bits);
         offender = tally.offending ? offender : result;

@@ -1,5 +1,5 @@
-/* A large scale task. Where a team can hold a whole tile, quantizing reads memory once; a larger
- * tile is measured in one pass and divided in another. */
+/* A medium or a large scale task. Where a team can hold a whole tile, quantizing reads memory once;
+ * a larger tile is measured in one pass and divided in another. */
 #include "kernels/cuda/scale/blocks.cuh"
 #include "kernels/cuda/scale/groups.cuh"
 #include "kernels/cuda/scale/patch.cuh"
@@ -19,7 +19,10 @@ struct scale_launch {
     uint64_t first, end; /* patches; or elements, for scale_each */
     unsigned *largest;
     struct tally_slot *slots;
+    struct gate gate;
 };
+
+enum { REFERENCE_ELEMENT_COST = 32 }; /* in bytes of memory that take as long */
 
 static __device__ __noinline__ struct tally scale_by_reference(const struct task *task, float scale,
                                                                uint64_t first, unsigned count) {
@@ -36,6 +39,8 @@ static __device__ __noinline__ struct tally scale_by_reference(const struct task
 
 /* For what patches do not suit: tiles a few columns wide, and the rarer rounding modes. */
 static __global__ void scale_each(const __grid_constant__ struct scale_launch launch) {
+    if (!gate_opens(launch.gate))
+        return;
     const struct recipe *recipe = &launch.task.recipe;
     const float *scales = (const float *)launch.task.aux.address;
     struct tally tally = {};
@@ -47,7 +52,9 @@ static __global__ void scale_each(const __grid_constant__ struct scale_launch la
     tally_flush(tally, launch.slots);
 }
 
-template <class Scaler> constexpr int held_by = Scaler::lanes > 1 ? 8 : 16;
+static constexpr int groups_held(int lanes) { return lanes > 1 ? 8 : 16; }
+
+template <class Scaler> constexpr int held_by = groups_held(Scaler::lanes);
 
 /* All of the block's threads call it. */
 template <class Scaler>
@@ -119,6 +126,8 @@ static __device__ __forceinline__ void scale_patch(const scale_launch &launch,
 template <class Scaler>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
     scale_patches(const __grid_constant__ struct scale_launch launch) {
+    if (!gate_opens(launch.gate))
+        return;
     unsigned teams = blockDim.x / launch.cut.team;
     unsigned team = threadIdx.x / launch.cut.team;
     struct tally tally = {};
@@ -148,38 +157,65 @@ static void launch_pass(struct run *run, scale_launch launch, enum scale_pass pa
     });
 }
 
-template <class Scaler> static void launch_passes(struct run *run, scale_launch launch) {
-    const struct recipe *recipe = &launch.task.recipe;
-    launch.cut = patching_of(recipe, Scaler::lanes, held_by<Scaler>, LARGEST_TEAM);
-    if (recipe->op == OP_QUANTIZE && patches_in_tile(&launch.cut) == 1)
-        return launch_pass<Scaler>(run, launch, PASS_WHOLE);
-    launch.cut = patching_of(recipe, Scaler::lanes, held_by<Scaler>, SWEEP_THREADS);
-    if (recipe->op != OP_QUANTIZE)
-        return launch_pass<Scaler>(run, launch, PASS_GIVEN);
-    launch.largest = (unsigned *)run_scratch(run, span_bytes(&launch.task.aux));
-    run_memset(run, launch.largest, 0, span_bytes(&launch.task.aux));
-    launch_pass<Scaler>(run, launch, PASS_MEASURE);
-    launch_pass<Scaler>(run, launch, PASS_MEASURED);
+/* One tile is one long row. */
+static struct recipe shape_of(const struct task *task) {
+    struct recipe recipe = task->recipe;
+    if (task->aux.count == 1) {
+        recipe.outer = recipe.tile_rows = 1;
+        recipe.length = recipe.tile_columns = task->input.count;
+    }
+    return recipe;
 }
 
 /* Groups fill a pack on their wider side if every tile's rows allow it, and are single if not. */
+static int lanes_in_group(const struct task *task) {
+    struct recipe shape = shape_of(task);
+    unsigned from = type_size(task->input.type), to = type_size(task->output.type);
+    unsigned lanes = PACK_BYTES / std::max(from, to);
+    bool fits = shape.length % lanes == 0 &&
+                std::min(shape.tile_columns, shape.length) % lanes == 0 &&
+                (uintptr_t)task->input.address % (lanes * from) == 0 &&
+                (uintptr_t)task->output.address % (lanes * to) == 0;
+    return fits ? lanes : 1;
+}
+
+static struct patching patching_for(const struct task *task, int lanes, unsigned largest_team) {
+    struct recipe shape = shape_of(task);
+    return patching_of(&shape, lanes, groups_held(lanes), largest_team);
+}
+
+static bool measures_first(const struct task *task, int lanes) {
+    struct patching cut = patching_for(task, lanes, LARGEST_TEAM);
+    return task->recipe.op == OP_QUANTIZE && patches_in_tile(&cut) > 1;
+}
+
+template <class Scaler> static void launch_passes(struct run *run, scale_launch launch) {
+    const struct task *task = run->task;
+    bool given = task->recipe.op != OP_QUANTIZE, twice = measures_first(task, Scaler::lanes);
+    launch.cut =
+        patching_for(task, Scaler::lanes, given || twice ? SWEEP_THREADS : (int)LARGEST_TEAM);
+    if (twice)
+        launch_pass<Scaler>(run, launch, PASS_MEASURE);
+    launch_pass<Scaler>(run, launch, given ? PASS_GIVEN : twice ? PASS_MEASURED : PASS_WHOLE);
+}
+
 template <template <int, int> class Scaler, int type, int lanes>
 static void launch_grouped(struct run *run, const scale_launch &launch) {
-    using grouped = Scaler<type, lanes>;
-    const struct task *task = &launch.task;
-    uint64_t length = task->recipe.length;
-    if (length % lanes || std::min(task->recipe.tile_columns, length) % lanes ||
-        (uintptr_t)task->input.address % sizeof(typename grouped::input) ||
-        (uintptr_t)task->output.address % sizeof(typename grouped::output))
-        launch_passes<Scaler<type, 1>>(run, launch);
+    if (lanes_in_group(run->task) == lanes)
+        launch_passes<Scaler<type, lanes>>(run, launch);
     else
-        launch_passes<grouped>(run, launch);
+        launch_passes<Scaler<type, 1>>(run, launch);
+}
+
+static bool needs_reference(const struct task *task) {
+    struct recipe shape = shape_of(task);
+    return shape.tile_columns < std::min<uint64_t>(shape.length, 8) ||
+           scale_last_step(task).encoder == ENCODE_ANY_FLOAT;
 }
 
 static void launch_each(struct run *run, scale_launch launch) {
-    enum { COST_IN_BYTES = 32 };
     for_each_chunk(
-        run, launch.task.input.count, COST_IN_BYTES, [&](uint64_t first, uint64_t count) {
+        run, launch.task.input.count, REFERENCE_ELEMENT_COST, [&](uint64_t first, uint64_t count) {
             launch.first = first;
             launch.end = first + count;
             unsigned blocks = sweep_blocks(run->task, divide_up(count, SWEEP_THREADS), 16);
@@ -187,11 +223,22 @@ static void launch_each(struct run *run, scale_launch launch) {
         });
 }
 
-static void launch_scale(struct run *run, const scale_launch &launch) {
-    const struct task *task = &launch.task;
-    const struct recipe *recipe = &task->recipe;
-    bool narrow_tiles = recipe->tile_columns < std::min<uint64_t>(recipe->length, 8);
-    if (narrow_tiles || launch.from_f32.encoder == ENCODE_ANY_FLOAT)
+/* The tallies' slots, and then each tile's largest magnitude. */
+static size_t scratch_bytes(const struct task *task) {
+    bool measures = task->recipe.format == FORMAT_FP8 && measures_first(task, lanes_in_group(task));
+    return TALLY_BYTES + (measures ? span_bytes(&task->aux) : 0);
+}
+
+static void launch_scale(struct run *run, void *scratch, struct gate gate) {
+    const struct task *task = run->task;
+    if (task->recipe.format != FORMAT_FP8)
+        return launch_blocks(run, (struct tally_slot *)scratch, gate);
+    struct scale_launch launch = {*task, scale_first_step(task), scale_last_step(task)};
+    launch.task.recipe = shape_of(task);
+    launch.slots = (struct tally_slot *)scratch;
+    launch.largest = (unsigned *)(launch.slots + TALLY_SLOTS);
+    launch.gate = gate;
+    if (needs_reference(task))
         launch_each(run, launch);
     else if (task->input.type == TYPE_F32)
         launch_grouped<quantizer, TYPE_F32, 4>(run, launch);
@@ -209,30 +256,34 @@ static void launch_scale(struct run *run, const scale_launch &launch) {
         launch_grouped<dequantizer, TYPE_BF16, 8>(run, launch);
 }
 
-static void report_offender(struct run *run) {
-    const struct task *task = run->task;
-    const struct recipe *recipe = &task->recipe;
-    uint64_t index = run->outcome->offenders.first_index - recipe->base;
-    uint64_t tile = scale_tile_at(recipe, index / recipe->length, index % recipe->length);
-    float value = element_as_f32(task->input.type, fetch_element(run, &task->input, index));
-    float scale = f32_from_bits((uint32_t)fetch_element(run, &task->aux, tile));
-    if (run_ok(run))
-        scale_fail(task, scale_element(task, value, scale, index), run->outcome);
+/* Arithmetic bounds the slower kernels. Scratch must suffice at the worst alignment. */
+static bool is_medium(const struct task *task) {
+    enum { MOST_MEASURED_TILES = 1 << 15 };
+    uint64_t values = std::max(task->input.count, task->output.count);
+    if (!values || task->recipe.format != FORMAT_FP8)
+        return values && values * BLOCK_ELEMENT_COST <= chunk_bytes(task);
+    return (!needs_reference(task) || values * REFERENCE_ELEMENT_COST <= chunk_bytes(task)) &&
+           (task->aux.count <= MOST_MEASURED_TILES || !measures_first(task, 1));
+}
+
+const struct bundler *scale_bundler() {
+    static const struct bundler bundler = {
+        1,
+        is_medium,
+        [](const struct task *) { return false; },
+        scratch_bytes,
+        [](const struct task *, const struct task *) { return false; },
+        [](struct run *run, const struct medium_task *medium, unsigned, struct gate gate) {
+            run->task = medium->task;
+            launch_scale(run, medium->scratch, gate);
+        }};
+    return &bundler;
 }
 
 void cuda_scale(struct run *run) {
-    const struct task *task = run->task;
-    if (!task->input.count)
+    if (!run->task->input.count)
         return;
-    if (task->recipe.format != FORMAT_FP8)
-        return cuda_scale_blocks(run);
-    struct scale_launch launch = {*task, scale_first_step(task), scale_last_step(task)};
-    if (task->aux.count == 1) { /* one tile is one long row */
-        launch.task.recipe.outer = launch.task.recipe.tile_rows = 1;
-        launch.task.recipe.length = launch.task.recipe.tile_columns = task->input.count;
-    }
-    launch.slots = tally_open(run);
-    launch_scale(run, launch);
-    if (tally_close(run, launch.slots))
-        report_offender(run);
+    struct scratch scratch = run_zeros(run, scratch_bytes(run->task));
+    launch_scale(run, scratch.address, {});
+    run_conclude(run, {scratch.address, TALLY_BYTES});
 }

@@ -5,10 +5,10 @@
 #include "kernels/cuda/fused.cuh"
 #include "kernels/cuda/pack.cuh"
 
-enum { STAGE_BYTES = 16 << 10, STAGE_ROOM = STAGE_BYTES + PACK_BYTES };
+enum { COPIED_BYTES = 16 << 10, COPY_ROOM = COPIED_BYTES + PACK_BYTES };
 
 /* The place in an aligned room of shared memory that is aligned as `array` is. */
-static __device__ __forceinline__ char *stage_for(void *room, const void *array) {
+static __device__ __forceinline__ char *place_like(void *room, const void *array) {
     return (char *)room + (uintptr_t)array % PACK_BYTES;
 }
 
