@@ -10,8 +10,9 @@ static void free_handle(gpujob_buffer *handle) {
     PyEval_RestoreThread(state);
 }
 
-PyObject *buffer_wrap(gpujob_buffer *handle) {
-    struct buffer *buffer = PyErr_Occurred() ? NULL : PyObject_New(struct buffer, core.buffer_type);
+PyObject *buffer_wrap(gpujob_status status, gpujob_buffer *handle) {
+    struct buffer *buffer =
+        succeeded(status) ? PyObject_New(struct buffer, core.buffer_type) : NULL;
     if (!buffer) {
         free_handle(handle);
         return NULL;
@@ -39,6 +40,16 @@ bool is_host_array(PyObject *array) {
     while (array && PyArray_Check(array))
         array = PyArray_BASE((PyArrayObject *)array);
     return array && Py_IS_TYPE(array, core.buffer_type);
+}
+
+struct wide_range bounds_of(PyObject *object) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    uint64_t begin = (uintptr_t)PyArray_DATA(array), end = begin + PyArray_ITEMSIZE(array);
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        npy_intp reach = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+        *(reach < 0 ? &begin : &end) += reach;
+    }
+    return PyArray_SIZE(array) ? (struct wide_range){begin, end} : (struct wide_range){0};
 }
 
 /* (name, type, shape, identity) */

@@ -1,4 +1,4 @@
-/* The daemon's memory, as Python objects. */
+/* Memory as Python objects: the daemon's, and NumPy's. */
 #pragma once
 
 #include "core.h"
@@ -20,8 +20,8 @@ struct slice {
 
 extern PyType_Spec buffer_spec, slice_spec;
 
-/* Takes over the handle, also on failure. */
-PyObject *buffer_wrap(gpujob_buffer *handle);
+/* For the outcome of a call that makes a buffer. Takes over the handle, also on failure. */
+PyObject *buffer_wrap(gpujob_status status, gpujob_buffer *handle);
 
 static inline bool is_slice(PyObject *object) {
     return PyObject_TypeCheck(object, core.slice_type) && ((struct slice *)object)->home;
@@ -36,3 +36,6 @@ static inline PyObject *slice_home(PyObject *slice) {
 PyObject *slice_buffer_on(PyObject *slice, PyObject *connection);
 
 bool is_host_array(PyObject *array);
+
+/* From the lowest byte of a NumPy array to its highest. */
+struct wide_range bounds_of(PyObject *array);

@@ -10,7 +10,7 @@
 #include "single.h"
 #include "waiting.h"
 
-enum { SHORTCUT, PLANNER, ARGUMENTS, KEYWORDS, CALL_PARTS };
+enum { PLANNER, ARGUMENTS, KEYWORDS, CALL_PARTS };
 
 #define PLAN __attribute__((cleanup(plan_clear))) struct call_plan
 
@@ -21,9 +21,8 @@ PyObject *call_planning_for(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(not
 }
 
 static bool make_plan(struct call_plan *plan, PyObject *connection, PyObject *const *call) {
-    long kind = PyLong_AsLong(call[SHORTCUT]);
     plan_init(plan);
-    if (kind && shortcut_take(plan, (gpujob_kind)kind, call[ARGUMENTS], call[KEYWORDS]))
+    if (shortcut_take(plan, call[PLANNER], call[ARGUMENTS], call[KEYWORDS]))
         return true;
     PyObject *outer = planning_for;
     planning_for = connection;
@@ -141,34 +140,25 @@ static PyObject *run_one_by_one(struct call_plan *plan, struct connection *conne
     return value_get(&plan->value);
 }
 
-static bool is_open_connection(PyObject *object) {
-    return object != Py_None && !((struct connection *)object)->closed;
-}
-
-static PyObject *ask_for_place(const struct call_plan *plan) {
-    OWNED PyObject *operands = PyList_New(0);
-    for (size_t i = 0; operands && i < plan->count; i++)
-        for (int role = 0; role < ROLE_END; role++)
-            if (plan->jobs[i].owners[role] && PyList_Append(operands, plan->jobs[i].owners[role]))
-                return NULL;
-    return operands ? CALL_HOOK("connection_for", "O", operands) : NULL;
-}
-
-/* A connection, or None for this process. Only the two plain cases are settled here. */
+/* A connection, or None for this process. Python is asked unless the operands leave no choice. */
 static PyObject *place_of(const struct call_plan *plan) {
+    OWNED PyObject *operands = NULL; /* all but those in ordinary NumPy memory */
     PyObject *place = Py_None;
+    bool agreed = true;
     for (size_t i = 0; i < plan->count; i++) {
         for (int role = 0; role < ROLE_END; role++) {
             PyObject *owner = plan->jobs[i].owners[role];
             if (!owner || (PyArray_Check(owner) && !is_host_array(owner)))
                 continue;
+            if (!(operands || (operands = PyList_New(0))) || PyList_Append(operands, owner) < 0)
+                return NULL;
             PyObject *home = is_slice(owner) ? slice_home(owner) : Py_None;
-            if (!is_open_connection(home) || (place != Py_None && place != home))
-                return ask_for_place(plan);
+            agreed &= home != Py_None && !((struct connection *)home)->closed &&
+                      (place == Py_None || place == home);
             place = home;
         }
     }
-    return Py_NewRef(place);
+    return agreed ? Py_NewRef(place) : CALL_HOOK("connection_for", "O", operands);
 }
 
 PyObject *call_run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {

@@ -1,6 +1,5 @@
-/* The two ways to call a job, as functions of the module. The last four arguments of each are the
- * kind of its shortcut or 0, the Python function that plans it, and that one's arguments and
- * keywords. */
+/* The two ways to call a job, as functions of the module. The last three arguments of each are the
+ * Python function that plans it, and that one's arguments and keywords. */
 #pragma once
 
 #include "core.h"

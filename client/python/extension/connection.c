@@ -104,10 +104,6 @@ static PyObject *take_callbacks(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     return due;
 }
 
-static PyObject *wrap_if(gpujob_status status, gpujob_buffer *handle) {
-    return status == GPUJOB_OK ? buffer_wrap(handle) : raise_failure(gpujob_error());
-}
-
 static PyObject *allocate(PyObject *self, PyObject *size,
                           gpujob_status (*call)(gpujob *, uint64_t, gpujob_buffer **)) {
     IN_USE struct connection *connection = connection_use(self);
@@ -116,7 +112,7 @@ static PyObject *allocate(PyObject *self, PyObject *size,
         return NULL;
     gpujob_buffer *handle = NULL;
     gpujob_status status = UNLOCKED(call(connection->handle, bytes, &handle));
-    return wrap_if(status, handle);
+    return buffer_wrap(status, handle);
 }
 
 static PyObject *host_buffer(PyObject *self, PyObject *size) {
@@ -143,9 +139,9 @@ static PyObject *create_named(PyObject *self, PyObject *arguments) {
     gpujob_named named = {0};
     const char *name;
     long long group;
-    int rounded = false;
-    if (!connection || !PyArg_ParseTuple(arguments, "siO&iL|p", &name, &named.type, as_shape,
-                                         &named, &named.mode, &group, &rounded))
+    int rounded;
+    if (!connection || !PyArg_ParseTuple(arguments, "siO&iLp", &name, &named.type, as_shape, &named,
+                                         &named.mode, &group, &rounded))
         return NULL;
     if (strlen(name) >= sizeof named.name)
         return raise_invalid("a buffer's name has at most 255 bytes");
@@ -157,7 +153,7 @@ static PyObject *create_named(PyObject *self, PyObject *arguments) {
     named.group = (uint32_t)group;
     gpujob_buffer *handle = NULL;
     gpujob_status status = UNLOCKED(gpujob_named_create(connection->handle, &named, &handle));
-    return wrap_if(status, handle);
+    return buffer_wrap(status, handle);
 }
 
 static PyObject *open_named(PyObject *self, PyObject *object) {
@@ -167,7 +163,7 @@ static PyObject *open_named(PyObject *self, PyObject *object) {
         return NULL;
     gpujob_buffer *handle = NULL;
     gpujob_status status = UNLOCKED(gpujob_named_open(connection->handle, name, &handle));
-    return wrap_if(status, handle);
+    return buffer_wrap(status, handle);
 }
 
 static PyObject *call_on_name(PyObject *self, PyObject *object,

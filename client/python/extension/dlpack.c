@@ -1,7 +1,4 @@
-/* DLPack capsules, in the layouts of DLPack 1.1 and of the unversioned ABI before it.
- *
- * A tensor holds a reference to the Python object that owns its mapping. The consumer renames the
- * capsule, and later calls the deleter from any thread. */
+/* DLPack capsules, in the layouts of DLPack 1.1 and of the unversioned ABI before it. */
 #include "dlpack.h"
 
 #include "errors.h"
@@ -16,12 +13,6 @@ struct dl_tensor {
     uint64_t byte_offset;
 };
 
-struct dl_unversioned {
-    struct dl_tensor tensor;
-    void *context;
-    void (*deleter)(struct dl_unversioned *);
-};
-
 struct dl_versioned {
     uint32_t major, minor;
     void *context;
@@ -30,16 +21,7 @@ struct dl_versioned {
     struct dl_tensor tensor;
 };
 
-struct export {
-    struct dl_unversioned unversioned;
-    struct dl_versioned versioned;
-    PyObject *owner;
-    int64_t extents[]; /* the shape, then the strides */
-};
-
 enum { READ_ONLY = 1 << 0, COPIED = 1 << 1 }; /* a versioned tensor's flags */
-
-static const char UNVERSIONED[] = "dltensor", VERSIONED[] = "dltensor_versioned";
 
 /* DLDataTypeCode */
 static uint8_t code_of(int type) {
@@ -53,61 +35,30 @@ static uint8_t code_of(int type) {
     return OWN[type] ? OWN[type] : OF_FAMILY[type_traits(type).family];
 }
 
-static void export_free(struct export *export) {
-    if (Py_IsInitialized()) {
-        PyGILState_STATE state = PyGILState_Ensure();
-        Py_DECREF(export->owner);
-        PyGILState_Release(state);
-    }
-    free(export);
+/* Also sets `versioned`, to NULL if the capsule is not. */
+static struct dl_tensor *tensor_in(PyObject *capsule, struct dl_versioned **versioned) {
+    static const char NAME[] = "dltensor_versioned";
+    *versioned = PyCapsule_IsValid(capsule, NAME) ? PyCapsule_GetPointer(capsule, NAME) : NULL;
+    if (*versioned && (*versioned)->major != 1)
+        return (void *)raise_invalid("the tensor is of a DLPack version after 1");
+    return *versioned ? &(*versioned)->tensor : PyCapsule_GetPointer(capsule, "dltensor");
 }
 
-static void delete_unversioned(struct dl_unversioned *tensor) { export_free(tensor->context); }
-static void delete_versioned(struct dl_versioned *tensor) { export_free(tensor->context); }
-
-static void delete_if_unused(PyObject *capsule) {
-    if (PyCapsule_IsValid(capsule, VERSIONED))
-        delete_versioned(PyCapsule_GetPointer(capsule, VERSIONED));
-    else if (PyCapsule_IsValid(capsule, UNVERSIONED))
-        delete_unversioned(PyCapsule_GetPointer(capsule, UNVERSIONED));
-}
-
-static void set_extents(struct dl_tensor *tensor, PyObject *shape, int64_t *extents) {
-    tensor->shape = extents;
-    tensor->strides = extents + tensor->rank;
-    uint64_t stride = 1;
-    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        tensor->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
-        tensor->strides[axis] = (int64_t)stride;
-        stride *= tensor->shape[axis];
-    }
-}
-
-PyObject *dlpack_export(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    struct dl_tensor tensor = {.type_lanes = 1};
-    PyObject *owner, *address, *shape;
-    int type, versioned;
-    if (!PyArg_ParseTuple(arguments, "OO(ii)iO!p", &owner, &address, &tensor.device_type,
-                          &tensor.device_id, &type, &PyTuple_Type, &shape, &versioned))
+PyObject *dlpack_relabel(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule;
+    int device_type, device_id, type;
+    if (!PyArg_ParseTuple(arguments, "O(ii)i", &capsule, &device_type, &device_id, &type))
         return NULL;
-    tensor.type_code = code_of(type);
-    tensor.type_bits = 8 * type_size(type);
-    tensor.data = PyLong_AsVoidPtr(address);
-    tensor.rank = (int32_t)PyTuple_Size(shape);
-    struct export *export = malloc(sizeof *export + 2 * sizeof(int64_t) * tensor.rank);
-    if (!export)
-        return PyErr_NoMemory();
-    set_extents(&tensor, shape, export->extents);
-    export->owner = Py_NewRef(owner);
-    export->unversioned = (struct dl_unversioned){tensor, export, delete_unversioned};
-    export->versioned = (struct dl_versioned){1, 1, export, delete_versioned, 0, tensor};
-
-    void *managed = versioned ? (void *)&export->versioned : (void *)&export->unversioned;
-    const char *name = versioned ? VERSIONED : UNVERSIONED;
-    PyObject *capsule = PyErr_Occurred() ? NULL : PyCapsule_New(managed, name, delete_if_unused);
-    if (!capsule)
-        export_free(export);
-    return capsule;
+    struct dl_versioned *versioned;
+    struct dl_tensor *tensor = tensor_in(capsule, &versioned);
+    if (!tensor)
+        return NULL;
+    tensor->device_type = device_type;
+    tensor->device_id = device_id;
+    tensor->type_code = code_of(type);
+    if (versioned && !versioned->minor)
+        versioned->minor = 1; /* the first that has FP8 */
+    return Py_NewRef(capsule);
 }
 
 static int type_of(const struct dl_tensor *tensor) {
@@ -133,14 +84,10 @@ static PyObject *layout_of(const struct dl_tensor *tensor, bool writable) {
 
 /* The capsule keeps its name, so it deletes the tensor when the array lets go of it. */
 PyObject *dlpack_import(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    bool is_versioned = PyCapsule_IsValid(capsule, VERSIONED);
-    void *managed = PyCapsule_GetPointer(capsule, is_versioned ? VERSIONED : UNVERSIONED);
-    const struct dl_versioned *versioned = is_versioned ? managed : NULL;
-    if (!managed)
+    struct dl_versioned *versioned;
+    const struct dl_tensor *tensor = tensor_in(capsule, &versioned);
+    if (!tensor)
         return NULL;
-    if (versioned && versioned->major != 1)
-        return raise_invalid("the tensor is of a DLPack version after 1");
-    const struct dl_tensor *tensor = versioned ? &versioned->tensor : managed;
     int type = type_of(tensor);
     if (!type || tensor->rank > GPUJOB_MAX_RANK)
         return raise_invalid(type ? "a tensor has at most 32 axes"

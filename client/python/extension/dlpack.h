@@ -3,8 +3,9 @@
 
 #include "core.h"
 
-/* dlpack_export(owner, address, (device type, id), type, shape, versioned) */
-PyObject *dlpack_export(PyObject *module, PyObject *arguments);
+/* dlpack_relabel(capsule, (device type, id), type) gives NumPy's capsule of some bits a device and
+ * a type that NumPy need not know, and returns it. */
+PyObject *dlpack_relabel(PyObject *module, PyObject *arguments);
 
 /* Gives the tensor's bits as a NumPy array, wherever they are, and the name of their type. */
 PyObject *dlpack_import(PyObject *module, PyObject *capsule);

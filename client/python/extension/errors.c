@@ -20,20 +20,20 @@ PyObject *raise_failure(const gpujob_result *failure) {
     return NULL;
 }
 
-static PyObject *raise_with(gpujob_result failure, const char *message) {
-    snprintf(failure.message, sizeof failure.message, "%s", message);
+PyObject *raise_invalid(const char *format, ...) {
+    gpujob_result failure = {
+        .status = GPUJOB_INVALID, .stage = GPUJOB_STAGE_VALIDATE, .effect = GPUJOB_DID_NOT_RUN};
+    va_list values;
+    va_start(values, format);
+    vsnprintf(failure.message, sizeof failure.message, format, values);
+    va_end(values);
     return raise_failure(&failure);
 }
 
-PyObject *raise_invalid(const char *message) {
-    return raise_with((gpujob_result){.status = GPUJOB_INVALID,
-                                      .stage = GPUJOB_STAGE_VALIDATE,
-                                      .effect = GPUJOB_DID_NOT_RUN},
-                      message);
-}
-
 PyObject *raise_timed_out(gpujob_effect effect, const char *message) {
-    return raise_with((gpujob_result){.status = GPUJOB_TIMED_OUT, .effect = effect}, message);
+    gpujob_result failure = {.status = GPUJOB_TIMED_OUT, .effect = effect};
+    snprintf(failure.message, sizeof failure.message, "%s", message);
+    return raise_failure(&failure);
 }
 
 bool succeeded(gpujob_status status) {

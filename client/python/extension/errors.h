@@ -7,7 +7,7 @@ PyObject *exception_for(const gpujob_result *failure);
 
 /* These return NULL. An exception from a signal handler takes precedence. */
 PyObject *raise_failure(const gpujob_result *failure);
-PyObject *raise_invalid(const char *message);
+__attribute__((format(printf, 1, 2))) PyObject *raise_invalid(const char *format, ...);
 PyObject *raise_timed_out(gpujob_effect effect, const char *message);
 
 /* Whether a library call succeeded and no signal handler raised. */

@@ -3,26 +3,25 @@
 #pragma once
 
 #include "plan.h"
-#include "proto/validate.h"
 
 struct hold {
-    struct hold *next;
-    unsigned long thread;
-    bool outside_library;
-    unsigned written; /* a bit for each role */
-    struct byte_range ranges[ROLE_END];
+    int count;
+    struct held_range {
+        struct range_node node;
+        unsigned long thread;
+        bool outside_library, written;
+    } ranges[ROLE_END];
 };
 
-/* From the lowest byte of a NumPy array to its highest. */
-struct byte_range bounds_of(PyObject *array);
+enum { ALL_ROLES = (1 << ROLE_END) - 1 };
 
-/* Sets a hold up for the operands that the job takes as they are. */
-void hold_init(struct hold *hold, struct planned_job *job, bool outside_library);
-void hold_widen(struct hold *hold, enum role role, struct byte_range range);
-bool hold_overlaps(const struct hold *hold, struct byte_range range);
-
-bool hold_take(struct hold *hold, double deadline);
+/* `roles` has a bit for each operand to hold. Release the hold even if this fails. */
+bool hold_take(struct hold *hold, struct planned_job *job, unsigned roles, bool outside_library,
+               double deadline);
 void hold_release(struct hold *hold);
+#define HOLD __attribute__((cleanup(hold_release))) struct hold
+
+bool hold_overlaps(const struct hold *hold, struct wide_range range);
 
 /* For a job that is only to be queued. */
 bool holds_await(struct planned_job *job, double timeout);

@@ -36,36 +36,26 @@ static const struct backend *cpu(void) {
 }
 
 static bool make_task(struct task *task, struct planned_job *job, struct failure *failure) {
+    static const uint8_t PLACES[] = {[GPUJOB_SCALAR] = PLACE_SCALAR, [GPUJOB_PLAIN] = PLACE_INLINE};
+    static const uint8_t MEMORY[] = {[GPUJOB_SCALAR] = MEMORY_SCALAR, [GPUJOB_PLAIN] = MEMORY_HOST};
     struct job checked = {.recipe = recipe_of(&job->fields)};
     struct byte_range ranges[ROLE_END];
     for (int role = 0; role < ROLE_END; role++) {
         const gpujob_array *array = job_array(job, role);
-        bool plain = array->place == GPUJOB_PLAIN;
-        checked.operands[role] = (struct operand){
-            .place = plain                           ? PLACE_INLINE
-                     : array->place == GPUJOB_SCALAR ? PLACE_SCALAR
-                                                     : PLACE_NONE,
-            .type = (uint8_t)array->type,
-            .count = array->count,
-            .bits = plain ? (uintptr_t)array->data : array->bits,
-        };
+        uint64_t bits = array->place == GPUJOB_PLAIN ? (uintptr_t)array->data : array->bits;
+        checked.operands[role] = (struct operand){.place = PLACES[array->place],
+                                                  .type = array->type,
+                                                  .count = array->count,
+                                                  .bits = bits};
+        task->spans[role] = (struct span){.memory = MEMORY[array->place],
+                                          .type = array->type,
+                                          .count = array->count,
+                                          .bits = bits};
+        ranges[role] = (struct byte_range){bits, bits + span_bytes(&task->spans[role])};
     }
     if (!job_validate(&checked, failure))
         return false;
-    *task = (struct task){.recipe = checked.recipe};
-    for (int role = 0; role < ROLE_END; role++) {
-        const struct operand *operand = &checked.operands[role];
-        task->spans[role] = (struct span){
-            .bits = operand->bits,
-            .count = operand->count,
-            .type = operand->type,
-            .memory = operand->place == PLACE_INLINE   ? MEMORY_HOST
-                      : operand->place == PLACE_SCALAR ? MEMORY_SCALAR
-                                                       : MEMORY_NONE,
-        };
-        ranges[role] =
-            (struct byte_range){operand->bits, operand->bits + span_bytes(&task->spans[role])};
-    }
+    task->recipe = checked.recipe;
     return job_validate_overlap(&task->recipe, ranges, failure);
 }
 
@@ -108,7 +98,7 @@ static bool run_task(const struct task *task, double deadline, struct outcome *o
 
 bool local_run(struct planned_job *job, double deadline, gpujob_result *result) {
     const struct backend *backend = cpu();
-    struct task task;
+    struct task task = {0};
     struct outcome outcome;
     struct failure failure;
     if (!make_task(&task, job, &failure)) {
@@ -132,12 +122,12 @@ bool local_run(struct planned_job *job, double deadline, gpujob_result *result) 
     return true;
 }
 
-bool local_pause(void) {
+PyObject *local_pause(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     pauses++;
     while (running > running_here)
         if (!news_await(INFINITY))
-            return false;
-    return true;
+            return NULL;
+    return Py_NewRef(Py_None);
 }
 
 void local_resume(bool in_child) {

@@ -7,5 +7,5 @@
 bool local_run(struct planned_job *job, double deadline, gpujob_result *result);
 
 /* A fork waits for other threads' jobs, as the child would inherit the kernels' locks taken. */
-bool local_pause(void);
+PyObject *local_pause(PyObject *module, PyObject *nothing);
 void local_resume(bool in_child);

@@ -7,6 +7,7 @@
 #include "future.h"
 #include "holds.h"
 #include "local.h"
+#include "proto/formats.h"
 
 static int as_reduction(PyObject *object, void *op) {
     const char *name;
@@ -61,12 +62,8 @@ static PyObject *arrays_within(PyObject *Py_UNUSED(module), PyObject *list) {
 }
 
 static PyObject *bounds_function(PyObject *Py_UNUSED(module), PyObject *array) {
-    struct byte_range bounds = bounds_of(array);
-    return Py_BuildValue("KK", bounds.begin, bounds.end);
-}
-
-static PyObject *is_host_array_function(PyObject *Py_UNUSED(module), PyObject *object) {
-    return PyBool_FromLong(is_host_array(object));
+    struct wide_range bounds = bounds_of(array);
+    return Py_BuildValue("KK", (uint64_t)bounds.begin, (uint64_t)bounds.end);
 }
 
 /* become_worker(one thread) */
@@ -74,10 +71,6 @@ static PyObject *become_worker(PyObject *Py_UNUSED(module), PyObject *one_thread
     core.is_worker = true;
     core.one_thread = one_thread == Py_True;
     return Py_NewRef(Py_None);
-}
-
-static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    return local_pause() ? Py_NewRef(Py_None) : NULL;
 }
 
 /* after_fork(in the child) */
@@ -98,11 +91,10 @@ static PyMethodDef functions[] = {
     {"state_size", state_size, METH_O, NULL},
     {"arrays_within", arrays_within, METH_O, NULL},
     {"bounds_of", bounds_function, METH_O, NULL},
-    {"is_host_array", is_host_array_function, METH_O, NULL},
-    {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
+    {"dlpack_relabel", dlpack_relabel, METH_VARARGS, NULL},
     {"dlpack_import", dlpack_import, METH_O, NULL},
     {"become_worker", become_worker, METH_O, NULL},
-    {"before_fork", before_fork, METH_NOARGS, NULL},
+    {"before_fork", local_pause, METH_NOARGS, NULL},
     {"after_fork", after_fork, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
@@ -120,11 +112,17 @@ static bool add_dict(PyObject *module, const char *name, PyObject **dict) {
 #define AS_PAIR(...) "si"
 #define AS_TYPE_SIZE(id, name, bytes, ...) , name, bytes
 #define AS_KIND_NUMBER(id, name) , name, KIND_##id
+#define AS_ROW(...) "s(sizi)"
+#define AS_LAYOUT(id, name, codes, code_type, scales, scale_type, block)                           \
+    , name, gpujob_type_name((int)(code_type)), codes_in_byte(FORMAT_##id),                        \
+        (scale_type) ? gpujob_type_name((int)(scale_type)) : NULL, block
 
 static bool add_constants(PyObject *module) {
     OWNED PyObject *sizes = Py_BuildValue("{" TYPES(AS_PAIR) "}" TYPES(AS_TYPE_SIZE));
     OWNED PyObject *kinds = Py_BuildValue("{" KINDS(AS_PAIR) "}" KINDS(AS_KIND_NUMBER));
+    OWNED PyObject *formats = Py_BuildValue("{" BLOCK_FORMATS(AS_ROW) "}" BLOCK_FORMATS(AS_LAYOUT));
     return PyModule_AddObjectRef(module, "TYPE_SIZES", sizes) == 0 &&
+           PyModule_AddObjectRef(module, "BLOCK_FORMATS", formats) == 0 &&
            PyModule_AddObjectRef(module, "KINDS", kinds) == 0 &&
            PyModule_AddIntConstant(module, "COPY", KIND_COPY) == 0 &&
            PyModule_AddStringConstant(module, "VERSION", GPUJOB_VERSION) == 0;
@@ -136,6 +134,7 @@ static bool add_objects(PyObject *module) {
            add_dict(module, "known_types", &core.known_types) &&
            add_dict(module, "connections", &core.connections) &&
            add_dict(module, "hooks", &core.hooks) &&
+           add_dict(module, "shortcuts", &core.shortcuts) &&
            add_type(module, &connection_spec, &core.connection_type) &&
            add_type(module, &buffer_spec, &core.buffer_type) &&
            add_type(module, &slice_spec, &core.slice_type) &&

@@ -3,7 +3,5 @@
 
 #include "core.h"
 
-bool option_parse(const char *name, PyObject *value, gpujob_job *job);
-
-/* Whether it means no more than a field of the job, and so leaves the result's form alone. */
-bool option_is_plain(const char *name);
+/* A plain one means no more than a field of the job, and so leaves the result's form alone. */
+bool option_parse(const char *name, PyObject *value, gpujob_job *job, bool only_plain);

@@ -1,5 +1,7 @@
 #include "plan.h"
 
+#include <sys/param.h>
+
 #include "buffer.h"
 #include "errors.h"
 #include "options.h"
@@ -19,7 +21,7 @@ void plan_clear(struct call_plan *plan) {
             Py_XDECREF(plan->jobs[i].owners[role]);
     if (plan->jobs != &plan->first)
         PyMem_Free(plan->jobs);
-    value_clear(&plan->value);
+    Py_XDECREF(plan->value.object);
 }
 
 static struct recipe outline(const struct planned_job *job) {
@@ -35,6 +37,20 @@ bool job_reads(const struct planned_job *job, enum role role) {
 bool job_writes(const struct planned_job *job, enum role role) {
     struct recipe recipe = outline(job);
     return role_is_written(&recipe, (int)role);
+}
+
+struct wide_range job_host_range(struct planned_job *job, enum role role) {
+    const gpujob_array *array = job_array(job, role);
+    uint64_t begin = (uintptr_t)array->data;
+    struct wide_range all = {begin, begin + (begin ? array->count * type_size(array->type) : 0)};
+    for (Py_ssize_t i = 0; job->indirect >> role & 1 && i < PyList_Size(job->sources[role]); i++) {
+        struct wide_range one = bounds_of(PyList_GetItem(job->sources[role], i));
+        if (range_is_empty(all))
+            all = one;
+        else if (!range_is_empty(one))
+            all = (struct wide_range){MIN(all.begin, one.begin), MAX(all.end, one.end)};
+    }
+    return all;
 }
 
 bool job_set_op(struct planned_job *job, PyObject *name) {
@@ -110,9 +126,18 @@ static bool round_text(struct planned_job *job) {
     return true;
 }
 
+static bool find_stand_in(struct planned_job *job, enum role role) {
+    OWNED PyObject *operand = job->owners[role];
+    PyObject *stand_in = job->owners[role] = CALL_HOOK("stand_in", "(O)", operand);
+    OWNED PyObject *sources = stand_in ? PyObject_GetAttrString(stand_in, "sources") : NULL;
+    return (job->sources[role] = sources);
+}
+
 bool job_bind(struct planned_job *job, PyObject *connection) {
     for (int role = 0; role < ROLE_END; role++) {
         gpujob_array *array = job_array(job, role);
+        if (job->indirect >> role & 1 && !find_stand_in(job, role))
+            return false;
         if (array->place != GPUJOB_SLICE || array->buffer)
             continue;
         OWNED PyObject *slice = job->owners[role];
@@ -131,7 +156,7 @@ static bool parse_settings(struct planned_job *job, PyObject *step) {
     job->fields.kind = job->is_copy ? GPUJOB_CONVERT : (gpujob_kind)kind;
     for (Py_ssize_t position = 0; PyDict_Next(options, &position, &key, &value);) {
         const char *name;
-        if (!as_text(key, &name) || !option_parse(name, value, &job->fields))
+        if (!as_text(key, &name) || !option_parse(name, value, &job->fields, false))
             return false;
     }
     return job_set_op(job, PyTuple_GetItem(step, STEP_OP));
@@ -193,15 +218,10 @@ bool plan_parse(struct call_plan *plan, PyObject *description) {
 }
 
 PyObject *value_get(struct value *value) {
-    if (value->scalar_dtype)
-        return PyArray_Scalar(&value->scalar_bits, (PyArray_Descr *)value->scalar_dtype, NULL);
+    if (PyArray_DescrCheck(value->object))
+        return PyArray_Scalar(&value->scalar_bits, (PyArray_Descr *)value->object, NULL);
     return PyCallable_Check(value->object) ? PyObject_CallNoArgs(value->object)
                                            : Py_NewRef(value->object);
-}
-
-void value_clear(struct value *value) {
-    Py_CLEAR(value->object);
-    Py_CLEAR(value->scalar_dtype);
 }
 
 void failure_name_array(gpujob_result *failure, size_t place) {

@@ -9,16 +9,17 @@ struct planned_job {
     gpujob_job fields;
     /* What keeps each operand's memory alive: a NumPy array, or a Slice and later its Buffer. */
     PyObject *owners[ROLE_END];
-    /* A bit for each role whose owner the library cannot take as it is. See _stand_ins.py. */
+    /* A bit for each role whose owner the library cannot take as it is. Once the job is bound that
+     * is a stand-in, whose list of the caller's arrays is borrowed here. See _stand_ins.py. */
     unsigned indirect;
+    PyObject *sources[ROLE_END];
     bool is_copy;
     struct tallies tallies; /* of rounding a value that was given as text */
 };
 
-/* What a call returns: `object`, or what calling that gives; or else a NumPy scalar. */
+/* What a call returns: `object`, or what calling that gives; or, for a dtype, a scalar of it. */
 struct value {
     PyObject *object;
-    PyObject *scalar_dtype;
     uint64_t scalar_bits;
 };
 
@@ -42,14 +43,15 @@ static inline gpujob_array *job_array(struct planned_job *job, enum role role) {
 
 bool job_reads(const struct planned_job *job, enum role role);
 bool job_writes(const struct planned_job *job, enum role role);
+struct wide_range job_host_range(struct planned_job *job, enum role role); /* of a bound job */
 bool job_set_op(struct planned_job *job, PyObject *name);
 bool job_set_operand(struct planned_job *job, enum role role, PyObject *operand);
 
-/* Gives slices their buffers on this connection, and rounds a value that is text. */
+/* Finds stand-ins, gives slices their buffers on this connection, and rounds a value that is text.
+ */
 bool job_bind(struct planned_job *job, PyObject *connection);
 
 PyObject *value_get(struct value *value);
-void value_clear(struct value *value);
 
 /* Starts a failure's message with the array's place in the caller's list. */
 void failure_name_array(gpujob_result *failure, size_t place);

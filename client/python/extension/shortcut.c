@@ -63,7 +63,7 @@ static bool plan_reduce(struct call_plan *plan, PyObject *array, PyObject *op, P
     PyObject *dtype = PyDict_GetItem(core.dtypes, code);
     if (!dtype || ((PyArray_Descr *)dtype)->type_num == NPY_VOID)
         return false;
-    plan->value.scalar_dtype = Py_NewRef(dtype);
+    plan->value.object = Py_NewRef(dtype);
     job->output = gpujob_plain(&plan->value.scalar_bits, type, 1);
     return true;
 }
@@ -74,7 +74,7 @@ static bool take_keywords(gpujob_job *job, PyObject *keywords, PyObject **out) {
         const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
         if (name && !strcmp(name, "out") && job->kind != GPUJOB_FILL)
             *out = value;
-        else if (!name || !option_is_plain(name) || !option_parse(name, value, job))
+        else if (!name || !option_parse(name, value, job, true))
             return false;
     }
     return true;
@@ -95,9 +95,12 @@ static bool plan_call(struct call_plan *plan, gpujob_kind kind, PyObject *argume
                                           : plan_reduce(plan, array, second, out));
 }
 
-bool shortcut_take(struct call_plan *plan, gpujob_kind kind, PyObject *arguments,
+bool shortcut_take(struct call_plan *plan, PyObject *planner, PyObject *arguments,
                    PyObject *keywords) {
-    if (plan_call(plan, kind, arguments, keywords))
+    PyObject *kind = PyDict_GetItem(core.shortcuts, planner);
+    if (!kind)
+        return false;
+    if (plan_call(plan, (gpujob_kind)PyLong_AsLong(kind), arguments, keywords))
         return true;
     if (PyErr_ExceptionMatches(PyExc_Exception))
         PyErr_Clear();

@@ -5,5 +5,5 @@
 #include "plan.h"
 
 /* Fills a blank plan. False, with no exception, where there is no shortcut. */
-bool shortcut_take(struct call_plan *plan, gpujob_kind kind, PyObject *arguments,
+bool shortcut_take(struct call_plan *plan, PyObject *planner, PyObject *arguments,
                    PyObject *keywords);

@@ -20,7 +20,7 @@ struct submission *submission_create(struct connection *connection, struct call_
     submission->listed = plan->listed;
     submission->value = plan->value;
     plan->value = (struct value){0};
-    if (submission->value.scalar_dtype)
+    if (plan->jobs->fields.output.data == &plan->value.scalar_bits)
         plan->jobs->fields.output.data = &submission->value.scalar_bits;
     for (size_t i = 0; i < plan->count; i++) {
         submission->tickets[i].submission = submission;
@@ -74,7 +74,7 @@ void submission_drop(struct submission *submission) {
                              failure->message) < 0)
             PyErr_WriteUnraisable(NULL);
     }
-    value_clear(&submission->value);
+    Py_XDECREF(submission->value.object);
     free(submission->failure);
     PyMem_Free(submission);
 }

@@ -7,9 +7,8 @@ These functions run in this process where they can, and connect to the daemon fo
 A Client has them as methods, sends every job to the daemon, and adds futures.
 """
 
-from . import _atomics, _blocks, _core, _default, _elements, _reductions, _scaling
+from . import _atomics, _core, _default, _elements, _reductions, _scaling
 from ._arrays import DeviceArray, NamedArray
-from ._blocks import global_scale
 from ._client import Batch, Client, Device, Submitter
 from ._default import default_client
 from ._errors import (
@@ -29,6 +28,7 @@ from ._errors import (
 )
 from ._futures import Future, Tallies
 from ._reductions import Stats
+from ._scaling import global_scale
 from ._types import TYPES, dtype, type_name
 
 __version__ = _core.VERSION
@@ -46,8 +46,8 @@ atomic = _default.job_function(_atomics.atomic)
 bin = _default.job_function(_atomics.bin)
 quantize = _default.job_function(_scaling.quantize)
 dequantize = _default.job_function(_scaling.dequantize)
-quantize_blocks = _default.job_function(_blocks.quantize_blocks)
-dequantize_blocks = _default.job_function(_blocks.dequantize_blocks)
+quantize_blocks = _default.job_function(_scaling.quantize_blocks)
+dequantize_blocks = _default.job_function(_scaling.dequantize_blocks)
 
 batch = _default.client_function(Client.batch)
 host_array = _default.client_function(Client.host_array)

@@ -17,6 +17,7 @@ from ._errors import InvalidError, NotFoundError
 from ._mappings import Mapping, device_of
 from ._operands import Array, Input, Output, readable, writable
 from ._plan import Plan
+from ._tensors import capsule_of
 from ._types import TypeLike, dtype, type_code, type_name
 
 if TYPE_CHECKING:
@@ -126,12 +127,12 @@ class DeviceArray(_core.Slice):
         """A copy of the bits, as they are after this client's earlier jobs."""
         if out is None:
             out = np.empty(self.shape, self.dtype)
-        _core.run(self._memory.connection, 0, _copy, (writable(out), self), {})
+        _core.run(self._memory.connection, _copy, (writable(out), self), {})
         return out
 
     def write(self, array: Input | Array) -> None:
         """Copies the bits of an array of the same type and shape. `convert` takes other types."""
-        _core.run(self._memory.connection, 0, lambda: _copy(self, readable(array)), (), {})
+        _core.run(self._memory.connection, lambda: _copy(self, readable(array)), (), {})
 
     def reshape(self, *shape: Shape) -> Self:
         """The same elements in another shape, where one extent may be -1."""
@@ -235,11 +236,11 @@ class NamedArray(DeviceArray):
             raise BufferError("a named array is shared in place only; .read() makes a copy")
         connection = self._memory.connection
         connection.drain()
-        versioned = max_version is not None and max_version[0] >= 1
         mapping = Mapping(connection, self._buffer_on(connection), self)
-        address = mapping.address + self._offset * self.dtype.itemsize
-        element = type_code(self.dtype)
-        return _core.dlpack_export(mapping, address, mapping.device, element, self.shape, versioned)
+        size = self.dtype.itemsize
+        words = np.ndarray(self.shape, f"u{size}", np.asarray(mapping), self._offset * size)
+        capsule = capsule_of(words, None, max_version)
+        return _core.dlpack_relabel(capsule, mapping.device, type_code(self.dtype))
 
     def __repr__(self) -> str:
         return f"<NamedArray {self.name!r} {type_name(self.dtype)}{list(self.shape)}>"

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _atomics, _blocks, _core, _elements, _reductions, _scaling
+from . import _atomics, _elements, _reductions, _scaling
 from ._arrays import DeviceArray, NamedArray, PrivateMemory, Shape, as_shape
 from ._connection import Connection, default_endpoint
+from ._core import run, submit
 from ._errors import InvalidError
 from ._futures import Future
 from ._operands import Input, readable
@@ -41,40 +42,17 @@ class Device:
     uuid: bytes
 
 
-def shortcut_of(plan: Callable[..., Any]) -> int:
-    """The extension plans the usual calls of these by itself."""
-    has_one = plan in (_elements.convert, _elements.fill, _reductions.reduce)
-    return _core.KINDS[plan.__name__] if has_one else 0
-
-
 def _queued(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Submitter, P], Future[T]]:
-    submit, shortcut = _core.submit, shortcut_of(plan)
+    def method(self: Submitter, /, *given: P.args, **named: P.kwargs) -> Future[T]:
+        return submit(self._connection, Future, self._kept, self._in_block, plan, given, named)
 
-    def method(self: Submitter, /, *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
-        return submit(
-            self._connection,
-            Future,
-            self._kept,
-            self._in_block,
-            shortcut,
-            plan,
-            arguments,
-            keywords,
-        )
-
-    return _as_method(method, plan)
+    return documented(method, plan, [_SELF, *inspect.signature(plan).parameters.values()])
 
 
 def _at_once(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Client, P], T]:
-    run, shortcut = _core.run, shortcut_of(plan)
+    def method(self: Client, /, *given: P.args, **named: P.kwargs) -> T:
+        return run(self._connection, plan, given, named)  # type: ignore[no-any-return]
 
-    def method(self: Client, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return run(self._connection, shortcut, plan, arguments, keywords)  # type: ignore[no-any-return]
-
-    return _as_method(method, plan)
-
-
-def _as_method(method: T, plan: Callable[..., Any]) -> T:
     return documented(method, plan, [_SELF, *inspect.signature(plan).parameters.values()])
 
 
@@ -108,8 +86,8 @@ class Submitter:
     bin = _queued(_atomics.bin)
     quantize = _queued(_scaling.quantize)
     dequantize = _queued(_scaling.dequantize)
-    quantize_blocks = _queued(_blocks.quantize_blocks)
-    dequantize_blocks = _queued(_blocks.dequantize_blocks)
+    quantize_blocks = _queued(_scaling.quantize_blocks)
+    dequantize_blocks = _queued(_scaling.dequantize_blocks)
     job = _queued(_elements.job)
 
 
@@ -185,8 +163,8 @@ class Client:
     bin = _at_once(_atomics.bin)
     quantize = _at_once(_scaling.quantize)
     dequantize = _at_once(_scaling.dequantize)
-    quantize_blocks = _at_once(_blocks.quantize_blocks)
-    dequantize_blocks = _at_once(_blocks.dequantize_blocks)
+    quantize_blocks = _at_once(_scaling.quantize_blocks)
+    dequantize_blocks = _at_once(_scaling.dequantize_blocks)
     job = _at_once(_elements.job)
 
     def batch(self) -> Batch:

@@ -26,21 +26,23 @@ def default_endpoint() -> str | None:
     return os.environ.get("GPUJOB_ENDPOINT") or None
 
 
-def shared_connection(endpoint: str | None = None) -> Connection:
-    """This process's one connection to an endpoint, made on first use."""
+def open_connection(endpoint: str | None = None) -> Connection | None:
+    """This process's one connection to an endpoint, if it has been made."""
     key = endpoint or default_endpoint()
-    connection = _core.connections.get(key)
-    if connection is not None and connection.closed:
+    if (connection := _core.connections.get(key)) and connection.closed:
         _core.connections.pop(key, None)
-    elif connection is not None:
-        return connection
-    return _core.connections.setdefault(key, Connection(key, None))
+        return None
+    return connection
+
+
+def shared_connection(endpoint: str | None = None) -> Connection:
+    key = endpoint or default_endpoint()
+    return open_connection(key) or _core.connections.setdefault(key, Connection(key, None))
 
 
 def await_host_writes() -> None:
     """Comes before another library makes an array for a job: it may copy from any memory."""
-    connection = _core.planning_for() or _core.connections.get(default_endpoint())
-    if connection is not None and not connection.closed:
+    if (connection := _core.planning_for() or open_connection()) and not connection.closed:
         connection.await_host_writes()
 
 

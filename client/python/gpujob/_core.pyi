@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,35 +8,24 @@ from . import _connection
 from ._errors import Error
 
 _F = TypeVar("_F", bound=Future)
+_Planner: TypeAlias = Callable[..., Any]
 
 VERSION: str
 COPY: int
 KINDS: dict[str, int]
+# The codes' type and number in a byte; the scales' type, or None for any; the block, or 0 for any.
+BLOCK_FORMATS: dict[str, tuple[str, int, str | None, int]]
 TYPE_SIZES: dict[str, int]
 type_codes: dict[np.dtype[Any], int]
 dtypes: dict[int, np.dtype[Any]]
 known_types: dict[object, np.dtype[Any]]
 connections: dict[str | None, _connection.Connection]
 hooks: dict[str, Callable[..., Any]]
+shortcuts: dict[_Planner, int]
 
-def run(
-    connection: Connection | None,
-    shortcut: int,
-    plan: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-    /,
-) -> Any: ...
+def run(connection: Connection | None, plan: _Planner, given: Any, named: Any, /) -> Any: ...
 def submit(
-    connection: Connection,
-    type: type[_F],
-    batch: list[Any] | None,
-    in_block: bool,
-    shortcut: int,
-    plan: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-    /,
+    connection: Connection, type: type[_F], batch: list[Any] | None, in_block: bool, /, *call: Any
 ) -> _F: ...
 def planning_for() -> Connection | None: ...
 def parse_type(name: str, /) -> int: ...
@@ -45,16 +34,7 @@ def joint_type(a: int, b: int, /) -> int: ...
 def state_size(op: str, /) -> int: ...
 def arrays_within(nested: object, /) -> list[Any]: ...
 def bounds_of(array: NDArray[Any], /) -> tuple[int, int]: ...
-def is_host_array(array: object, /) -> bool: ...
-def dlpack_export(
-    owner: object,
-    address: int,
-    device: tuple[int, int],
-    type: int,
-    shape: tuple[int, ...],
-    versioned: bool,
-    /,
-) -> object: ...
+def dlpack_relabel(capsule: object, device: tuple[int, int], type: int, /) -> object: ...
 def dlpack_import(capsule: object, /) -> tuple[NDArray[Any], str]: ...
 def become_worker(one_thread: bool, /) -> None: ...
 def before_fork() -> None: ...
@@ -96,14 +76,7 @@ class Connection:
     def host_buffer(self, size: int, /) -> Buffer: ...
     def device_buffer(self, size: int, /) -> Buffer: ...
     def create_named(
-        self,
-        name: str,
-        type: int,
-        shape: tuple[int, ...],
-        mode: int,
-        group: int,
-        rounded: bool = False,
-        /,
+        self, name: str, type: int, shape: tuple[int, ...], mode: int, group: int, rounded: bool, /
     ) -> Buffer: ...
     def open_named(self, name: str, /) -> Buffer: ...
     def accept_named(self, name: str, /) -> None: ...

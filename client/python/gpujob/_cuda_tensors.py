@@ -8,7 +8,6 @@ import bisect
 import contextlib
 import itertools
 import os
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from numpy.typing import NDArray
@@ -24,33 +23,17 @@ _SMALLEST_SCRATCH, _LARGEST_KEPT_SCRATCH = 2 << 20, 256 << 20
 _ALIGNMENT = 256
 
 
-@dataclass(frozen=True)
-class _Scratch:
-    buffer: _core.Buffer
-    mapping: Mapping
-    size: int
-
-
-def _take_scratch(connection: Connection, size: int) -> _Scratch:
+def _take_scratch(connection: Connection, size: int) -> tuple[_core.Buffer, Mapping]:
     """A named buffer without its name, so that it ends with this process."""
-    size = max(size, _SMALLEST_SCRATCH)
-    if size <= _LARGEST_KEPT_SCRATCH:
-        size = 1 << (size - 1).bit_length()
     with contextlib.suppress(KeyError, IndexError):
         return connection.spare_scratch[size].pop()  # type: ignore[no-any-return]
     name = f"scratch-{os.urandom(16).hex()}"
     try:
-        buffer = connection.create_named(name, type_code("u8"), (size,), 0o600, -1)
+        buffer = connection.create_named(name, type_code("u8"), (size,), 0o600, -1, False)
     finally:  # Ctrl-C may have ended only the wait
         with contextlib.suppress(NotFoundError):
             connection.remove_named(name)
-    return _Scratch(buffer, Mapping(connection, buffer), size)
-
-
-def _keep_scratch(connection: Connection, scratch: _Scratch) -> None:
-    """Making one takes milliseconds. Sizes are powers of two, so few are kept."""
-    if scratch.size <= _LARGEST_KEPT_SCRATCH:
-        connection.spare_scratch.setdefault(scratch.size, []).append(scratch)
+    return buffer, Mapping(connection, buffer)
 
 
 class _Group:
@@ -60,7 +43,7 @@ class _Group:
         self.ordinal, self.size, self.unfinished = ordinal, 0, 0
         self._reads: list[tuple[NDArray[Any], int]] = []  # each with its place in the scratch
         self._writes: list[tuple[NDArray[Any], int]] = []
-        self._taken: tuple[Connection, _Scratch] | None = None
+        self._taken: tuple[Connection, _core.Buffer, Mapping] | None = None
         self._failed = False
 
     def add(self, layout: NDArray[Any], read: bool) -> int:
@@ -78,9 +61,11 @@ class _Group:
                     f"the tensor is on CUDA device {self.ordinal}, and the daemon is not; "
                     "connect to that GPU's daemon, or move the tensor"
                 )
-            self._taken = connection, _take_scratch(connection, self.size)
-            _cuda.copy(self.ordinal, self._reads, self._taken[1].mapping.address, unpack=False)
-        return [self._taken[0], self._taken[1].buffer]
+            if self.size <= _LARGEST_KEPT_SCRATCH:  # a power of two, so that few are kept
+                self.size = 1 << (max(self.size, _SMALLEST_SCRATCH) - 1).bit_length()
+            self._taken = connection, *_take_scratch(connection, self.size)
+            _cuda.copy(self.ordinal, self._reads, self._taken[2].address, unpack=False)
+        return list(self._taken[:2])
 
     def finish(self, layout: NDArray[Any], place: int, written: bool, failed: bool) -> None:
         self.unfinished -= 1
@@ -89,14 +74,15 @@ class _Group:
             self._writes.append((layout, place))
         if self._taken is None:
             return
-        connection, scratch = self._taken
+        connection, buffer, mapping = self._taken
         if failed:  # a restart of the daemon would have ended them all
             connection.spare_scratch.clear()
         if not self.unfinished:
             self._taken = None
-            _cuda.copy(self.ordinal, self._writes, scratch.mapping.address, unpack=True)
-            if not self._failed:  # or its job may still be running
-                _keep_scratch(connection, scratch)
+            _cuda.copy(self.ordinal, self._writes, mapping.address, unpack=True)
+            # Making one takes milliseconds. After a failure, its job may still be running.
+            if not self._failed and self.size <= _LARGEST_KEPT_SCRATCH:
+                connection.spare_scratch.setdefault(self.size, []).append((buffer, mapping))
 
 
 class CudaTensor(StandIn):

@@ -5,10 +5,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import numpy as np
+
 from . import _core
 from ._arrays import DeviceArray, PrivateMemory
-from ._client import Client, documented, shortcut_of
-from ._connection import Connection, default_endpoint, shared_connection
+from ._client import Client, documented
+from ._connection import Connection, open_connection, shared_connection
+from ._core import run
 from ._cuda_tensors import CudaTensor
 from ._plan import Plan
 
@@ -22,23 +25,21 @@ def default_client() -> Client:
 
 
 def job_function(plan: Callable[P, Plan[T]]) -> Callable[P, T]:
-    run, shortcut = _core.run, shortcut_of(plan)
-
-    def function(*arguments: P.args, **keywords: P.kwargs) -> T:
-        return run(None, shortcut, plan, arguments, keywords)  # type: ignore[no-any-return]
+    def function(*given: P.args, **named: P.kwargs) -> T:
+        return run(None, plan, given, named)  # type: ignore[no-any-return]
 
     return documented(function, plan, [*inspect.signature(plan).parameters.values()])
 
 
 def client_function(method: Callable[Concatenate[Client, P], T]) -> Callable[P, T]:
-    def function(*arguments: P.args, **keywords: P.kwargs) -> T:
-        return method(default_client(), *arguments, **keywords)
+    def function(*given: P.args, **named: P.kwargs) -> T:
+        return method(default_client(), *given, **named)
 
     return documented(function, method, [*inspect.signature(method).parameters.values()][1:])
 
 
 def connection_for(operands: list[Any]) -> Connection | None:
-    """Where a job runs. A private array can be reached in only one way."""
+    """Where a job with these unusual operands runs. A private array can be reached in one way."""
     arrays = (each.named if isinstance(each, CudaTensor) else each for each in operands)
     memories = [array._memory for array in arrays if isinstance(array, DeviceArray)]
     if memories:
@@ -46,10 +47,8 @@ def connection_for(operands: list[Any]) -> Connection | None:
         return next(private, memories[0]).connection
     if any(isinstance(operand, CudaTensor) for operand in operands):
         return shared_connection()
-    if any(map(_core.is_host_array, operands)):
-        connection = _core.connections.get(default_endpoint())
-        return None if connection is None or connection.closed else connection
-    return None
+    has_host_array = any(isinstance(operand, np.ndarray) for operand in operands)
+    return open_connection() if has_host_array else None
 
 
 _core.hooks["connection_for"] = connection_for

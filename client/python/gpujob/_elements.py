@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ._core import KINDS
+from ._core import KINDS, shortcuts
 from ._cuda_tensors import copy_together
 from ._errors import InvalidError
 from ._operands import (
@@ -130,3 +130,6 @@ def _field(given: Any, as_array: Any = readable) -> Any:
     if given is None or isinstance(given, str):
         return given
     return scalar(given) if isinstance(given, int | float | np.generic) else as_array(given)
+
+
+shortcuts.update({convert: CONVERT, fill: FILL})

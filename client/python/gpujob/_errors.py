@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from . import _core
 
+_CLASSES: dict[str, type["Error"]] = {}  # by status
+
 
 @dataclass(frozen=True)
 class Offenders:
@@ -39,81 +41,49 @@ class Error(Exception):
     offenders: Offenders | None = None
     cuda: CudaError | None = None
 
+    def __init_subclass__(cls, statuses: str = "") -> None:
+        _CLASSES.update(dict.fromkeys(statuses.split(), cls))
+        cls.status = statuses.partition(" ")[0] or cls.status
 
-class InvalidError(Error, ValueError):
+
+class InvalidError(Error, ValueError, statuses="invalid"):
     """The job or the arguments make no sense."""
 
 
-class DataError(Error, ValueError):
+class DataError(Error, ValueError, statuses="fraction empty not_finite bad_state"):
     """The job has no result for these values."""
 
 
-class DoesNotFitError(DataError, OverflowError):
+class DoesNotFitError(DataError, OverflowError, statuses="does_not_fit"):
     """A value is out of its type's range."""
 
-    status = "does_not_fit"
 
-
-class BadIndexError(DataError, IndexError):
+class BadIndexError(DataError, IndexError, statuses="bad_index"):
     """An index is outside the target."""
 
-    status = "bad_index"
 
-
-class CancelledError(Error):
+class CancelledError(Error, statuses="cancelled"):
     """The job was cancelled before it ran."""
 
-    status = "cancelled"
 
-
-class TimedOutError(Error, TimeoutError):
+class TimedOutError(Error, TimeoutError, statuses="timed_out would_block"):
     """The job's deadline passed, or a wait ended without a result."""
 
-    status = "timed_out"
 
-
-class LimitError(Error):
+class LimitError(Error, statuses="limit"):
     """One of the daemon's limits was reached; the message names its option."""
 
-    status = "limit"
 
-
-class DeviceError(Error):
+class DeviceError(Error, statuses="device_error"):
     """The GPU or its driver failed; `cuda` has CUDA's own error."""
 
-    status = "device_error"
 
-
-class DaemonError(Error, ConnectionError):
+class DaemonError(Error, ConnectionError, statuses="disconnected no_daemon recovering"):
     """The daemon is absent, went away, or is recovering from faults."""
 
-    status = "disconnected"
 
-
-class NotFoundError(Error, LookupError):
+class NotFoundError(Error, LookupError, statuses="not_found"):
     """No buffer has this name."""
-
-    status = "not_found"
-
-
-_CLASSES: dict[str, type[Error]] = {
-    "invalid": InvalidError,
-    "does_not_fit": DoesNotFitError,
-    "bad_index": BadIndexError,
-    "fraction": DataError,
-    "empty": DataError,
-    "not_finite": DataError,
-    "bad_state": DataError,
-    "cancelled": CancelledError,
-    "timed_out": TimedOutError,
-    "would_block": TimedOutError,
-    "limit": LimitError,
-    "device_error": DeviceError,
-    "no_daemon": DaemonError,
-    "disconnected": DaemonError,
-    "recovering": DaemonError,
-    "not_found": NotFoundError,
-}
 
 
 def from_result(

@@ -37,6 +37,8 @@ class Mapping:
                 self.address = self._memory.ctypes.data
         finally:
             os.close(descriptor)
+        layout = {"data": (self.address, False), "shape": (self.size,), "typestr": "u1"}
+        self.__array_interface__ = layout  # on the GPU, NumPy must never touch the elements
         _mappings[self.address] = self
         bisect.insort(_addresses, self.address)
         weakref.finalize(self, _addresses.remove, self.address).atexit = False

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import empty, ndarray
 from numpy.typing import NDArray
 
-from ._core import Slice, state_size
+from ._core import Slice, shortcuts, state_size
 from ._cuda_tensors import copy_together
 from ._errors import InvalidError
 from ._numpy import without_missing_integers
@@ -75,7 +75,7 @@ def reduce(
     with a last axis for each state's bytes.
     """
     _require_name(op)
-    fields: Any = options
+    fields = {**options, "to_state": to_state}
     if axis is None and type(array) is not ndarray and not depends_on_order(op):
         if isinstance(array, Iterator | ValuesView):  # such as a model's parameters
             array = list(array)
@@ -83,7 +83,8 @@ def reduce(
             sources = each_of(list(array), readable)  # type: ignore[arg-type]
             types = set(map(_dtype_of, sources))
             if len(set(map(dtype, types))) == 1 or op.lower() in _MIXING_TYPES:
-                return _total(op, sources, joint_dtype(types), to, out, to_state, fields)
+                room = _result(op, joint_dtype(types), (), to, out, to_state)
+                return _total(op, sources, fields, *room)
         elif options.get("skip_nan") and op.lower() != "stats":
             array = without_missing_integers(array)
     source = readable(array)
@@ -92,7 +93,7 @@ def reduce(
         source, shape = _along(source, source.shape, axis, fields)
     elif type(source) is ndarray and not source.flags.c_contiguous and not depends_on_order(op):
         source = source.transpose(np.argsort(source.strides)[::-1])  # may save a copy
-    destination, result = _result(op, source.dtype, shape, to, out, to_state, fields)
+    destination, result = _result(op, source.dtype, shape, to, out, to_state)
     return REDUCE, op, (source, destination), fields, result
 
 
@@ -110,18 +111,11 @@ def _is_list_of_arrays(given: object) -> bool:
 
 
 def _total(
-    op: str,
-    sources: list[Array],
-    values: Dtype,
-    to: TypeLike | None,
-    out: Output | None,
-    to_state: bool,
-    fields: dict[str, Any],
+    op: str, sources: list[Array], fields: Any, destination: Array, result: Any
 ) -> Plan[Any]:
     copy_together(sources, [])
     states = empty((len(sources), state_size(op)), np.uint8)
     early = {name: value for name, value in fields.items() if name not in FINAL_OPTIONS}
-    destination, result = _result(op, values, (), to, out, to_state, fields)
     return [
         (REDUCE, op, (sources, states), {**early, "to_state": True}, None),
         (REDUCE, op, (states, destination), {**fields, "from_states": True}, result),
@@ -177,13 +171,13 @@ def reduce_pairs(
     first, second = readable(a), readable(b)
     if first.shape != second.shape:
         raise InvalidError(f"{op} takes arrays of one shape, not {first.shape} and {second.shape}")
-    fields: Any = options
+    fields = {**options, "to_state": to_state}
     shape: tuple[int, ...] = ()
     if axis is not None:
         first, shape = _along(first, first.shape, axis, fields)
         second, shape = _along(second, second.shape, axis, fields)
     values = widest_dtype((first.dtype, second.dtype))
-    destination, result = _result(op, values, shape, to, out, to_state, fields)
+    destination, result = _result(op, values, shape, to, out, to_state)
     return REDUCE, op, (first, destination, None, second), fields, result
 
 
@@ -223,10 +217,10 @@ def merge(
             f"expected a stack of {op} states, uint8 of shape (count, ..., {size}), "
             f"not {source.dtype} of shape {source.shape}"
         )
-    fields: Any = {**options, "from_states": True}
+    fields = {**options, "to_state": to_state, "from_states": True}
     source, shape = _along(source, source.shape[:-1], axis, fields)
     if out is not None or to_state or not source.size or (to is not None and op.lower() != "stats"):
-        destination, result = _result(op, dtype("f64"), shape, to, out, to_state, fields)
+        destination, result = _result(op, dtype("f64"), shape, to, out, to_state)
         return REDUCE, op, (source, destination), fields, result
     if not isinstance(source, ndarray | Deferred):
         raise InvalidError("merging states in device memory needs to= or out=")
@@ -235,7 +229,7 @@ def merge(
     results = []
 
     def make_room() -> Array:
-        destination, result = _result(op, _type_of_values(source), shape, to, None, False, fields)
+        destination, result = _result(op, _type_of_values(source), shape, to, None, False)
         results.append(result if callable(result) else lambda: result)
         return destination
 
@@ -278,17 +272,10 @@ def _along(
 
 
 def _result(
-    op: str,
-    values: Dtype,
-    shape: tuple[int, ...],
-    to: TypeLike | None,
-    out: Output | None,
-    to_state: bool,
-    fields: dict[str, Any],
+    op: str, values: Dtype, shape: tuple[int, ...], to: TypeLike | None, out: Any, to_state: bool
 ) -> tuple[Array, Any]:
     """The job's output, and the caller's result or what makes it."""
     if to_state:
-        fields["to_state"] = True
         return output(out, (*shape, state_size(op)), to or "u8")
     if op.lower() == "stats":
         words, result = output(out, (*shape, _STATS_WORDS), to or "u64")
@@ -312,3 +299,6 @@ def _stats(words: NDArray[np.uint64], values: Dtype) -> Stats:
         low, high = extremes.tolist() if has_finite else (None, None)
         mean, std = (None if math.isnan(each) else each for each in moments.tolist())
     return Stats(count, low, high, mean, std, nans, infinities, zeros)
+
+
+shortcuts[reduce] = REDUCE

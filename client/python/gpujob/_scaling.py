@@ -1,4 +1,4 @@
-"""The plans of scaled conversions."""
+"""The plans of scaled conversions: to and from FP8 by tile, and the block formats."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
+from . import _core
 from ._errors import InvalidError
-from ._operands import Array, Input, Output, exactly_as, output, readable
+from ._operands import Array, Input, Output, exactly_as, output, readable, scalar
 from ._plan import SCALE, Options, Plan
 from ._types import TypeLike, dtype
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Tile: TypeAlias = Literal["tensor", "row", "block"] | tuple[int, int]
 
 _TILES = {"tensor": (0, 0), "row": (1, 0), "block": (128, 128)}
+_INT4_BLOCK = 128
 
 
 def quantize(
@@ -64,16 +66,91 @@ def dequantize(
     return SCALE, "dequantize", operands, fields, result
 
 
-def _tiling(matrix: Array, by: Tile, options: Options) -> tuple[dict[str, Any], tuple[int, ...]]:
-    """The job's fields, and the shape of its scales."""
+def global_scale(largest: float) -> float:
+    """NVFP4's global scale for matrices whose largest magnitude is `largest`."""
+    with np.errstate(all="ignore"):
+        scale = np.float32(1) / np.float32(largest) * np.float32(448 * 6)
+    return float(scale) if 0 < scale < np.inf else 1.0
+
+
+def quantize_blocks(
+    matrix: Input,
+    format: str,
+    *,
+    global_scale: float | None = None,
+    block: int | None = None,
+    search: bool = True,
+    out: Output | None = None,
+    scales_out: Output | None = None,
+    **options: Unpack[Options],
+) -> Plan[tuple[Any, Any]]:
+    """Converts a matrix to "nvfp4", "mxfp4", "mxfp8", "int4" or "int8". Returns codes and scales.
+
+    NVFP4 needs a `global_scale`, from the function of that name. Integers take a `block`. The 4-bit
+    formats search for each block's best scale; without `search` it is compressed-tensors' choice.
+    """
+    source = readable(matrix)
+    (code_type, in_byte, scale_type, own_block), (rows, columns) = _layout(format), _shape(source)
+    block = block or own_block or (_INT4_BLOCK if format == "int4" else columns or 1)
+    codes, values = output(out, (rows, columns // in_byte), code_type)
+    to = scale_type or (source.dtype if scales_out is None else None)
+    factors, scales = output(scales_out, (rows, columns // block), to)
+    fields = _fields(
+        options, rows, columns, format=format, tile_columns=block, no_search=not search
+    )
+    return SCALE, "quantize", (source, codes, _f32(global_scale), factors), fields, (values, scales)
+
+
+def dequantize_blocks(
+    codes: Input,
+    scales: Input,
+    format: str,
+    to: TypeLike | None = None,
+    *,
+    global_scale: float | None = None,
+    out: Output | None = None,
+    **options: Unpack[Options],
+) -> Plan[Any]:
+    """Multiplies codes by their blocks' scales, into `out` or type `to` (f32 by default)."""
+    source, factors = readable(codes), readable(scales)
+    (rows, width), (scale_rows, across) = _shape(source), _shape(factors)
+    columns = width * _layout(format)[1]
+    if scale_rows != rows or columns % (across or 1):
+        raise InvalidError(f"scales of shape {factors.shape} do not suit {rows} rows of {columns}")
+    destination, result = output(out, (rows, columns), "f32" if to is None and out is None else to)
+    fields = _fields(options, rows, columns, format=format, tile_columns=columns // (across or 1))
+    return SCALE, "dequantize", (source, destination, _f32(global_scale), factors), fields, result
+
+
+def _layout(format: str) -> tuple[str, int, str | None, int]:
+    if format not in _core.BLOCK_FORMATS:
+        known = ", ".join(_core.BLOCK_FORMATS)
+        raise InvalidError(f"unknown block format {format!r}; use one of {known}")
+    return _core.BLOCK_FORMATS[format]
+
+
+def _shape(matrix: Array) -> tuple[int, ...]:
     if matrix.ndim != 2:
         raise InvalidError(f"scaling takes a matrix, not an array of shape {matrix.shape}")
+    return matrix.shape
+
+
+def _fields(options: Options, rows: int, columns: int, **more: Any) -> dict[str, Any]:
+    return {**options, "outer": rows, "length": columns, "inner": 1, **more}
+
+
+def _f32(number: float | None) -> Any:
+    return None if number is None else scalar(np.float32(number))
+
+
+def _tiling(matrix: Array, by: Tile, options: Options) -> tuple[dict[str, Any], tuple[int, ...]]:
+    """The job's fields, and the shape of its scales."""
+    shape = _shape(matrix)
     tile = _TILES.get(by) if isinstance(by, str) else by
     if tile is None:
         raise InvalidError(f"scales are by tensor, row, block or (rows, columns), not by {by!r}")
-    grid = tuple(-(-n // step) if step else 1 for n, step in zip(matrix.shape, tile, strict=True))
-    extents = {"outer": matrix.shape[0], "length": matrix.shape[1], "inner": 1}
-    fields = {**options, **extents, "tile_rows": tile[0], "tile_columns": tile[1]}
+    grid = tuple(-(-n // step) if step else 1 for n, step in zip(shape, tile, strict=True))
+    fields = _fields(options, *shape, tile_rows=tile[0], tile_columns=tile[1])
     return fields, () if by == "tensor" else grid
 
 

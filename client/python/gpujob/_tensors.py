@@ -33,7 +33,7 @@ def from_tensor(tensor: Any, *, written: bool, atomic: bool = False) -> Any:
     on_gpu = kind in (CUDA, _CUDA_MANAGED)
     if not on_gpu and kind not in (CPU, _CUDA_HOST):
         raise InvalidError(f"a tensor must be on the host or a CUDA device, not on {kind!r}")
-    words, name = _core.dlpack_import(_capsule(tensor, _cuda.STREAM if on_gpu else None))
+    words, name = _core.dlpack_import(capsule_of(tensor, _cuda.STREAM if on_gpu else None, (1, 1)))
     if words.size and _lacks_memory(tensor, words):
         raise InvalidError(
             f"the {type(tensor).__name__} has no memory of its own; pass a tensor that holds the "
@@ -67,10 +67,10 @@ def from_tensor(tensor: Any, *, written: bool, atomic: bool = False) -> Any:
     return layout
 
 
-def _capsule(tensor: Any, stream: int | None) -> object:
+def capsule_of(tensor: Any, stream: int | None, version: tuple[int, int] | None) -> object:
     """The tensor's library makes `stream` wait for the tensor's own."""
     try:
-        return tensor.__dlpack__(stream=stream, max_version=(1, 1))
+        return tensor.__dlpack__(stream=stream, max_version=version)
     except TypeError:  # as the array API standard says to treat a library from before DLPack 1
         return tensor.__dlpack__(stream=stream)
 
