@@ -42,6 +42,41 @@ bool is_host_array(PyObject *array) {
     return array && Py_IS_TYPE(array, core.buffer_type);
 }
 
+gpujob_type type_of_dtype(PyObject *dtype) {
+    static uint8_t of_numpys_own[NPY_HALF + 1]; /* hashing a dtype would take longer */
+    int number = ((PyArray_Descr *)dtype)->type_num;
+    bool is_own = number <= NPY_HALF && PyTypeNum_ISNUMBER(number) &&
+                  PyArray_ISNBO(((PyArray_Descr *)dtype)->byteorder);
+    if (is_own && of_numpys_own[number])
+        return of_numpys_own[number];
+    PyObject *code = PyDict_GetItem(core.type_codes, dtype);
+    gpujob_type type = code ? (gpujob_type)PyLong_AsLong(code) : GPUJOB_NO_TYPE;
+    if (is_own)
+        of_numpys_own[number] = type;
+    return type;
+}
+
+PyObject *survey(PyObject *Py_UNUSED(module), PyObject *list) {
+    OWNED PyObject *shapes = PyList_New(0);
+    OWNED PyObject *dtypes = shapes ? PySet_New(NULL) : NULL;
+    const PyObject *last = NULL;
+    for (Py_ssize_t i = 0; dtypes && i < PyList_Size(list); i++) {
+        PyObject *item = PyList_GetItem(list, i);
+        PyArrayObject *array = PyArray_CheckExact(item) ? (PyArrayObject *)item : NULL;
+        if (!array && !is_slice(item))
+            return Py_NewRef(Py_None);
+        PyObject *dtype = array ? (PyObject *)PyArray_DESCR(array) : ((struct slice *)item)->dtype;
+        OWNED PyObject *shape =
+            array ? PyArray_IntTupleFromIntp(PyArray_NDIM(array), PyArray_DIMS(array))
+                  : Py_NewRef(((struct slice *)item)->shape);
+        if (!shape || PyList_Append(shapes, shape) < 0 ||
+            (dtype != last && PySet_Add(dtypes, dtype) < 0))
+            return NULL;
+        last = dtype;
+    }
+    return dtypes ? PyTuple_Pack(2, shapes, dtypes) : NULL;
+}
+
 struct wide_range bounds_of(PyObject *object) {
     PyArrayObject *array = (PyArrayObject *)object;
     uint64_t begin = (uintptr_t)PyArray_DATA(array), end = begin + PyArray_ITEMSIZE(array);
@@ -85,10 +120,12 @@ PyObject *slice_buffer_on(PyObject *slice, PyObject *connection) {
 
 static int slice_init(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     struct slice *slice = (struct slice *)self;
-    PyObject *home, *shape;
-    if (!PyArg_ParseTuple(arguments, "O!O!iKK", &PyList_Type, &home, &PyTuple_Type, &shape,
-                          &slice->type, &slice->offset, &slice->count))
+    PyObject *home, *shape, *dtype;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!KK", &PyList_Type, &home, &PyTuple_Type, &shape,
+                          &PyArrayDescr_Type, &dtype, &slice->offset, &slice->count))
         return -1;
+    slice->type = type_of_dtype(dtype);
+    slice->dtype = Py_NewRef(dtype);
     slice->home = Py_NewRef(home);
     slice->shape = Py_NewRef(shape);
     return 0;
@@ -97,11 +134,13 @@ static int slice_init(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(k
 static void slice_dealloc(struct slice *slice) {
     Py_XDECREF(slice->home);
     Py_XDECREF(slice->shape);
+    Py_XDECREF(slice->dtype);
     free_instance(slice);
 }
 
 static PyMemberDef slice_members[] = {
     {"shape", T_OBJECT_EX, offsetof(struct slice, shape), READONLY, NULL},
+    {"dtype", T_OBJECT_EX, offsetof(struct slice, dtype), READONLY, NULL},
     {"size", T_ULONGLONG, offsetof(struct slice, count), READONLY, NULL},
     {"_offset", T_ULONGLONG, offsetof(struct slice, offset), READONLY, NULL},
     {NULL, 0, 0, 0, NULL},

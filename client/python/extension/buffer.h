@@ -13,8 +13,8 @@ struct buffer {
 struct slice {
     PyObject ob_base;
     PyObject *home; /* a list, [connection, buffer], that the array shares with its views */
-    PyObject *shape;
-    int type;
+    PyObject *shape, *dtype;
+    gpujob_type type;
     unsigned long long offset, count;
 };
 
@@ -36,6 +36,13 @@ static inline PyObject *slice_home(PyObject *slice) {
 PyObject *slice_buffer_on(PyObject *slice, PyObject *connection);
 
 bool is_host_array(PyObject *array);
+
+/* GPUJOB_NO_TYPE unless Python has given this very dtype a code. */
+gpujob_type type_of_dtype(PyObject *dtype);
+
+/* A list's shapes and the set of its dtypes; or None, unless it has only NumPy arrays and slices.
+ */
+PyObject *survey(PyObject *module, PyObject *list);
 
 /* From the lowest byte of a NumPy array to its highest. */
 struct wide_range bounds_of(PyObject *array);

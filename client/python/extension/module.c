@@ -8,6 +8,7 @@
 #include "holds.h"
 #include "local.h"
 #include "proto/formats.h"
+#include "shortcut.h"
 
 static int as_reduction(PyObject *object, void *op) {
     const char *name;
@@ -84,12 +85,14 @@ static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *in_child) {
 static PyMethodDef functions[] = {
     {"run", FASTCALL(call_run), NULL},
     {"submit", FASTCALL(call_submit), NULL},
+    {"has_shortcut", shortcut_register, METH_O, NULL},
     {"planning_for", call_planning_for, METH_NOARGS, NULL},
     {"parse_type", parse_type, METH_O, NULL},
     {"result_type", result_type, METH_VARARGS, NULL},
     {"joint_type", joint_type, METH_VARARGS, NULL},
     {"state_size", state_size, METH_O, NULL},
     {"arrays_within", arrays_within, METH_O, NULL},
+    {"survey", survey, METH_O, NULL},
     {"bounds_of", bounds_function, METH_O, NULL},
     {"dlpack_relabel", dlpack_relabel, METH_VARARGS, NULL},
     {"dlpack_import", dlpack_import, METH_O, NULL},
@@ -134,7 +137,7 @@ static bool add_objects(PyObject *module) {
            add_dict(module, "known_types", &core.known_types) &&
            add_dict(module, "connections", &core.connections) &&
            add_dict(module, "hooks", &core.hooks) &&
-           add_dict(module, "shortcuts", &core.shortcuts) &&
+           add_dict(module, "known_ops", &core.known_ops) &&
            add_type(module, &connection_spec, &core.connection_type) &&
            add_type(module, &buffer_spec, &core.buffer_type) &&
            add_type(module, &slice_spec, &core.slice_type) &&

@@ -16,6 +16,7 @@ static const struct option {
     {"overflow", OVERFLOW_MODE, 0, true},
     {"timeout", TIMEOUT, 0, true},
     {"skip_nan", FLAG, GPUJOB_SKIP_NAN, true},
+    {"relaxed", FLAG, GPUJOB_RELAXED, true},
     {FIELD(seed), true},
     {FIELD(base), true},
     {FIELD(ddof), true},
@@ -31,7 +32,6 @@ static const struct option {
     {"bits", FLAG, GPUJOB_BITS, false},
     {"to_state", FLAG, GPUJOB_TO_STATE, false},
     {"from_states", FLAG, GPUJOB_FROM_STATES, false},
-    {"relaxed", FLAG, GPUJOB_RELAXED, false},
     {"bin", FLAG, GPUJOB_BIN, false},
     {"flow", FLAG, GPUJOB_FLOW, false},
 };
@@ -78,7 +78,7 @@ static bool parse(const struct option *option, PyObject *value, gpujob_job *job)
 
 bool option_parse(const char *name, PyObject *value, gpujob_job *job, bool only_plain) {
     for (size_t i = 0; i < sizeof OPTIONS / sizeof *OPTIONS; i++)
-        if (!strcmp(name, OPTIONS[i].name) && (OPTIONS[i].is_plain || !only_plain))
+        if (same_name(name, OPTIONS[i].name) && (OPTIONS[i].is_plain || !only_plain))
             return parse(&OPTIONS[i], value, job);
     return PyErr_Format(PyExc_TypeError, "got an unexpected keyword argument '%s'", name);
 }

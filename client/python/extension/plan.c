@@ -5,6 +5,7 @@
 #include "buffer.h"
 #include "errors.h"
 #include "options.h"
+#include "proto/names.h"
 
 enum { STEP_KIND, STEP_OP, STEP_OPERANDS, STEP_OPTIONS, STEP_VALUE };
 
@@ -54,22 +55,28 @@ struct wide_range job_host_range(struct planned_job *job, enum role role) {
 }
 
 bool job_set_op(struct planned_job *job, PyObject *name) {
+    gpujob_job *fields = &job->fields;
+    PyObject *known = PyUnicode_CheckExact(name) ? PyDict_GetItem(core.known_ops, name) : NULL;
+    fields->op = known ? (gpujob_op)PyLong_AsLong(known) : GPUJOB_NO_OP;
+    if (name == Py_None || (known && op_suits_kind((int)fields->op, (int)fields->kind)))
+        return true;
     const char *text;
-    return name == Py_None || (as_text(name, &text) &&
-                               succeeded(gpujob_parse_op(text, job->fields.kind, &job->fields.op)));
+    if (!as_text(name, &text) || !succeeded(gpujob_parse_op(text, fields->kind, &fields->op)))
+        return false;
+    OWNED PyObject *op = PyLong_FromLong(fields->op);
+    return PyDict_SetItem(core.known_ops, name, op) == 0;
 }
 
 static bool set_numpy(struct planned_job *job, enum role role, PyArrayObject *array) {
     if (!PyArray_ISWRITEABLE(array) && job_writes(job, role))
         return raise_invalid("the array to be written is read-only; pass a copy of it");
-    PyObject *code = PyDict_GetItemWithError(core.type_codes, (PyObject *)PyArray_DESCR(array));
-    int type = code ? (int)PyLong_AsLong(code) : TYPE_NONE;
-    bool aligned = !((uintptr_t)PyArray_DATA(array) & (type_size(type) - 1));
+    gpujob_type type = type_of_dtype((PyObject *)PyArray_DESCR(array));
+    bool aligned = !((uintptr_t)PyArray_DATA(array) & (type_size((int)type) - 1));
     if (type && aligned && PyArray_IS_C_CONTIGUOUS(array))
         *job_array(job, role) = gpujob_plain(PyArray_DATA(array), type, PyArray_SIZE(array));
     else
         job->indirect |= 1U << role;
-    return code || !PyErr_Occurred();
+    return true;
 }
 
 /* A number, or a tuple of a type and bits. */
@@ -185,6 +192,7 @@ static bool parse_step(struct planned_job *jobs, size_t count, PyObject *step) {
         return false;
     for (size_t i = 1; i < count; i++)
         jobs[i] = jobs[0];
+    unsigned indirect = 0;
     for (int role = 0; role < PyTuple_Size(operands); role++) {
         PyObject *operand = PyTuple_GetItem(operands, role);
         bool listed = PyList_CheckExact(operand);
@@ -194,9 +202,12 @@ static bool parse_step(struct planned_job *jobs, size_t count, PyObject *step) {
                 return false;
             if (count > 1 && !listed && role == ROLE_OUTPUT)
                 keep_share(&jobs[i].fields.output, i, count);
+            indirect |= listed ? jobs[i].indirect : 0;
         }
     }
-    return true;
+    OWNED PyObject *none =
+        indirect ? CALL_HOOK("copy_together", "Oi", operands, jobs->fields.stride > 1) : NULL;
+    return !indirect || none;
 }
 
 bool plan_parse(struct call_plan *plan, PyObject *description) {

@@ -37,8 +37,10 @@ void plan_clear(struct call_plan *plan);
 bool plan_parse(struct call_plan *plan, PyObject *description);
 
 static inline gpujob_array *job_array(struct planned_job *job, enum role role) {
-    return (gpujob_array *[ROLE_END]){&job->fields.input, &job->fields.output, &job->fields.index,
-                                      &job->fields.aux, &job->fields.fetch}[role];
+    static const size_t OFFSETS[ROLE_END] = {
+        offsetof(gpujob_job, input), offsetof(gpujob_job, output), offsetof(gpujob_job, index),
+        offsetof(gpujob_job, aux), offsetof(gpujob_job, fetch)};
+    return (gpujob_array *)((char *)&job->fields + OFFSETS[role]);
 }
 
 bool job_reads(const struct planned_job *job, enum role role);

@@ -70,9 +70,10 @@ static bool make_room(struct connection *connection, size_t count) {
     return true;
 }
 
-static bool writes_host(const struct planned_job *job) {
+static bool writes_host(struct planned_job *job) {
     for (int role = 0; role < ROLE_END; role++)
-        if (job->owners[role] && PyArray_Check(job->owners[role]) && job_writes(job, role))
+        if (job->owners[role] && job_array(job, role)->place == GPUJOB_PLAIN &&
+            job_writes(job, role))
             return true;
     return false;
 }

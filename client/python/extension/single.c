@@ -128,6 +128,8 @@ static uint64_t last_user(const struct connection *connection, const struct hold
 /* In order with the jobs on the package's own connections. */
 static bool run_here(struct planned_job *job, const struct hold *hold, double deadline,
                      gpujob_result *result) {
+    if (!PyDict_Size(core.connections))
+        return run_unless_failed(job, NULL, deadline, result);
     OWNED PyObject *others = PyDict_Values(core.connections);
     Py_ssize_t count = others ? PyList_Size(others) : 0;
     for (Py_ssize_t i = 0; i < count; i++) {

@@ -27,7 +27,7 @@ Shape: TypeAlias = int | Sequence[int]
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
-    extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    extents = tuple(map(operator.index, shape if isinstance(shape, (tuple, Sequence)) else [shape]))
     if min(extents, default=0) < 0 or math.prod(extents) >= 2**60:
         raise InvalidError(f"no array can have shape {extents}")
     return extents
@@ -108,9 +108,8 @@ class DeviceArray(_core.Slice):
         self, memory: PrivateMemory | NamedMemory, type: TypeLike, shape: Shape, offset: int = 0
     ) -> None:
         extents = as_shape(shape)
-        super().__init__(memory.home, extents, type_code(type), offset, math.prod(extents))
+        super().__init__(memory.home, extents, dtype(type), offset, math.prod(extents))
         self._memory = memory
-        self.dtype = dtype(type)
 
     def _buffer_on(self, connection: Connection) -> _core.Buffer:
         return self._memory.buffer_on(connection)

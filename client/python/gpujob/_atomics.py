@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._core import arrays_within
+from ._core import arrays_within, has_shortcut
 from ._errors import BadIndexError, InvalidError
 from ._operands import Array, Input, Output, exactly_as, one_for_each, output, readable, writable
 from ._plan import ATOMIC, Options, Plan
@@ -25,6 +25,7 @@ class AtomicOptions(Options, total=False):
     skip_nan: bool
 
 
+@has_shortcut
 def atomic(
     target: Output,
     op: str,

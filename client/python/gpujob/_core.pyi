@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from . import _connection
 from ._errors import Error
 
+_T = TypeVar("_T")
 _F = TypeVar("_F", bound=Future)
 _Planner: TypeAlias = Callable[..., Any]
+_Dtype: TypeAlias = np.dtype[Any]
 
 VERSION: str
 COPY: int
@@ -16,23 +18,24 @@ KINDS: dict[str, int]
 # The codes' type and number in a byte; the scales' type, or None for any; the block, or 0 for any.
 BLOCK_FORMATS: dict[str, tuple[str, int, str | None, int]]
 TYPE_SIZES: dict[str, int]
-type_codes: dict[np.dtype[Any], int]
-dtypes: dict[int, np.dtype[Any]]
-known_types: dict[object, np.dtype[Any]]
+type_codes: dict[_Dtype, int]
+dtypes: dict[int, _Dtype]
+known_types: dict[object, _Dtype]
 connections: dict[str | None, _connection.Connection]
 hooks: dict[str, Callable[..., Any]]
-shortcuts: dict[_Planner, int]
 
 def run(connection: Connection | None, plan: _Planner, given: Any, named: Any, /) -> Any: ...
 def submit(
     connection: Connection, type: type[_F], batch: list[Any] | None, in_block: bool, /, *call: Any
 ) -> _F: ...
+def has_shortcut(plan: _T, /) -> _T: ...
 def planning_for() -> Connection | None: ...
 def parse_type(name: str, /) -> int: ...
 def result_type(op: str, type: int, /) -> int: ...
 def joint_type(a: int, b: int, /) -> int: ...
 def state_size(op: str, /) -> int: ...
 def arrays_within(nested: object, /) -> list[Any]: ...
+def survey(arrays: list[Any], /) -> tuple[list[tuple[int, ...]], set[_Dtype]] | None: ...
 def bounds_of(array: NDArray[Any], /) -> tuple[int, int]: ...
 def dlpack_relabel(capsule: object, device: tuple[int, int], type: int, /) -> object: ...
 def dlpack_import(capsule: object, /) -> tuple[NDArray[Any], str]: ...
@@ -47,10 +50,16 @@ class Buffer:
 class Slice:
     shape: tuple[int, ...]
     size: int
-    dtype: np.dtype[Any]
+    dtype: _Dtype
     _offset: int
     def __init__(
-        self, home: list[Any], shape: tuple[int, ...], type: int, offset: int, count: int, /
+        self,
+        home: list[Any],
+        shape: tuple[int, ...],
+        type: _Dtype,
+        offset: int,
+        count: int,
+        /,
     ) -> None: ...
     @property
     def ndim(self) -> int: ...

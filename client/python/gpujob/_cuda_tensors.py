@@ -103,7 +103,7 @@ class CudaTensor(StandIn):
     def make(self, connection: Connection | None, read: bool) -> _core.Slice:
         home = (self._group or self.join(_Group(self.ordinal), read)).home(connection)
         offset = self._place // self.dtype.itemsize
-        return _core.Slice(home, self.shape, type_code(self.dtype), offset, self.size)
+        return _core.Slice(home, self.shape, self.dtype, offset, self.size)
 
     def finish(self, written: bool, failed: bool) -> None:
         if self._group:
@@ -116,13 +116,12 @@ class CudaTensor(StandIn):
         raise TypeError("several CUDA tensors cannot make one operand; stack or ravel them first")
 
 
-def copy_together(inputs: list[Any], outputs: list[Any]) -> None:
-    """Groups the CUDA tensors of a list of jobs, which write the whole of their outputs."""
-    if CudaTensor not in {*map(type, inputs), *map(type, outputs)}:
-        return
+def copy_together(operands: tuple[Any, Any], is_strided: bool) -> None:
+    """Groups the CUDA tensors of a plan with lists. A strided fill keeps parts of its outputs."""
+    inputs, outputs = (each if isinstance(each, list) else [] for each in operands)
     members = [
         (operand, read)
-        for pair in itertools.zip_longest(inputs, outputs)
+        for pair in itertools.zip_longest(inputs, [] if is_strided else outputs)
         for operand, read in zip(pair, (True, False), strict=True)
         if isinstance(operand, CudaTensor) and operand.named is None
     ]
@@ -142,3 +141,6 @@ def _any_overlap(written: list[tuple[int, int]], read: list[tuple[int, int]]) ->
     """Outputs that overlap only each other are copied out in order, which is right."""
     reaches = [0, *itertools.accumulate((end for _, end in written), max)]
     return any(reaches[bisect.bisect_left(written, (end, 0))] > begin for begin, end in read)
+
+
+_core.hooks["copy_together"] = copy_together

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ._core import KINDS, shortcuts
-from ._cuda_tensors import copy_together
+from ._core import KINDS, has_shortcut
 from ._errors import InvalidError
 from ._operands import (
     Input,
@@ -25,20 +24,19 @@ from ._operands import (
     writable,
 )
 from ._plan import CONVERT, FILL, Options, Plan
-from ._types import TypeLike, type_code
+from ._types import TypeLike, dtype, type_code
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 A = TypeVar("A", bound=Output)
 
-_shape_of = operator.attrgetter("shape")
-
 
 class FillOptions(Options, total=False):
     stride: int
 
 
+@has_shortcut
 def convert(
     array: Input,
     to: TypeLike | None = None,
@@ -60,22 +58,21 @@ def convert_each(
     **options: Unpack[Options],
 ) -> Plan[list[Any]]:
     """`convert` for each of many arrays, in one call. Returns a list of the results."""
-    sources = each_of(list(arrays), readable)
-    shapes = list(map(_shape_of, sources))
+    sources, shapes, _ = each_of(list(arrays), readable)
     if out is None:
         results = destinations = [output(None, shape, to)[1] for shape in shapes]
     else:
         results = list(out)
         if len(results) != len(sources):
             raise InvalidError(f"there are {len(sources)} arrays, but out has {len(results)}")
-        destinations = each_of(results, writable)
-        if to is not None or list(map(_shape_of, destinations)) != shapes:
+        destinations, out_shapes, out_types = each_of(results, writable)
+        if out_shapes != shapes or (to is not None and out_types != {dtype(to)}):
             for destination, shape in zip(destinations, shapes, strict=True):
                 check_output(destination, shape, to)
-    copy_together(sources, destinations)
     return CONVERT, None, (sources, destinations), options, results
 
 
+@has_shortcut
 def fill(
     target: A, value: Number | Decimal | str, *, bits: bool = False, **options: Unpack[FillOptions]
 ) -> Plan[A]:
@@ -98,9 +95,7 @@ def fill_each(
 ) -> Plan[list[A]]:
     """`fill` for each of many arrays, in one call. Returns a list of them."""
     results = list(targets)
-    destinations = each_of(results, writable)
-    if "stride" not in options:
-        copy_together([], destinations)
+    destinations, _, _ = each_of(results, writable)
     return FILL, None, (fill_value(value), destinations), options, results
 
 
@@ -130,6 +125,3 @@ def _field(given: Any, as_array: Any = readable) -> Any:
     if given is None or isinstance(given, str):
         return given
     return scalar(given) if isinstance(given, int | float | np.generic) else as_array(given)
-
-
-shortcuts.update({convert: CONVERT, fill: FILL})

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import empty, ndarray  # each use of np.NAME would cost a job a look-up
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import Slice, arrays_within
+from ._core import Slice, arrays_within, survey
 from ._errors import DoesNotFitError, InvalidError
 from ._numpy import as_numpy, refuse_mask
 from ._stand_ins import Deferred, Rearrangement, StandIn
@@ -89,11 +89,14 @@ def check_output(operand: Array, shape: tuple[int, ...], to: TypeLike | None) ->
     return operand
 
 
-def each_of(arrays: list[Any], as_operand: Callable[[Any], Array]) -> list[Array]:
-    """Where all are operands already, this runs no Python code for each."""
-    if all(kind is ndarray or issubclass(kind, Slice) for kind in set(map(type, arrays))):
-        return arrays
-    return list(map(as_operand, arrays))
+def each_of(
+    arrays: list[Any], as_operand: Callable[[Any], Array]
+) -> tuple[list[Array], list[tuple[int, ...]], set[Dtype]]:
+    """The operands, their shapes and their dtypes. The usual ones take no Python code each."""
+    if found := survey(arrays):
+        return arrays, *found
+    operands = list(map(as_operand, arrays))
+    return operands, [each.shape for each in operands], {each.dtype for each in operands}
 
 
 def rearranged(array: NDArray[Any] | StandIn, rearrange: Rearrangement) -> Array:

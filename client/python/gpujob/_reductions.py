@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,8 +13,7 @@ import numpy as np
 from numpy import empty, ndarray
 from numpy.typing import NDArray
 
-from ._core import Slice, shortcuts, state_size
-from ._cuda_tensors import copy_together
+from ._core import Slice, has_shortcut, state_size, survey
 from ._errors import InvalidError
 from ._numpy import without_missing_integers
 from ._operands import Array, Input, Output, each_of, output, readable, rearranged
@@ -29,11 +29,10 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 
 FINAL_OPTIONS = ("round", "overflow", "seed", "ddof")  # they act when a state becomes a result
 
+_LAZY = (Iterator, ValuesView)  # such as a model's parameters
 _STATS_WORDS = 8
 _STATE_TYPE_BYTE = 6  # docs/reductions.md has the format
 _MIXING_TYPES = ("sum", "mean", "var", "std", "norm")  # whose states of any types merge
-
-_dtype_of = operator.attrgetter("dtype")
 
 
 class ReduceOptions(Options, total=False):
@@ -58,6 +57,7 @@ class Stats:
     zeros: Any
 
 
+@has_shortcut
 def reduce(
     array: Input | Iterable[Input],
     op: str,
@@ -77,11 +77,10 @@ def reduce(
     _require_name(op)
     fields = {**options, "to_state": to_state}
     if axis is None and type(array) is not ndarray and not depends_on_order(op):
-        if isinstance(array, Iterator | ValuesView):  # such as a model's parameters
+        if type(array) is not list and isinstance(array, _LAZY):
             array = list(array)
         if _is_list_of_arrays(array):
-            sources = each_of(list(array), readable)  # type: ignore[arg-type]
-            types = set(map(_dtype_of, sources))
+            sources, _, types = each_of(list(array), readable)  # type: ignore[arg-type]
             if len(set(map(dtype, types))) == 1 or op.lower() in _MIXING_TYPES:
                 room = _result(op, joint_dtype(types), (), to, out, to_state)
                 return _total(op, sources, fields, *room)
@@ -107,13 +106,12 @@ def _require_name(op: object) -> None:
 def _is_list_of_arrays(given: object) -> bool:
     if not isinstance(given, list | tuple) or not given or not is_tensor(given[0]):
         return False
-    return all(map(is_tensor, set(map(type, given))))
+    return bool(survey(list(given))) or all(map(is_tensor, set(map(type, given))))
 
 
 def _total(
     op: str, sources: list[Array], fields: Any, destination: Array, result: Any
 ) -> Plan[Any]:
-    copy_together(sources, [])
     states = empty((len(sources), state_size(op)), np.uint8)
     early = {name: value for name, value in fields.items() if name not in FINAL_OPTIONS}
     return [
@@ -135,21 +133,20 @@ def reduce_each(
     Returns an array with an element for each, or `out`; for "stats", a list of Stats.
     """
     _require_name(op)
-    sources = each_of(list(arrays), readable)
+    sources, _, types = each_of(list(arrays), readable)
     if op.lower() == "stats":
-        copy_together(sources, [])
         if out is not None or to is not None:
             raise InvalidError("the stats of many arrays come as a list, and take no to= or out=")
-        words, types = empty((len(sources), _STATS_WORDS), np.uint64), [*map(_dtype_of, sources)]
-        return REDUCE, op, (sources, words), options, lambda: list(map(_stats, words, types))
+        words = empty((len(sources), _STATS_WORDS), np.uint64)
+        values = [each.dtype for each in sources]
+        return REDUCE, op, (sources, words), options, lambda: list(map(_stats, words, values))
     if to is None and out is None:
-        to = joint_dtype(result_dtype(op, each) for each in set(map(_dtype_of, sources)))
+        to = joint_dtype([result_dtype(op, each) for each in types])
     destination: Any
     destination, result = output(out, (len(sources),), to)
     if out is not None and not isinstance(destination, Slice):  # it may need a stand-in
         places = map(slice, range(len(sources)), range(1, len(sources) + 1))
         destination = [rearranged(destination, operator.itemgetter(each)) for each in places]
-    copy_together(sources, destination if isinstance(destination, list) else [])
     return REDUCE, op, (sources, destination), options, result
 
 
@@ -181,6 +178,7 @@ def reduce_pairs(
     return REDUCE, op, (first, destination, None, second), fields, result
 
 
+@has_shortcut
 def dot(
     a: Input,
     b: Input,
@@ -287,18 +285,15 @@ def _result(
 
 
 def _stats(words: NDArray[np.uint64], values: Dtype) -> Stats:
-    columns = np.moveaxis(words, -1, 0).copy()
-    count, nans, infinities, zeros = counts = columns[:4].view(np.int64)
-    extremes, moments = columns[4:6].view(result_dtype("sum", values)), columns[6:].view(float)
-    has_finite = count > nans + infinities
-    if words.ndim > 1:
-        low, high = extremes if has_finite.all() else np.where(has_finite, extremes, np.nan)
-        mean, std = moments
+    wide = result_dtype("sum", values)
+    if words.ndim == 1:
+        count, nans, infinities, zeros, *numbers = struct.unpack(f"4q2{wide.char}2d", words.data)
+        low, high = numbers[:2] if count > nans + infinities else (None, None)
+        mean, std = (None if math.isnan(each) else each for each in numbers[2:])
     else:
-        count, nans, infinities, zeros = counts.tolist()
-        low, high = extremes.tolist() if has_finite else (None, None)
-        mean, std = (None if math.isnan(each) else each for each in moments.tolist())
+        columns = np.moveaxis(words, -1, 0).copy()
+        count, nans, infinities, zeros = columns[:4].view(np.int64)
+        extremes, has_finite = columns[4:6].view(wide), count > nans + infinities
+        low, high = extremes if has_finite.all() else np.where(has_finite, extremes, np.nan)
+        mean, std = columns[6:].view(float)
     return Stats(count, low, high, mean, std, nans, infinities, zeros)
-
-
-shortcuts[reduce] = REDUCE

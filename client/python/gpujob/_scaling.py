@@ -22,6 +22,7 @@ _TILES = {"tensor": (0, 0), "row": (1, 0), "block": (128, 128)}
 _INT4_BLOCK = 128
 
 
+@_core.has_shortcut
 def quantize(
     matrix: Input,
     by: Tile = "tensor",
