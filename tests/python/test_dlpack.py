@@ -62,6 +62,57 @@ def test_a_strided_tensor_waits_for_earlier_jobs_on_its_buffer(own_daemon):
             assert gpujob.reduce(Tensor(), "sum") == 21
 
 
+READS = {
+    "whole": (lambda jobs, view: jobs.reduce(view, "sum"), 12),
+    "row": (lambda jobs, view: jobs.reduce(view[1].view("u4"), "sum"), 4),
+    "strided": (lambda jobs, view: jobs.reduce(view[:, 0], "sum"), 3),
+    "swapped": (lambda jobs, view: jobs.reduce(view.view(">i4"), "sum"), 12 << 24),
+    "lent again": (lambda jobs, view: jobs.reduce(np.frombuffer(view.data, "i4"), "sum"), 12),
+    "apart axes": (lambda jobs, view: jobs.reduce(view.reshape(3, 1, 4), "sum", axis=(0, 2)), 12),
+    "list": (lambda jobs, view: jobs.reduce(list(view), "sum"), 12),
+    "stacked list": (lambda jobs, view: jobs.reduce([[view[0]], [view[2]]], "sum"), 8),
+    "index tuple": (lambda jobs, view: jobs.atomic(np.zeros(2), "add", (view[0],), 1)[1], 4),
+}
+
+
+@pytest.mark.parametrize("jobs", ["package", "client"])
+@pytest.mark.parametrize(("read", "expected"), READS.values(), ids=READS)
+def test_a_job_on_a_numpy_view_follows_earlier_jobs_on_its_buffer(cpu_client, jobs, read, expected):
+    array = cpu_client.create_named("viewed", (3, 4), "i32")
+    cpu_client.remove_named("viewed")
+    view = np.from_dlpack(array)
+    with cpu_client.batch() as batch:
+        batch.fill(array, 1)
+        assert read(gpujob if jobs == "package" else cpu_client, view) == expected
+
+
+def test_a_numpy_view_is_its_buffer_to_later_jobs_too(cpu_client):
+    array = cpu_client.create_named("viewed", (3, 4), "i32")
+    cpu_client.remove_named("viewed")
+    view = np.from_dlpack(array)
+    with cpu_client.batch() as batch:
+        for _ in range(50):
+            batch.atomic(array, "add", [4], 1)
+            batch.atomic(view[1], "add", np.zeros(1, int), 10)
+        total = batch.reduce(array, "sum")
+        failed = batch.fill(array, 1e30)
+        assert batch.reduce(view, "sum").exception().status == "input_failed"
+        assert (failed.exception().status, total.result()) == ("does_not_fit", 550)
+    with pytest.raises(gpujob.InvalidError, match="strided"):
+        gpujob.atomic(view[:, 0], "add", [0], 1)
+    view.flags.writeable = False
+    with pytest.raises(gpujob.InvalidError, match="read-only"):
+        gpujob.fill(view, 0)
+
+
+def test_a_view_whose_buffer_is_out_of_reach_is_ordinary_memory(own_daemon, cpu_client):
+    with own_daemon.connect() as client:
+        view = np.from_dlpack(client.fill(client.create_named("gone", 4, "i32"), 2))
+        assert cpu_client.reduce(view, "sum") == 8
+        client.remove_named("gone")
+    assert gpujob.reduce(view, "sum") == 8
+
+
 def test_the_mapping_goes_with_its_last_user(shared):
     gc.collect()
     before = mappings()

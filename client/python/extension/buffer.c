@@ -36,10 +36,10 @@ static PyObject *buffer_bytes(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     return made ? Py_NewRef(array) : NULL;
 }
 
-bool is_host_array(PyObject *array) {
+PyObject *lender_of(PyObject *array) {
     while (array && PyArray_Check(array))
         array = PyArray_BASE((PyArrayObject *)array);
-    return array && Py_IS_TYPE(array, core.buffer_type);
+    return array;
 }
 
 gpujob_type type_of_dtype(PyObject *dtype) {

@@ -35,7 +35,13 @@ static inline PyObject *slice_home(PyObject *slice) {
 /* The buffer through which this connection reaches the slice. */
 PyObject *slice_buffer_on(PyObject *slice, PyObject *connection);
 
-bool is_host_array(PyObject *array);
+/* What a NumPy array has its memory from, if that is no NumPy array; or NULL. */
+PyObject *lender_of(PyObject *array);
+
+static inline bool is_host_array(PyObject *array) {
+    PyObject *lender = lender_of(array);
+    return lender && Py_IS_TYPE(lender, core.buffer_type);
+}
 
 /* GPUJOB_NO_TYPE unless Python has given this very dtype a code. */
 gpujob_type type_of_dtype(PyObject *dtype);

@@ -22,14 +22,15 @@ PyObject *call_planning_for(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(not
 
 static bool make_plan(struct call_plan *plan, PyObject *connection, PyObject *const *call) {
     plan_init(plan);
-    if (shortcut_take(plan, call[PLANNER], call[ARGUMENTS], call[KEYWORDS]))
-        return true;
     PyObject *outer = planning_for;
     planning_for = connection;
-    OWNED PyObject *description =
-        PyErr_Occurred() ? NULL : PyObject_Call(call[PLANNER], call[ARGUMENTS], call[KEYWORDS]);
+    bool planned = shortcut_take(plan, call[PLANNER], call[ARGUMENTS], call[KEYWORDS]);
+    if (!planned && !PyErr_Occurred()) {
+        OWNED PyObject *description = PyObject_Call(call[PLANNER], call[ARGUMENTS], call[KEYWORDS]);
+        planned = description && plan_parse(plan, description);
+    }
     planning_for = outer;
-    return description && plan_parse(plan, description);
+    return planned;
 }
 
 static bool bind(struct call_plan *plan, PyObject *connection) {

@@ -70,6 +70,13 @@ bool job_set_op(struct planned_job *job, PyObject *name) {
 static bool set_numpy(struct planned_job *job, enum role role, PyArrayObject *array) {
     if (!PyArray_ISWRITEABLE(array) && job_writes(job, role))
         return raise_invalid("the array to be written is read-only; pass a copy of it");
+    /* Jobs know a named array's memory by its buffer, not by its address here. */
+    if (PyList_Size(core.mapped) && lender_of((PyObject *)array)) {
+        bool is_target = job->fields.kind == GPUJOB_ATOMIC && role == ROLE_OUTPUT;
+        OWNED PyObject *named = CALL_HOOK("as_named", "Oi", array, is_target);
+        if (named != Py_None)
+            return named && job_set_operand(job, role, named);
+    }
     gpujob_type type = type_of_dtype((PyObject *)PyArray_DESCR(array));
     bool aligned = !((uintptr_t)PyArray_DATA(array) & (type_size((int)type) - 1));
     if (type && aligned && PyArray_IS_C_CONTIGUOUS(array))
@@ -99,11 +106,13 @@ bool job_set_operand(struct planned_job *job, enum role role, PyObject *operand)
     gpujob_array *array = job_array(job, role);
     if (operand == Py_None)
         return true;
-    if (PyFloat_CheckExact(operand) || PyLong_CheckExact(operand) || PyTuple_CheckExact(operand))
-        return set_scalar(array, operand);
+    bool is_scalar =
+        PyFloat_CheckExact(operand) || PyLong_CheckExact(operand) || PyTuple_CheckExact(operand);
     OWNED PyObject *previous = job->owners[role];
-    job->owners[role] = Py_NewRef(operand);
+    job->owners[role] = is_scalar ? NULL : Py_NewRef(operand);
     job->indirect &= ~(1U << role);
+    if (is_scalar)
+        return set_scalar(array, operand);
     if (!PyArray_CheckExact(operand) && is_slice(operand)) {
         const struct slice *slice = (struct slice *)operand;
         *array = gpujob_slice(NULL, slice->type, slice->offset, slice->count);

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 from ._connection import Connection, shared_connection
-from ._errors import InvalidError, NotFoundError
+from ._errors import DaemonError, InvalidError, NotFoundError
 from ._mappings import Mapping, device_of
 from ._operands import Array, Input, Output, readable, writable
 from ._plan import Plan
@@ -75,6 +75,19 @@ class NamedMemory:
             raise InvalidError(f"this handle of @{self.name} has been freed; open it again")
         buffer = self._buffers.get(connection) or connection.open_named(self.name)
         return self.adopt(connection, buffer)
+
+    def is_reachable(self) -> bool:
+        """By the call being planned. A mapping outlives the handle, the name and the daemon."""
+        try:
+            return not self.freed and bool(self.buffer_on(_core.planning_for() or self.connection))
+        except (NotFoundError, DaemonError):
+            return False
+
+    def drain(self) -> None:
+        """Waits for the jobs in flight on the connections that have the buffer open."""
+        for connection in list(self._buffers):
+            if not connection.closed:
+                connection.drain()
 
     def adopt(self, connection: Connection, buffer: _core.Buffer) -> _core.Buffer:
         if connection not in self._buffers and buffer.describe()[-1] != self.identity:
@@ -234,8 +247,8 @@ class NamedArray(DeviceArray):
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a named array is shared in place only; .read() makes a copy")
         connection = self._memory.connection
-        connection.drain()
         mapping = Mapping(connection, self._buffer_on(connection), self)
+        self._memory.drain()
         size = self.dtype.itemsize
         words = np.ndarray(self.shape, f"u{size}", np.asarray(mapping), self._offset * size)
         capsule = capsule_of(words, None, max_version)

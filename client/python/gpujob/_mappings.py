@@ -7,8 +7,11 @@ import weakref
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core, _cuda
+from ._errors import InvalidError
+from ._types import is_native
 
 CPU, CUDA = 1, 2  # DLDeviceType
 
@@ -39,18 +42,50 @@ class Mapping:
             os.close(descriptor)
         layout = {"data": (self.address, False), "shape": (self.size,), "typestr": "u1"}
         self.__array_interface__ = layout  # on the GPU, NumPy must never touch the elements
-        _mappings[self.address] = self
-        bisect.insort(_addresses, self.address)
-        weakref.finalize(self, _addresses.remove, self.address).atexit = False
+        if array is not None:
+            _mappings[self.address] = self
+            bisect.insort(_core.mapped, self.address)
+            weakref.finalize(self, _core.mapped.remove, self.address).atexit = False
 
 
-def mapping_at(address: int) -> Mapping | None:
-    place = bisect.bisect(_addresses, address)
-    for start in _addresses[place - 1 : place] if place else ():
+def _mapping_of(layout: NDArray[Any]) -> Mapping | None:
+    if not _core.mapped:
+        return None
+    address = layout.__array_interface__["data"][0]
+    place = bisect.bisect(_core.mapped, address)
+    for start in _core.mapped[place - 1 : place] if place else ():
         if (mapping := _mappings.get(start)) and 0 <= address - start < mapping.size:
             return mapping
     return None
 
 
-_addresses: list[int] = []  # in order
+def reachable_mapping(layout: NDArray[Any]) -> Mapping | None:
+    """The one that holds this memory, if the call being planned can reach its named array."""
+    mapping = _mapping_of(layout)
+    return mapping if mapping and mapping.array._memory.is_reachable() else None
+
+
+def as_named(layout: NDArray[Any], atomic: bool) -> Any:
+    """The view of a NamedArray that is this very memory, or None."""
+    if (mapping := reachable_mapping(layout)) is None:
+        return None
+    named = mapping.array
+    offset, skew = divmod(layout.__array_interface__["data"][0] - mapping.address, layout.itemsize)
+    if layout.flags.c_contiguous and not skew and is_native(layout.dtype):
+        return type(named)(named._memory, layout.dtype, layout.shape, offset)
+    if atomic:
+        raise InvalidError(
+            f"updating a strided view of @{named.name} would lose other clients' updates; "
+            "pass a contiguous part of it, and indices into that"
+        )
+    return None
+
+
+def await_jobs_on(layout: NDArray[Any]) -> None:
+    """Comes before a copy of memory that may be a named array's."""
+    if mapping := _mapping_of(layout):
+        mapping.array._memory.drain()
+
+
 _mappings: weakref.WeakValueDictionary[int, Mapping] = weakref.WeakValueDictionary()
+_core.hooks["as_named"] = as_named

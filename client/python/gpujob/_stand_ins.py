@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._connection import Connection
+from ._mappings import await_jobs_on
 from ._types import Dtype, dtype
 
 Rearrangement: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
@@ -45,11 +46,12 @@ class StandIn:
 
 
 def stand_in(operand: object) -> StandIn:
-    if isinstance(operand, np.ndarray):
-        return _Packed(operand)
-    if not isinstance(operand, StandIn):
+    found = _Packed(operand) if isinstance(operand, np.ndarray) else operand
+    if not isinstance(found, StandIn):
         raise TypeError(f"a job takes arrays and numbers, not a {type(operand).__name__}")
-    return operand
+    for source in found.sources:
+        await_jobs_on(source)
+    return found
 
 
 _core.hooks["stand_in"] = stand_in

@@ -1,7 +1,7 @@
 """Other libraries' tensors as operands, through DLPack.
 
-One in host memory becomes a NumPy view, and one that maps a named buffer a view of that. Any other
-CUDA tensor gets a stand-in.
+One in host memory becomes a NumPy view. A CUDA tensor that maps a named buffer becomes a view of
+that, and any other gets a stand-in.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import _core, _cuda
 from ._cuda_tensors import CudaTensor
 from ._errors import InvalidError
-from ._mappings import CPU, CUDA, Mapping, mapping_at
+from ._mappings import CPU, CUDA, as_named, reachable_mapping
 from ._types import dtype
 
 _CUDA_HOST, _CUDA_MANAGED = 3, 13  # DLDeviceType
@@ -48,23 +48,13 @@ def from_tensor(tensor: Any, *, written: bool, atomic: bool = False) -> Any:
         and any(n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True))
     ):
         raise InvalidError("the tensor to be written is expanded, so its elements share memory")
-    mapping = mapping_at(layout.__array_interface__["data"][0])
-    named = mapping.array if mapping else None
-    if mapping is None or named is None or named._memory.freed:
-        return CudaTensor(layout, ordinal, None) if on_gpu else layout
-    if (view := _view_of(mapping, layout)) is not None:
-        if on_gpu:
-            _cuda.synchronize(ordinal)
-        return view
-    if atomic:
-        raise InvalidError(
-            f"updating a strided view of @{named.name} would lose other clients' updates; "
-            "pass a contiguous part of it, and indices into that"
-        )
-    if on_gpu:
-        return CudaTensor(layout, ordinal, named)
-    named._memory.connection.drain()  # jobs know this memory by its buffer, not by its address
-    return layout
+    if not on_gpu:
+        return layout
+    if (view := as_named(layout, atomic)) is None:
+        mapping = reachable_mapping(layout)
+        return CudaTensor(layout, ordinal, mapping and mapping.array)
+    _cuda.synchronize(ordinal)
+    return view
 
 
 def capsule_of(tensor: Any, stream: int | None, version: tuple[int, int] | None) -> object:
@@ -79,11 +69,3 @@ def _lacks_memory(tensor: Any, words: NDArray[Any]) -> bool:
     """PyTorch exports such a tensor at null plus its offset. Given null, NumPy allocates."""
     offset = tensor.storage_offset() * words.itemsize if hasattr(tensor, "storage_offset") else 0
     return bool(words.flags.owndata or words.__array_interface__["data"][0] == offset)
-
-
-def _view_of(mapping: Mapping, layout: NDArray[Any]) -> Any:
-    start = layout.__array_interface__["data"][0] - mapping.address
-    if not layout.flags.c_contiguous or start % layout.itemsize:
-        return None
-    memory = mapping.array._memory
-    return type(mapping.array)(memory, layout.dtype, layout.shape, start // layout.itemsize)

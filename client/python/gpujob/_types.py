@@ -79,6 +79,12 @@ def dtype(type: TypeLike) -> Dtype:
     return known
 
 
+def is_native(type: Dtype) -> bool:
+    """Whether its bytes are in this machine's order."""
+    type_code(type)  # may make ml_dtypes' types known
+    return type in _core.type_codes
+
+
 def type_name(type: TypeLike) -> str:
     """gpujob's own name for a type, such as "f32" for numpy.float32."""
     return TYPES[type_code(type) - 1]
