@@ -75,6 +75,23 @@ def test_the_smallest_arrays(client, named, shape):
         assert_same_bits(client.fill(array, 2), np.full(shape, 2, "f4"))
 
 
+@pytest.mark.parametrize("memory", ["plain", "swapped", "host", "device"])
+def test_an_array_of_no_dimensions_is_a_value_once_it_is_written(client, memory):
+    make = {"host": client.host_array, "device": client.device_array}.get(memory)
+    value = make((), "i64") if make else np.zeros((), ">i8" if memory == "swapped" else "i8")
+    large = 2**53 + 1
+    with client.batch() as batch:
+        batch.fill(value, large)
+        filled = batch.fill(client.device_array(2, "u64"), value)
+        several = batch.fill_each([np.zeros(1, "i8"), np.zeros(2, "u8")], value)
+        added = batch.atomic(np.zeros(1, "i8"), "add", [0, 0], value)
+    assert filled.result().read().tolist() == gpujob.fill(np.zeros(2, int), value).tolist()
+    assert [each.tolist() for each in several.result()] == [[large], [large, large]]
+    assert (filled.result().read()[0], added.result()[0]) == (large, 2 * large)
+    with pytest.raises(TypeError, match="one value"):
+        client.fill(np.zeros(1), value.reshape(1))
+
+
 def test_a_freed_array_is_refused_but_its_jobs_finish(client):
     with client.batch() as batch, client.to_device(MATRIX) as array:
         row = array[1]

@@ -53,6 +53,12 @@ def test_atomic_operands(device):
     assert target.tolist() == [[0, 3000, 0], [0, 0, 0]]
 
 
+def test_a_tensor_of_no_dimensions_is_a_fill_value(device):
+    for value in (torch.tensor(2**53 + 1), torch.tensor(0.1).bfloat16().requires_grad_()):
+        target = torch.zeros(2, dtype=value.dtype, device=device)
+        assert gpujob.fill(target, value.to(device)).tolist() == [value.item()] * 2
+
+
 def test_parameters_are_read_but_not_written(device):
     layer = torch.nn.Linear(3, 3, device=device, dtype=torch.bfloat16)
     for parameter, value in zip(layer.parameters(), (2, 0), strict=True):

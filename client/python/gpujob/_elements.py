@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ._core import KINDS, has_shortcut
 from ._errors import InvalidError
 from ._operands import (
+    FillValue,
     Input,
     Number,
     Output,
@@ -74,7 +74,7 @@ def convert_each(
 
 @has_shortcut
 def fill(
-    target: A, value: Number | Decimal | str, *, bits: bool = False, **options: Unpack[FillOptions]
+    target: A, value: FillValue, *, bits: bool = False, **options: Unpack[FillOptions]
 ) -> Plan[A]:
     """Sets every element, or every `stride`-th, to a number that is rounded once. Returns `target`.
 
@@ -91,7 +91,7 @@ def fill(
 
 
 def fill_each(
-    targets: Iterable[A], value: Number | Decimal | str, **options: Unpack[FillOptions]
+    targets: Iterable[A], value: FillValue, **options: Unpack[FillOptions]
 ) -> Plan[list[A]]:
     """`fill` for each of many arrays, in one call. Returns a list of them."""
     results = list(targets)

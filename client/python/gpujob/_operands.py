@@ -11,11 +11,12 @@ from numpy import empty, ndarray  # each use of np.NAME would cost a job a look-
 from numpy.typing import ArrayLike, NDArray
 
 from ._core import Slice, arrays_within, survey
+from ._cuda_tensors import CudaTensor
 from ._errors import DoesNotFitError, InvalidError
 from ._numpy import as_numpy, refuse_mask
-from ._stand_ins import Deferred, Rearrangement, StandIn
+from ._stand_ins import Deferred, Element, Rearrangement, StandIn, bits_of
 from ._tensors import from_tensor, is_tensor
-from ._types import Dtype, TypeLike, dtype, type_code
+from ._types import Dtype, TypeLike, dtype
 
 
 class Tensor(Protocol):
@@ -25,6 +26,7 @@ class Tensor(Protocol):
 Output: TypeAlias = NDArray[Any] | Slice | Tensor
 Input: TypeAlias = ArrayLike | Output
 Number: TypeAlias = int | float | np.generic
+FillValue: TypeAlias = Number | Decimal | str | Output  # an array has no dimensions
 
 Array: TypeAlias = NDArray[Any] | Slice | StandIn
 Scalar: TypeAlias = int | float | tuple[int, int]  # the tuple is a type's code and bits
@@ -114,17 +116,24 @@ def scalar(value: Number) -> Scalar:
             return float(value)
         raise DoesNotFitError(f"no type holds the integer {value:#x} exactly; round it to a float")
     if isinstance(value, np.generic):
-        return type_code(value.dtype), int.from_bytes(np.asarray(value).tobytes(), sys.byteorder)
+        return bits_of(np.asarray(value))
     raise TypeError(f"expected an int, a float or a NumPy scalar, not a {type(value).__name__}")
 
 
-def fill_value(value: Number | Decimal | str) -> Scalar | str:
+def fill_value(value: Any) -> Scalar | str | Element:
     """What no scalar holds goes as text, which the library rounds once."""
     if isinstance(value, (str, Decimal)):
         return str(value)
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         return hex(value)
-    return scalar(value)
+    if isinstance(value, _NUMBERS) or not is_tensor(value):
+        return scalar(value)
+    array = readable(value)
+    if array.shape:
+        raise TypeError(
+            f"a fill takes one value, not shape {array.shape}; convert(out=) takes many"
+        )
+    return scalar(value.item()) if isinstance(array, CudaTensor) else Element(array)
 
 
 def one_for_each(values: Input | StandIn, shape: tuple[int, ...]) -> Array | Scalar:
@@ -134,6 +143,8 @@ def one_for_each(values: Input | StandIn, shape: tuple[int, ...]) -> Array | Sca
     array = readable(values)
     if array.shape == shape or array.shape == (math.prod(shape),):
         return array
+    if isinstance(array, Slice) and not array.shape:
+        return Element(array)
     if not isinstance(array, Slice):
         try:
             return rearranged(array, lambda each: np.broadcast_to(each, shape))

@@ -6,6 +6,7 @@ itself and is followed by `finish`, even where a failure kept `make` from being 
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._connection import Connection
 from ._mappings import await_jobs_on
-from ._types import Dtype, dtype
+from ._types import Dtype, dtype, type_code
 
 Rearrangement: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -34,7 +35,7 @@ class StandIn:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def make(self, connection: Connection | None, read: bool) -> NDArray[Any] | _core.Slice:
+    def make(self, connection: Connection | None, read: bool) -> Any:
         raise NotImplementedError
 
     def finish(self, written: bool, failed: bool) -> None:
@@ -111,3 +112,18 @@ class Deferred(StandIn):
     def rearranged(self, rearrange: Rearrangement) -> "Deferred":
         form = rearrange(np.broadcast_to(np.zeros((), self.dtype), self.shape))
         return Deferred([self], form.shape, form.dtype, lambda: rearrange(self.array))
+
+
+class Element(Deferred):
+    """The value in an array of no dimensions, for a job that takes it as a scalar."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__([array], (), dtype(array.dtype), lambda: array)
+
+    def make(self, connection: Connection | None, read: bool) -> Any:
+        return bits_of(self.array)
+
+
+def bits_of(value: NDArray[Any]) -> tuple[int, int]:
+    """The code of its type, and its bits."""
+    return type_code(value.dtype), int.from_bytes(value.tobytes(), sys.byteorder)
