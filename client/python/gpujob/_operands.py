@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._core import Slice, arrays_within, survey
 from ._cuda_tensors import CudaTensor
-from ._errors import DoesNotFitError, InvalidError
+from ._errors import DoesNotFitError, Error, InvalidError
 from ._numpy import as_numpy, refuse_mask
 from ._stand_ins import Deferred, Element, Rearrangement, StandIn, bits_of
 from ._tensors import from_tensor, is_tensor
@@ -52,7 +52,15 @@ def _from_list(given: list[Any] | tuple[Any, ...]) -> Array:
     parts = [readable(each) for each in within]
     if any(part is not each for part, each in zip(parts, within, strict=True)):
         given = _with_parts(given, dict(zip(map(id, within), parts, strict=True)))
-    form = np.asarray(given)
+    try:
+        form = np.asarray(given)
+    except ValueError as cause:
+        if isinstance(cause, Error):
+            raise
+        raise InvalidError(
+            "this job stacks a list into one array, but its arrays differ in shape; concatenate "
+            "them, or use reduce_each or convert_each"
+        ) from cause
     return Deferred(parts, form.shape, dtype(form.dtype), lambda: as_numpy(given))
 
 

@@ -99,7 +99,8 @@ def quantize_blocks(
     fields = _fields(
         options, rows, columns, format=format, tile_columns=block, no_search=not search
     )
-    return SCALE, "quantize", (source, codes, _f32(global_scale), factors), fields, (values, scales)
+    operands = source, codes, _global(format, global_scale), factors
+    return SCALE, "quantize", operands, fields, (values, scales)
 
 
 def dequantize_blocks(
@@ -120,7 +121,8 @@ def dequantize_blocks(
         raise InvalidError(f"scales of shape {factors.shape} do not suit {rows} rows of {columns}")
     destination, result = output(out, (rows, columns), "f32" if to is None and out is None else to)
     fields = _fields(options, rows, columns, format=format, tile_columns=columns // (across or 1))
-    return SCALE, "dequantize", (source, destination, _f32(global_scale), factors), fields, result
+    operands = source, destination, _global(format, global_scale), factors
+    return SCALE, "dequantize", operands, fields, result
 
 
 def _layout(format: str) -> tuple[str, int, str | None, int]:
@@ -140,8 +142,12 @@ def _fields(options: Options, rows: int, columns: int, **more: Any) -> dict[str,
     return {**options, "outer": rows, "length": columns, "inner": 1, **more}
 
 
-def _f32(number: float | None) -> Any:
-    return None if number is None else scalar(np.float32(number))
+def _global(format: str, scale: float | None) -> Any:
+    if scale is None and format.startswith("nvfp4"):
+        raise InvalidError(
+            f"{format} needs global_scale=, as from gpujob.global_scale(the largest magnitude)"
+        )
+    return None if scale is None else scalar(np.float32(scale))
 
 
 def _tiling(matrix: Array, by: Tile, options: Options) -> tuple[dict[str, Any], tuple[int, ...]]:
