@@ -137,13 +137,8 @@ def bin(
     given = [readable(each) for each in arrays_within((ranges, edges)) if each is not None]
     axes = Deferred(given, (), dtype("f64"), lambda: _axes(bins, ranges, edges))
     weights = one_for_each(values, coordinates.shape[:1] + updated.shape[rank:])
-    return (
-        ATOMIC,
-        op,
-        (weights, updated, coordinates, axes if given else axes.array),
-        fields,
-        target,
-    )
+    operands = weights, updated, coordinates, axes if given else axes.array
+    return ATOMIC, op, operands, fields, target
 
 
 def _axes(bins: list[int], ranges: Any, edges: Any) -> NDArray[Any]:

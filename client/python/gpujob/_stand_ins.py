@@ -65,7 +65,9 @@ class _Packed(StandIn):
         self.sources, self.shape, self.dtype = [array], array.shape, dtype(array.dtype)
 
     def make(self, connection: Connection | None, read: bool) -> NDArray[Any]:
-        self._copy = _pack(self.sources[0]) if read else np.empty(self.shape, self.dtype)
+        self._copy = np.empty(self.shape, self.dtype)
+        if read:
+            _bits(self._copy)[...] = _bits(self.sources[0])
         return self._copy
 
     def finish(self, written: bool, failed: bool) -> None:
@@ -73,15 +75,10 @@ class _Packed(StandIn):
             _bits(self.sources[0])[...] = _bits(self._copy)
 
 
-def _pack(array: NDArray[Any]) -> NDArray[Any]:
-    native = dtype(array.dtype)
-    return _bits(array).astype(f"=u{array.itemsize}", order="C").view(native)
-
-
 def _bits(array: NDArray[Any]) -> NDArray[Any]:
     # Copying as integers keeps NaN payloads, and is quick for the types that NumPy does not know.
-    swapped = array.dtype not in _core.type_codes
-    return array.view(np.dtype(f"u{array.itemsize}").newbyteorder("S" if swapped else "="))
+    word = np.dtype(f"u{array.itemsize}")
+    return array.view(word if array.dtype in _core.type_codes else word.newbyteorder())
 
 
 class Deferred(StandIn):
@@ -99,8 +96,7 @@ class Deferred(StandIn):
     def array(self) -> NDArray[Any]:
         if self._array is None:
             array = np.asarray(self._compute())
-            is_direct = array.flags.c_contiguous and array.flags.aligned
-            self._array = array if is_direct and array.dtype in _core.type_codes else _pack(array)
+            self._array = np.require(array, dtype(array.dtype), ["C", "ALIGNED"])
         return self._array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
