@@ -219,3 +219,27 @@ def test_public_files(run, vectors):
             np.testing.assert_array_equal(converted[name], array, strict=True)
     run(f"submit convert --to i64 {folder}/non_sharded/model.numpy.safetensors:int8_35 -o out.npy")
     assert_same(np.load("out.npy"), np.arange(15).reshape(3, 5))
+
+
+def many_sizes(count):
+    """Tiny tensors, with a large one now and then, and none of them next to its like."""
+    return {f"t{i}": normal(50_000 if i % 70 == 69 else i % 5, seed=i) for i in range(count)}
+
+
+def test_many_tiny_tensors(run):
+    save("in.safetensors", tensors := many_sizes(300))
+    run("submit convert --to bf16 in.safetensors -o out.safetensors")
+    assert_same_tensors(load("out.safetensors"), {k: v.astype(BF16) for k, v in tensors.items()})
+    rows = json.loads(run("submit reduce --op stats --json in.safetensors").stdout)["tensors"]
+    maxima = {name: array.max() if array.size else None for name, array in tensors.items()}
+    assert {row["name"]: row["max"] for row in rows} == maxima
+
+
+@pytest.mark.parametrize("bad", [(68, 69), (69, 71), (3, 4), (139, 299), (299,)], ids=str)
+def test_the_first_tensor_that_fails_is_named(refusal, bad):
+    tensors = many_sizes(300)
+    for i in bad:
+        tensors[f"t{i}"][0] = 1e9
+    save("in.safetensors", tensors)
+    message = refusal("submit convert --to f16 in.safetensors -o out.safetensors")
+    assert f":t{bad[0]}: 1 value does not fit f16" in message and listing() == ["in.safetensors"]

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli.files import listing
-from support.build import BUILD, ROOT
+from cli.files import BF16, assert_same_tensors, listing, load, normal, save
+from support.build import BUILD, GPUJOBCTL, ROOT
 from support.daemon import Daemon
 
 from daemon import faults
@@ -93,6 +93,33 @@ def test_a_fault_amid_many_pieces_leaves_nothing(seed, options, status, cause):
     with Daemon(program=faults.TEST_DAEMON) as daemon:
         assert cause in daemon.ctl(*command.split(), *options, status=status).stderr
     assert listing() == ["in.npy"]
+
+
+@pytest.mark.usefixtures("run")
+def test_a_batch_goes_on_after_tiny_tensors_time_out():
+    tensors = {f"t{i}": normal(4, seed=i) for i in range(100)}
+    save("in.safetensors", tensors)
+    line = "convert --to bf16 in.safetensors -o {}.safetensors {}\n"
+    with Daemon() as daemon:
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [GPUJOBCTL, "batch", "--keep-going"]
+        with subprocess.Popen(command, env=daemon.environment, text=True, **pipes) as batch:
+
+            def message_after(name, options=""):
+                print(line.format(name, options), end="", file=batch.stdin, flush=True)
+                return batch.stderr.readline()
+
+            assert "converted 100" in message_after("first")
+            daemon.process.send_signal(signal.SIGSTOP)
+            try:
+                assert "line 2" in message_after("lost", "--timeout 0.3")
+            finally:
+                daemon.process.send_signal(signal.SIGCONT)
+            assert "converted 100" in message_after("last")
+            assert "1 line failed" in batch.communicate()[1]
+        assert batch.returncode == 5
+    assert listing() == ["first.safetensors", "in.safetensors", "last.safetensors"]
+    assert_same_tensors(load("last.safetensors"), {k: v.astype(BF16) for k, v in tensors.items()})
 
 
 def test_status(run, named, backend):

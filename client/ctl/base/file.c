@@ -88,6 +88,9 @@ bool file_open(struct file *file, const char *path) {
            (file->is_watched || spool(file, scope_stream(fdopen(dup(file->descriptor), "r"))));
 }
 
+/* Descriptors are given out lowest first, so its number says how many are in use. */
+bool file_may_stay_open(const struct file *file) { return file->descriptor < getdtablesize() / 2; }
+
 bool file_borrow(const struct file *file, bool to_write, struct file *borrowed) {
     *borrowed = *file;
     borrowed->path = NULL;

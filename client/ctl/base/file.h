@@ -25,6 +25,9 @@ bool file_watch(struct file *file);
  * or a mix of two files. */
 bool file_check_unchanged(const struct file *file);
 
+/* Whether enough descriptors are left. If not, its user closes it and gives it a `path`. */
+bool file_may_stay_open(const struct file *file);
+
 /* For many uses in a row: a file with a descriptor, which must be given back. Giving it back
  * returns `succeeded`, or false if closing reveals a failed write. */
 bool file_borrow(const struct file *file, bool to_write, struct file *borrowed);

@@ -16,6 +16,11 @@
 
 enum { WALK_DESCRIPTORS = 16 };
 
+struct open_file {
+    struct file file;
+    struct open_file *next;
+};
+
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
     (void)status, (void)kind, (void)walk;
     remove(path);
@@ -108,6 +113,22 @@ bool output_add_file(const struct output *folder, const char *name, struct file 
     return file->descriptor >= 0 || refuse("cannot create %s: %m", file->name);
 }
 
+bool output_add_shard(struct output *folder, const char *name, struct file *file) {
+    struct scope *scope = scope_open();
+    if (!output_add_file(folder, name, file))
+        return false;
+    if (file_may_stay_open(file)) {
+        struct open_file *kept = scope_allocate(1, sizeof *kept);
+        *kept = (struct open_file){*file, folder->open_files};
+        folder->open_files = kept;
+    } else {
+        scope_close(scope);
+        *file = (struct file){.name = scope_print("%s/%s", folder->file.name, name),
+                              .path = scope_print("%s/%s", folder->temporary, name)};
+    }
+    return true;
+}
+
 bool output_add_folder(const struct output *folder, const char *name) {
     return mkdir(scope_print("%s/%s", folder->temporary, name), 0777) == 0 ||
            refuse("cannot create %s/%s: %m", folder->file.name, name);
@@ -125,6 +146,9 @@ bool output_commit(struct output *output) {
         return file_send(&output->file, output->stream, output->path);
     if (!output->is_folder && !file_finish(&output->file))
         return false;
+    for (const struct open_file *kept = output->open_files; kept; kept = kept->next)
+        if (!file_finish(&kept->file))
+            return false;
     /* The old file may be the only other copy of the data, so it stays until this one is safe. */
     if ((output->replaces && fsync(output->file.descriptor) != 0) ||
         (!output->temporary && !give_temporary_name(output)) ||

@@ -11,7 +11,8 @@ struct output {
     const char *path;      /* the destination, with links followed */
     const char *temporary; /* NULL while the file has no name */
     bool is_folder, replaces;
-    FILE *stream; /* a device or pipe, which gets a copy of `file` on commit */
+    struct open_file *open_files; /* in a folder */
+    FILE *stream;                 /* a device or pipe, which gets a copy of `file` on commit */
 };
 
 /* `size` is about how many bytes will be written. Each returns NULL on failure. */
@@ -21,6 +22,10 @@ struct output *output_create_folder(const char *path);
 /* A new file in a folder that is not yet committed. */
 bool output_add_file(const struct output *folder, const char *name, struct file *file);
 bool output_add_folder(const struct output *folder, const char *name);
+
+/* The same for a file that is written until the commit. There may be more of them than descriptors.
+ */
+bool output_add_shard(struct output *folder, const char *name, struct file *file);
 
 bool output_commit(struct output *output);
 

@@ -8,6 +8,8 @@
 /* The daemon answers a deadline itself, and knows whether the job ran; this is time for that. */
 enum { GRACE_MS = 500 };
 
+enum { USUAL_WAIT_MS = 5 * 60 * 1000 };
+
 /* Never closed: exiting frees all that it holds, and waits for nothing. */
 static gpujob *connection;
 
@@ -16,12 +18,15 @@ static bool interrupted(void *context) {
     return stop_signalled();
 }
 
-bool session_connect(const char *endpoint) {
-    gpujob_options options = {.endpoint = endpoint, .interrupted = interrupted};
+int session_wait_ms(void) {
     uint64_t left = microseconds_left();
-    if (left)
-        options.timeout_ms =
-            left / 1000 < INT_MAX - GRACE_MS ? (int)(left / 1000) + GRACE_MS : INT_MAX;
+    if (!left)
+        return USUAL_WAIT_MS;
+    return left / 1000 < INT_MAX - GRACE_MS ? (int)(left / 1000) + GRACE_MS : INT_MAX;
+}
+
+bool session_connect(const char *endpoint) {
+    gpujob_options options = {endpoint, session_wait_ms(), .interrupted = interrupted};
     return connection || session_check(gpujob_connect(&connection, &options), NULL);
 }
 

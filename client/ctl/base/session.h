@@ -9,6 +9,9 @@
 bool session_connect(const char *endpoint);
 gpujob *session(void);
 
+/* The longest that a wait may take. */
+int session_wait_ms(void);
+
 /* Each is true for success, and otherwise records a problem about `subject`, which may be NULL. */
 bool session_check_result(const gpujob_result *result, const char *subject);
 bool session_check(gpujob_status status, const char *subject);

@@ -11,7 +11,7 @@
 /* What the writing of one model's shards needs. */
 struct model_conversion {
     const struct model_plan *plan;
-    const struct output *output;
+    struct output *output;
     struct pipeline *pipeline; /* of all models */
     json_t *largest;           /* for each fusion, the largest magnitude of its matrices */
 };
@@ -72,8 +72,8 @@ static bool start_shard(const struct model_conversion *conversion, const struct 
     /* It held only scales. No index could list it, so it would look like other weights. */
     if (new->contents.count == 0 && plan->model->index)
         return true;
-    const struct folder *folder = plan->model->folder;
-    if ((folder && !folder_add_shard(conversion->output, folder, new)) ||
+    const char *name = model_label(plan->model, new->name);
+    if ((plan->model->folder && !output_add_shard(conversion->output, name, &new->contents.file)) ||
         !safetensors_write_header(&new->contents))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -106,7 +106,7 @@ static bool find_largest(const struct model_plan *plan, json_t *largest) {
     return true;
 }
 
-static bool start_model(const struct model_plan *plan, const struct output *output,
+static bool start_model(const struct model_plan *plan, struct output *output,
                         struct pipeline *pipeline) {
     struct model_conversion conversion = {plan, output, pipeline, scope_json(json_object())};
     const struct model *model = plan->model;

@@ -17,18 +17,6 @@ bool folder_add_subfolders(const struct output *output, const struct checkpoint 
     return true;
 }
 
-/* There may be more shards than descriptors, so none stays open. */
-bool folder_add_shard(const struct output *output, const struct folder *folder,
-                      struct shard *shard) {
-    const char *name = below_top(folder, shard->name);
-    shard->contents.file = (struct file){.name = scope_print("%s/%s", output->file.name, name),
-                                         .path = scope_print("%s/%s", output->temporary, name)};
-    struct scope *scope = scope_open();
-    bool created = output_add_file(output, name, &(struct file){0});
-    scope_close(scope);
-    return created;
-}
-
 static bool write_json(const struct output *output, const char *name, const json_t *object) {
     struct scope *scope = scope_open();
     struct file file;

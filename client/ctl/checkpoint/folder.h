@@ -6,10 +6,6 @@
 
 bool folder_add_subfolders(const struct output *output, const struct checkpoint *checkpoint);
 
-/* Gives a new shard its empty file. */
-bool folder_add_shard(const struct output *output, const struct folder *folder,
-                      struct shard *shard);
-
 bool folder_add_index(const struct output *output, const struct model *model,
                       const struct shard *shards);
 

@@ -128,14 +128,16 @@ static bool read_shard(struct model *model, const char *name, struct file file) 
     return safetensors_read_header(&shard->contents);
 }
 
-/* There may be more shards than descriptors, so none stays open. */
 static bool open_shard(struct model *model, const struct folder_entry *entry) {
     struct scope *scope = scope_open();
-    struct file file = {0};
-    bool opened = file_open(&file, entry->path) && check_not_foreign(&file);
-    scope_close(scope);
-    file.path = entry->path;
-    return opened && read_shard(model, entry->name, file);
+    struct file file;
+    if (!file_open(&file, entry->path) || !check_not_foreign(&file))
+        return false;
+    if (!file_may_stay_open(&file)) {
+        scope_close(scope);
+        file.path = entry->path;
+    }
+    return read_shard(model, entry->name, file);
 }
 
 static bool gather_tensors(struct model *model) {

@@ -185,13 +185,15 @@ bool safetensors_write_header(struct safetensors *contents) {
     for (size_t i = 0; i < contents->count; i++)
         if (!add_entry(header, &contents->tensors[i]))
             return false;
-    size_t size = json_dumpb(header, NULL, 0, JSON_COMPACT);
-    uint64_t length = parts_of(size, ALIGNMENT) * ALIGNMENT;
+    const char *json = scope_memory(json_dumps(header, JSON_COMPACT));
+    if (!json)
+        return refuse("cannot write %s: out of memory", contents->file.name);
+    uint64_t size = strlen(json), length = parts_of(size, ALIGNMENT) * ALIGNMENT;
     if (length > MAX_HEADER_SIZE)
         return refuse("%s: too many tensors for one safetensors header", contents->file.name);
     char *text = memset(scope_allocate(LENGTH_SIZE + length, 1), ' ', LENGTH_SIZE + length);
     memcpy(text, &length, LENGTH_SIZE);
-    json_dumpb(header, text + LENGTH_SIZE, size, JSON_COMPACT);
+    memcpy(text + LENGTH_SIZE, json, size);
     for (size_t i = 0; i < contents->count; i++)
         contents->tensors[i].array.offset += LENGTH_SIZE + length;
     return file_reserve(&contents->file, LENGTH_SIZE + length + data_size) &&

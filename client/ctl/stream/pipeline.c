@@ -4,6 +4,7 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
 #include "client/ctl/base/stop.h"
+#include "client/ctl/stream/together.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 
 enum {
     JOBS_AT_ONCE = 4,
-    SMALL_JOB = 128 << 10, /* bytes: such a job is done before another thread has woken */
+    SMALL_JOB = 128 << 10, /* bytes of operands */
     COPY_BYTES = 1 << 20,  /* at a time, from one file to another */
 };
 
@@ -23,7 +24,8 @@ struct array_job {
 };
 
 struct pipeline_run {
-    const struct array_job *next, *failed; /* the second is the earliest that failed, or NULL */
+    const struct array_job *next,
+        *failed; /* the next large one; the earliest that failed, or NULL */
     gpujob_result *tallies, failure;
 };
 
@@ -59,7 +61,7 @@ gpujob_array operand_of(const struct array *array) {
 }
 
 static uint64_t file_bytes(gpujob_array operand) {
-    return operand.place == GPUJOB_STORED ? operand.count * gpujob_type_size(operand.type) : 0;
+    return operand.place == GPUJOB_STORED ? local_bytes(operand) : 0;
 }
 
 void pipeline_add(struct pipeline *pipeline, gpujob_job job, const struct array *output,
@@ -70,7 +72,12 @@ void pipeline_add(struct pipeline *pipeline, gpujob_job job, const struct array 
     *added =
         (struct array_job){input ? input->name : output->name, job, .number = pipeline->count++};
     pipeline->bytes += file_bytes(job.input) + file_bytes(job.output) + file_bytes(job.aux);
-    DL_APPEND(pipeline->jobs, added);
+    bool is_small =
+        job.kind &&
+        local_bytes(job.input) + local_bytes(job.output) + local_bytes(job.aux) <= SMALL_JOB;
+    struct array_job **list = is_small ? &pipeline->small : &pipeline->large;
+    pipeline->large_count += !is_small;
+    DL_APPEND(*list, added);
 }
 
 /* Its failure has been recorded as a problem. */
@@ -99,37 +106,64 @@ static void run_job(const struct array_job *array_job, gpujob_result *result) {
         *result = *gpujob_error();
 }
 
-static void *run_jobs(void *argument) {
+/* These two need the lock. */
+static bool is_wanted(const struct pipeline_run *run, const struct array_job *array_job) {
+    return array_job && (!run->failed || array_job->number < run->failed->number);
+}
+
+static void record(struct pipeline_run *run, const struct array_job *array_job,
+                   const gpujob_result *result) {
+    if (result->status == GPUJOB_OK) {
+        gpujob_result_merge(run->tallies, result, &array_job->job);
+    } else if (is_wanted(run, array_job)) {
+        run->failed = array_job;
+        run->failure = *result;
+    }
+}
+
+static void *run_large_jobs(void *argument) {
     struct pipeline_run *run = argument;
     pthread_mutex_lock(&lock);
-    while (run->next && !run->failed) {
+    while (is_wanted(run, run->next)) {
         const struct array_job *array_job = run->next;
         gpujob_result result = {0};
         run->next = array_job->next;
         pthread_mutex_unlock(&lock);
         run_job(array_job, &result);
         pthread_mutex_lock(&lock);
-        if (result.status == GPUJOB_OK) {
-            gpujob_result_merge(run->tallies, &result, &array_job->job);
-        } else if (!run->failed || array_job->number < run->failed->number) {
-            run->failed = array_job;
-            run->failure = result;
-        }
+        record(run, array_job, &result);
     }
     pthread_mutex_unlock(&lock);
     return NULL;
 }
 
+static void run_small_jobs(struct pipeline_run *run, const struct array_job *first) {
+    gpujob_job jobs[MOST_TOGETHER];
+    gpujob_result results[MOST_TOGETHER];
+    pthread_mutex_lock(&lock);
+    while (is_wanted(run, first)) {
+        size_t count = 0;
+        for (const struct array_job *each = first; each && count < MOST_TOGETHER; each = each->next)
+            jobs[count++] = each->job;
+        pthread_mutex_unlock(&lock);
+        bool ran = run_together(jobs, count, results);
+        pthread_mutex_lock(&lock);
+        for (size_t i = 0; i < count; i++, first = first->next)
+            record(run, first, ran ? &results[i] : &(gpujob_result){.status = GPUJOB_CANCELLED});
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 bool pipeline_run(const struct pipeline *pipeline, gpujob_result *tallies) {
-    struct pipeline_run run = {pipeline->jobs, .tallies = tallies ? tallies : &(gpujob_result){0}};
-    bool threads_pay = pipeline->bytes > pipeline->count * SMALL_JOB;
+    struct pipeline_run run = {pipeline->large, .tallies = tallies ? tallies : &(gpujob_result){0}};
     pthread_t threads[JOBS_AT_ONCE];
     size_t started = 0;
     progress_begin(pipeline->bytes);
-    while (threads_pay && started + 1 < smaller(pipeline->count, JOBS_AT_ONCE) &&
-           pthread_create(&threads[started], NULL, run_jobs, &run) == 0)
+    while (started + 1 < smaller(pipeline->large_count, JOBS_AT_ONCE) &&
+           pthread_create(&threads[started], NULL, run_large_jobs, &run) == 0)
         started++;
-    run_jobs(&run);
+    run_small_jobs(&run, pipeline->small);
+    run_large_jobs(&run);
     while (started)
         pthread_join(threads[--started], NULL);
     progress_end();
@@ -140,5 +174,7 @@ bool pipeline_run_one(gpujob_job job, const struct array *output, const struct a
                       gpujob_result *tallies) {
     struct pipeline pipeline = {0};
     pipeline_add(&pipeline, job, output, input);
+    DL_CONCAT(pipeline.large, pipeline.small); /* it has nothing to go together with */
+    pipeline.small = NULL;
     return pipeline_run(&pipeline, tallies);
 }

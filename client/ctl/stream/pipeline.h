@@ -1,6 +1,6 @@
 /* Runs jobs on arrays that lie in files or in GPU memory. The library cuts each into chunks, and
  * calls back to read and write them, so memory stays bounded. A few jobs run at once, so that the
- * start of one overlaps the end of another. */
+ * start of one overlaps the end of another, and small ones go many at a time. */
 #pragma once
 
 #include "client/ctl/base/array.h"
@@ -10,8 +10,8 @@
 
 /* All zeros is empty. What is added belongs to the scope. */
 struct pipeline {
-    struct array_job *jobs;
-    uint64_t count, bytes; /* of jobs, and of their operands in files */
+    struct array_job *large, *small;
+    uint64_t count, large_count, bytes; /* the last of operands in files */
 };
 
 /* The whole array, for a job in a pipeline. */
