@@ -56,7 +56,7 @@ def test_layouts_of_a_matrix(run, name, scales, tile, config):
     ("grid", "tile"),
     [((), (200, 136)), ((2, 2), (128, 128)), ((200, 1), (1, 136)), ((1, 136), (200, 1))],
 )
-def test_stacked_experts(run, grid, tile):
+def test_stacked_experts(run, named, grid, tile):
     codes, scales = normal(3, 200, 136, dtype=FP8), normal(3, *grid)
     tensors = {"experts.down_proj": codes, "experts.down_proj_scale_inv": scales}
     files.save_model("in", tensors, {"quantization_config": BY_BLOCK})
@@ -64,6 +64,10 @@ def test_stacked_experts(run, grid, tile):
     assert_same_tensors(load("out"), {"experts.down_proj": times_scales(codes, scales, tile)})
     run("submit convert --to f32 in:experts.down_proj -o one.npy")
     assert_same(np.load("one.npy"), times_scales(codes, scales, tile))
+    named("experts", "--type f32 --shape 3,200,136")
+    run("submit convert in:experts.down_proj -o @experts")
+    run("submit convert @experts -o named.npy")
+    assert_same(np.load("named.npy"), times_scales(codes, scales, tile))
 
 
 def test_nothing_of_the_quantization_remains(run):

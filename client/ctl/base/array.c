@@ -58,7 +58,8 @@ uint64_t array_bytes(const struct array *array) {
 }
 
 gpujob_array array_slice(const struct array *array, uint64_t first, uint64_t count) {
-    return gpujob_slice(array->buffer, array->type, first, count);
+    return gpujob_slice(array->buffer, array->type,
+                        array->offset / gpujob_type_size(array->type) + first, count);
 }
 
 struct array array_at(const struct array *array, uint64_t index) {

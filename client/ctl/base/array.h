@@ -42,7 +42,7 @@ bool array_move(const struct array *array, uint64_t first, uint64_t count, void 
 #define array_read(array, first, count, data) array_move(array, first, count, data, false)
 #define array_write(array, first, count, data) array_move(array, first, count, (void *)(data), true)
 
-/* Views of an array in a file: array[index], some rows of a matrix, and a matrix transposed. */
+/* Views: array[index], some rows of a matrix, and a matrix in a file transposed. */
 struct array array_at(const struct array *array, uint64_t index);
 struct array array_rows(const struct array *matrix, uint64_t first, uint64_t count);
 struct array array_transposed(const struct array *matrix);
