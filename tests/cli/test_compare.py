@@ -100,3 +100,27 @@ def test_arrays(run, refusal):
     run("compare a.npy q.safetensors:weight --tolerance 0.04")
     run("compare a.npy q.safetensors --tolerance 0.01", status=6)
     assert "0 or more" in refusal("compare a.npy a.npy --tolerance -1", 2)
+
+
+@pytest.mark.parametrize("count", [9, 700_000])
+def test_equal_infinities_are_no_difference(run, count):
+    a = normal(count)
+    a[::4], a[1] = -np.inf, np.inf
+    b, finite = a.astype(BF16), np.isfinite(a)
+    save("a.safetensors", {"mask": a, "only": np.full(2, np.inf)})
+    save("b.safetensors", {"mask": b, "only": np.full(2, np.inf, np.float16)})
+    run("compare a.safetensors a.safetensors --tolerance 0")
+    report = json.loads(run("compare a.safetensors b.safetensors --json").stdout)
+    assert report["whole"] == expected([(a[finite], b[finite])])
+    run("compare a.safetensors b.safetensors --tolerance 1e-5", status=6)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "largest"),
+    [("inf", "-inf", "inf"), ("inf", "1", "inf"), ("1", "inf", "inf"), ("nan", "nan", "nan")],
+)
+def test_other_values_that_are_not_finite_still_differ(run, a, b, largest):
+    for name, value in (("a", a), ("b", b)):
+        np.save(name, np.array([np.inf, 1, float(value)]))
+    report = json.loads(run("compare a.npy b.npy --tolerance 1e9 --json", status=6).stdout)
+    assert report["whole"]["largest_difference"] == largest

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+enum { BLOCK_ELEMENTS = 1 << 18 };
+
 struct difference {
     double largest, distance, norm; /* the last is A's */
 };
@@ -39,16 +41,59 @@ static bool reduce_to(double *result, gpujob_op op, const struct array *input,
     return pipeline_run_one(job, NULL, input, NULL);
 }
 
+static bool measure_arrays(struct difference *difference, const struct array *a,
+                           const struct array *b) {
+    return reduce_to(&difference->largest, GPUJOB_MAXDIFF, a, b) &&
+           (difference->largest == 0 || reduce_to(&difference->distance, GPUJOB_DIST, a, b)) &&
+           reduce_to(&difference->norm, GPUJOB_NORM, a, NULL);
+}
+
+static void add_difference(struct difference *whole, struct difference part) {
+    if (!isnan(whole->largest) && !(whole->largest > part.largest))
+        whole->largest = part.largest;
+    whole->distance = hypot(whole->distance, part.distance);
+    whole->norm = hypot(whole->norm, part.norm);
+}
+
+/* Equal infinities, as in a mask, would differ by NaN, and their norm would hide every other
+ * difference. So they become zeros, in copies of a block at a time. */
+static bool measure_around_infinities(struct difference *whole, const struct array sides[2]) {
+    uint64_t total = sides->shape.count, most = smaller(total, BLOCK_ELEMENTS);
+    void *stored = scope_allocate(most, sizeof(double));
+    double *wide[2] = {scope_allocate(most, sizeof(double)), scope_allocate(most, sizeof(double))};
+    struct array a = {sides->name, GPUJOB_F64, .shape = shape_of_vector(most)}, b = a;
+    *whole = (struct difference){0};
+    if (!array_place_in_scratch(&a) || !array_place_in_scratch(&b))
+        return false;
+    for (uint64_t first = 0; first < total && !isnan(whole->largest); first += most) {
+        uint64_t count = smaller(total - first, most);
+        for (size_t side = 0; side < 2; side++)
+            if (!array_read(&sides[side], first, count, stored) ||
+                !session_run(gpujob_prepare_convert(gpujob_plain(wide[side], GPUJOB_F64, count),
+                                                    gpujob_plain(stored, sides[side].type, count)),
+                             NULL, sides[side].name))
+                return false;
+        for (uint64_t i = 0; i < count; i++)
+            if (isinf(wide[0][i]) && wide[0][i] == wide[1][i])
+                wide[0][i] = wide[1][i] = 0;
+        struct difference part = {0};
+        a.shape = b.shape = shape_of_vector(count);
+        if (!array_write(&a, 0, count, wide[0]) || !array_write(&b, 0, count, wide[1]) ||
+            !measure_arrays(&part, &a, &b))
+            return false;
+        add_difference(whole, part);
+    }
+    return true;
+}
+
 static bool measure(struct difference *difference, const struct tensor_values *one,
                     const struct tensor_values *other) {
     struct scope *scope = scope_open();
-    struct array a, b;
-    bool measured =
-        one->scaled.shape.count == 0 ||
-        (values_as_array(one, &a) && values_as_array(other, &b) &&
-         reduce_to(&difference->largest, GPUJOB_MAXDIFF, &a, &b) &&
-         (difference->largest == 0 || reduce_to(&difference->distance, GPUJOB_DIST, &a, &b)) &&
-         reduce_to(&difference->norm, GPUJOB_NORM, &a, NULL));
+    struct array sides[2];
+    bool measured = one->scaled.shape.count == 0 ||
+                    (values_as_array(one, &sides[0]) && values_as_array(other, &sides[1]) &&
+                     measure_arrays(difference, &sides[0], &sides[1]) &&
+                     (!isnan(difference->largest) || measure_around_infinities(difference, sides)));
     scope_close(scope);
     return measured;
 }
@@ -61,7 +106,7 @@ static bool add_name(json_t *list, const char *name) {
 /* Integers, such as a count of steps, would swamp the weights in the whole. */
 static bool add_pair(struct comparison *comparison, const struct tensor_values *one,
                      const struct tensor_values *other) {
-    struct difference found = {0}, *whole = &comparison->whole;
+    struct difference found = {0};
     if (!shape_equals(one->scaled.shape, other->scaled.shape))
         return add_name(comparison->other_shape, one->label);
     if (one->scaled.codes->unknown_type || other->scaled.codes->unknown_type)
@@ -72,12 +117,9 @@ static bool add_pair(struct comparison *comparison, const struct tensor_values *
     json_object_update_new(row, describe(found));
     json_array_append_new(comparison->tensors, row);
     comparison->too_far += !(relative_error(found) <= comparison->options->tolerance.value);
-    whole->largest =
-        isnan(whole->largest) || whole->largest > found.largest ? whole->largest : found.largest;
-    whole->distance = hypot(whole->distance, found.distance);
-    if (one->scaled.scales || gpujob_type_is_float(one->scaled.codes->array.type) ||
-        found.distance != 0)
-        whole->norm = hypot(whole->norm, found.norm);
+    bool has_floats = one->scaled.scales || gpujob_type_is_float(one->scaled.codes->array.type);
+    if (has_floats || found.distance != 0)
+        add_difference(&comparison->whole, found);
     return true;
 }
 
