@@ -177,6 +177,49 @@ def test_weights_that_cannot_be_read(run, refusal, command):
     assert "2_Dense/model.safetensors: is neither a file" in refusal(CHECK)
 
 
+@pytest.mark.parametrize("command", [CAST, CHECK])
+@pytest.mark.parametrize("name", ["model.pkl", "model.joblib", "model.ckpt.data-00000-of-00001"])
+def test_a_model_in_a_rarer_format(run, refusal, command, name):
+    save_model("in", TENSORS)
+    write(f"in/head/{name}", "bytes")
+    assert f"head/{name}: is a pickle or another format" in refusal(command)
+    Path(f"in/head/{name}").rename(f"in/{name}")
+    assert "holds the same weights" in run(command).stderr and not Path(f"out/{name}").exists()
+
+
+def test_a_tensorflow_saved_model_is_stale(run):
+    save_model("in", TENSORS)
+    stale = ["saved/1/saved_model.pb", "saved/1/variables/variables.data-00000-of-00001"]
+    for name in stale:
+        write(f"in/{name}", "bytes")
+    message = run(CAST).stderr
+    for name in stale:
+        assert f"{name} is not copied" in message and not Path("out", name).exists()
+    assert json.loads(run(f"{CHECK} --json").stdout)["unchecked"] == stale
+    run(f"{CHECK} --except '*.data-00000-of-00001'")
+
+
+@pytest.mark.parametrize("name", ["model.weights", "blob", "frozen_graph.pb", "scaler.pkl"])
+def test_a_file_that_may_hold_weights_is_named(run, name):
+    save_model("in", TENSORS)
+    for large in (name, "tokenizer.json"):
+        Path("in", large).write_bytes(bytes(16 << 20))
+    message = run(CAST).stderr
+    assert f"{name} is copied, not converted" in message and "tokenizer" not in message
+    assert json.loads(run(f"{CHECK} --json").stdout)["unchecked"] == [name]
+
+
+@pytest.mark.parametrize("command", [CAST, CHECK])
+@pytest.mark.parametrize(("whole", "lacking"), [("in", "in/encoder"), ("in/head", "in")])
+def test_a_folder_with_only_an_index_of_pickles(run, refusal, command, whole, lacking):
+    save_model(whole, TENSORS)
+    for name in ("pytorch_model.bin.index.json", "config.json", "training_args.bin"):
+        write(f"{lacking}/{name}", "{}")
+    message = refusal(command)
+    assert f"{lacking}: its weights are missing" in message
+    run(f"{command} {message[message.index('--except') :]}")
+
+
 def test_a_conversion_that_changes_nothing_fails(run, refusal):
     save_model("in", TENSORS | {"steps": np.array([1], np.int8)})
     message = refusal("submit convert --to i8 in -o out")

@@ -10,23 +10,29 @@
 #include <sys/stat.h>
 
 /* A library may load a model from one of these. */
-static const char *const FRAMEWORK_FORMATS[] = {".bin", ".pt",      ".pth",      ".ckpt",
-                                                ".h5",  ".msgpack", ".ot",       ".keras",
-                                                ".npz", ".nemo",    ".pdparams", ".sft"};
+static const char *const FRAMEWORK_FORMATS[] = {
+    ".bin",  ".pt",       ".pth", ".ckpt", ".h5",     ".msgpack", ".ot",   ".keras",   ".npz",
+    ".nemo", ".pdparams", ".sft", ".pkl",  ".pickle", ".joblib",  ".hdf5", ".pth.tar", ".distcp"};
+static const char TENSORFLOW_SHARDS[] = "*.data-*-of-*";
 static const char *const MODEL_NAMES[] = {"*pytorch_model*", "adapter_model*", "tf_model*",
                                           "flax_model*",     "rust_model*",    "model[._-]*",
                                           "consolidated*"};
 
 /* These are made from a model's weights, and never stand in for them. */
-static const char *const EXPORT_FORMATS[] = {
-    ".onnx", ".onnx_data", ".onnx.data", ".gguf", ".tflite", ".mlmodel", ".ort", ".pte", ".engine"};
+static const char *const EXPORT_FORMATS[] = {".onnx",   ".onnx_data", ".onnx.data", ".gguf",
+                                             ".tflite", ".mlmodel",   ".ort",       ".pte",
+                                             ".engine", ".pb"};
 static const char *const EXPORT_PATHS[] = {
-    "*/onnx/*",  "*/coreml/*",    "*/openvino*",   "*.gguf",      "*/original/*",
-    "*/metal/*", "*model*.onnx*", "*.tflite",      "*model*.ort", "*.pte",
-    "*.engine",  "*/ggml*",       "*.mlpackage/*", "*.mlmodelc/*"};
+    "*/onnx/*",      "*/coreml/*",   "*/openvino*",      "*.gguf",
+    "*/original/*",  "*/metal/*",    "*model*.onnx*",    "*.tflite",
+    "*model*.ort",   "*.pte",        "*.engine",         "*/ggml*",
+    "*.mlpackage/*", "*.mlmodelc/*", "*/saved_model.pb", "*/variables/*"};
 
 static const char *const UNFINISHED[] = {"*.safetensors*.part", "*.safetensors*.incomplete",
                                          "*.safetensors*.crdownload", "*.safetensors.aria2"};
+
+/* A file of this size that is not JSON may hold weights, whatever its name. */
+enum { LARGE_FILE = 16 << 20 };
 
 static const char STALE[] = "it holds the same weights in a format that is not read";
 
@@ -38,7 +44,8 @@ struct walk {
 
 static bool has_other_format(const char *name) {
     return has_any_extension(name, FRAMEWORK_FORMATS, COUNT_OF(FRAMEWORK_FORMATS)) ||
-           has_any_extension(name, EXPORT_FORMATS, COUNT_OF(EXPORT_FORMATS));
+           has_any_extension(name, EXPORT_FORMATS, COUNT_OF(EXPORT_FORMATS)) ||
+           matches(TENSORFLOW_SHARDS, name);
 }
 
 bool is_file_pattern(const char *pattern) {
@@ -66,6 +73,14 @@ static bool is_excepted(struct walk *walk, const char *name) {
     return excepted;
 }
 
+static bool is_foreign_index(const char *name) {
+    return matches("*.index*.json", name) && MATCHES_ANY(MODEL_NAMES, name);
+}
+
+static bool is_export(const struct folder *folder, const char *name) {
+    return MATCHES_ANY(EXPORT_PATHS, scope_print("/%s%s", folder->prefix, name));
+}
+
 static bool add_file(struct walk *walk, struct folder *folder, struct folder_entry entry) {
     struct stat status;
     bool is_shard = has_extension(entry.name, ".safetensors");
@@ -87,8 +102,10 @@ static bool add_file(struct walk *walk, struct folder *folder, struct folder_ent
         entry.kind = is_shard ? ENTRY_SHARD : ENTRY_UNREAD;
     else if (matches("[!.]*.safetensors*.index*.json", entry.name))
         entry.kind = ENTRY_INDEX;
-    else if (matches("*.index*.json", entry.name) && MATCHES_ANY(MODEL_NAMES, entry.name))
+    else if (is_foreign_index(entry.name))
         leave_out(&entry, "it lists weights in a format that is not read");
+    else if (status.st_size >= LARGE_FILE && !has_extension(entry.name, ".json"))
+        entry = (struct folder_entry){entry.name, entry.path, ENTRY_UNREAD, .is_weights = true};
     folder->entries[folder->count++] = entry;
     return true;
 }
@@ -109,11 +126,10 @@ static bool sort_out_other_formats(struct folder *folder) {
     for (const struct folder_entry *entry = folder->entries; entry < end; entry++)
         has_shards[is_adapter(entry)] |= entry->kind == ENTRY_SHARD;
     for (struct folder_entry *entry = folder->entries; entry < end; entry++) {
-        if (entry->kind != ENTRY_UNREAD)
+        if (entry->kind != ENTRY_UNREAD || !has_other_format(entry->name))
             continue;
         bool is_model = MATCHES_ANY(MODEL_NAMES, entry->name) || has_twin(folder, entry->name);
-        if (MATCHES_ANY(EXPORT_PATHS, scope_print("/%s%s", folder->prefix, entry->name)) ||
-            (is_model && has_shards[is_adapter(entry)]))
+        if (is_export(folder, entry->name) || (is_model && has_shards[is_adapter(entry)]))
             leave_out(entry, STALE);
         else if (is_model)
             return refuse("%s: is a pickle or another format that is not read, and has no "
@@ -142,14 +158,21 @@ static bool is_component(const struct folder *folder) {
 
 /* A download that is cut short leaves the small files. */
 static bool check_has_weights(struct walk *walk, const struct folder *folder) {
-    for (size_t i = 0; i < folder->count; i++)
-        if (folder->entries[i].is_weights || folder->entries[i].kind == ENTRY_INDEX)
+    bool lists_weights = false, has_unread = false;
+    for (const struct folder_entry *entry = folder->entries;
+         entry < folder->entries + folder->count; entry++) {
+        if (entry->kind == ENTRY_INDEX || (entry->is_weights && entry->kind != ENTRY_UNREAD))
             return true;
-    return !folder_find(folder, "config.json") || !is_component(folder) ||
+        has_unread |= entry->kind == ENTRY_UNREAD;
+        lists_weights |= is_foreign_index(entry->name) && !is_export(folder, entry->name);
+    }
+    bool needs_weights = lists_weights || (!has_unread && folder_find(folder, "config.json") &&
+                                           is_component(folder));
+    return !needs_weights ||
            is_excepted(walk, scope_print("%smodel.safetensors", folder->prefix)) ||
            refuse("%s: its weights are missing; fetch the whole model again, or go without them "
-                  "with --except '%s*.safetensors'",
-                  folder->path, folder->prefix);
+                  "with --except '%s%s.safetensors'",
+                  folder->path, folder->prefix, folder->parent ? "*" : "model");
 }
 
 /* In the order of folder_find. Returns how many there are, or -1. */
