@@ -135,6 +135,9 @@ static const struct syntax *find_syntax(struct words *words) {
 
 static bool refuse_command(struct words words) {
     const char *word = words.count ? words.items[0] : "";
+    for (size_t i = 0; i < COUNT_OF(SYNTAXES); i++)
+        if (SYNTAXES[i].second_word && strcmp(word, SYNTAXES[i].second_word) == 0)
+            return misuse("unknown command %s; did you mean %s %s?", word, SYNTAXES[i].word, word);
     if (strcmp(word, "submit") == 0)
         return misuse("submit takes a kind of job: convert, fill, reduce or atomic");
     if (strcmp(word, "buffer") == 0)

@@ -69,6 +69,11 @@ def test_no_daemon(refusal):
     assert "gpujobd" in refusal("submit reduce --op sum --endpoint absent -", 3, input="1")
 
 
+def test_a_command_that_lacks_its_first_word(refusal):
+    assert "did you mean submit reduce?" in refusal("reduce --op sum x.txt", 2)
+    assert "did you mean buffer list?" in refusal("list", 2)
+
+
 def test_a_stopped_daemon_times_out():
     with Daemon() as daemon:
         daemon.process.send_signal(signal.SIGSTOP)
