@@ -29,9 +29,9 @@ static bool check_global_scale(const struct job *job, struct failure *failure) {
     if (!format_has_global_scale(job->recipe.format))
         return global->place == PLACE_NONE || INVALID("%s has no global scale", name);
     uint64_t smallest_normal = 1 << type_traits(TYPE_F32).fraction_bits;
-    bool divides = job->recipe.op != OP_DEQUANTIZE;
+    bool divides = format_traits(job->recipe.format).scales == SCALES_OVER_GLOBAL;
     return (global->place == PLACE_SCALAR && global->type == TYPE_F32 &&
-            global->bits >= (divides ? smallest_normal : 0) &&
+            global->bits >= (divides ? smallest_normal : 1) &&
             global->bits <= type_max_bits(TYPE_F32)) ||
            INVALID("%s needs its global scale, a positive and finite f32 scalar, as the index",
                    name);

@@ -142,6 +142,42 @@ def test_what_cannot_be_read_is_refused(refusal, format, change, cause):
     assert cause in message and "a.weight" in message and listing() == ["in"]
 
 
+@pytest.mark.parametrize(
+    ("format", "bad"),
+    [("mxfp4", 255), ("mxfp8", 255), ("nvfp4", np.nan), ("int4", -np.inf), ("int8", np.nan)],
+)
+def test_a_scale_that_is_not_finite_is_refused(refusal, format, bad):
+    tensors = stored("a.weight", normal(3, 256), format)[0]
+    tensors["a.weight_scale"][-1, -1] = bad
+    save_model("in", tensors, QUANTIZED)
+    for command in ("submit convert --to f32 --overflow ieee in -o out", "compare in in"):
+        assert "a.weight_scale: a scale is NaN or infinite" in refusal(command)
+    assert listing() == ["in"]
+
+
+@pytest.mark.parametrize("bad", [0, -1, np.inf])
+@pytest.mark.parametrize(
+    ("codes", "name"), [("weight_packed", "weight_global_scale"), ("weight", "weight_scale_2")]
+)
+def test_a_global_scale_must_be_positive(refusal, codes, name, bad):
+    tensors = {
+        f"a.{codes}": random_bytes(5, 16),
+        "a.weight_scale": np.ones((5, 2), files.FP8),
+        f"a.{name}": np.array([bad], np.float32),
+    }
+    save_model("in", tensors, QUANTIZED)
+    message = refusal("submit convert --to f32 in -o out")
+    assert f"a.{name}: the global scale is {bad:g}" in message and listing() == ["in"]
+
+
+@pytest.mark.parametrize("format", ["nvfp4", "nvfp4_modelopt"])
+def test_a_job_refuses_a_global_scale_of_zero(client, format):
+    with pytest.raises(gpujob.InvalidError, match="global scale"):
+        client.dequantize_blocks(
+            random_bytes(5, 16), np.ones((5, 2), files.FP8), format, global_scale=0
+        )
+
+
 @pytest.mark.parametrize("target", FORMATS)
 def test_errors_name_the_tensor(refusal, target):
     name, bad = "model.layers.1.mlp.down_proj.weight", normal(4, 128)

@@ -70,6 +70,14 @@ def test_stacked_experts(run, named, grid, tile):
     assert_same(np.load("named.npy"), times_scales(codes, scales, tile))
 
 
+@pytest.mark.parametrize("scales", [EXPONENTS | 255, np.array(np.nan, BF16), ONE * np.inf])
+def test_fp8_scales_that_are_not_finite(refusal, scales):
+    save("in.safetensors", {"a.weight": CODES, "a.weight_scale": scales})
+    assert "a scale is NaN or infinite" in refusal(
+        "submit convert --to f32 in.safetensors:a.weight"
+    )
+
+
 def test_nothing_of_the_quantization_remains(run):
     extra = {"attn.k_scale": ONE, "a.comfy_quant": np.zeros(3, np.uint8), "a.input_scale": ONE}
     config = {"compression_config": grouped(), "text_config": {"quantization_config": BY_BLOCK}}

@@ -158,8 +158,32 @@ static bool find_scales_operand(const struct scaled_tensor *scaled, const struct
     if (!pipeline_run_one((gpujob_job){GPUJOB_CONVERT, .output = *operand}, NULL, scales, NULL))
         return false;
     for (uint64_t i = 0; are_exponents(scaled->scales) && i < operand->count; i++)
-        wide[i] = wide[i] == UINT8_MAX ? NAN : ldexpf(1, (int)wide[i] - BIAS);
+        wide[i] = ldexpf(1, (int)wide[i] - BIAS);
     return true;
+}
+
+/* No quantizer writes such scales for finite weights, and they would spoil whole blocks. */
+static bool check_scales(const struct scaled_tensor *scaled, gpujob_array *global_scale) {
+    static const char ADVICE[] =
+        "so the weight is lost; fetch the model again, or quantize its original anew";
+    const struct array *scales = &scaled->scales->array;
+    double largest = 0;
+    gpujob_job job = {GPUJOB_REDUCE, GPUJOB_ABSMAX, .overflow = GPUJOB_OVERFLOW_IEEE,
+                      .output = gpujob_plain(&largest, GPUJOB_F64, 1)};
+    if (scales->shape.count && !pipeline_run_one(job, NULL, scales, NULL))
+        return false;
+    if (are_exponents(scaled->scales) ? largest == UINT8_MAX : !isfinite(largest))
+        return refuse("%s: a scale is NaN or infinite, %s", scales->name, ADVICE);
+    if (!scaled->global_scale)
+        return true;
+    float value = 0;
+    if (!array_read(&scaled->global_scale->array, 0, 1, &value))
+        return false;
+    *global_scale = gpujob_scalar(GPUJOB_F32, 0);
+    memcpy(&global_scale->bits, &value, sizeof value);
+    return (value > 0 && isfinite(value)) ||
+           refuse("%s: the global scale is %g, %s", scaled->global_scale->array.name, value,
+                  ADVICE);
 }
 
 static struct array matrix_of(const struct scaled_tensor *scaled, const struct array *array,
@@ -177,11 +201,8 @@ bool scaled_add_jobs(const struct scaled_tensor *scaled, struct pipeline *pipeli
     job.format = scaled->format;
     job.tile_rows = scaled->tile_rows;
     job.tile_columns = scaled->tile_columns;
-    if (scaled->global_scale) {
-        job.index = gpujob_scalar(GPUJOB_F32, 0);
-        if (!array_read(&scaled->global_scale->array, 0, 1, &job.index.bits))
-            return false;
-    }
+    if (!check_scales(scaled, &job.index))
+        return false;
     for (size_t i = 0; i < scaled->matrix_count; i++) {
         struct array wide = matrix_of(scaled, output, i),
                      scales = matrix_of(scaled, &scaled->scales->array, i);
