@@ -134,10 +134,9 @@ static struct named_buffer *find(const struct peer *peer, const char *name,
 }
 
 static void open_handle(struct named_buffer *buffer, const struct peer *peer,
-                        struct named_description *description, struct named_handle *handle) {
+                        struct named_handle *handle) {
     buffer->handles++;
     *handle = (struct named_handle){buffer, record_permits(buffer->record, peer, MAY_WRITE)};
-    record_describe(buffer->record, peer, description);
 }
 
 /* ---- Requests ---- */
@@ -198,16 +197,17 @@ bool named_create(const struct peer *peer, struct named_description *description
         !mapping_create(bytes, record_charge(&record, 1, bytes), &buffer.contents, failure))
         return false;
     HOLD(lock);
-    open_handle(enter(index, &record, &totals, &buffer), peer, description, handle);
+    open_handle(enter(index, &record, &totals, &buffer), peer, handle);
+    record_describe(handle->buffer->record, peer, description);
     return true;
 }
 
-static bool open_by_name(const struct peer *peer, struct named_description *description,
-                         struct named_handle *handle, struct failure *failure) {
+static bool open_by_name(const struct peer *peer, const char *name, struct named_handle *handle,
+                         struct failure *failure) {
     HOLD(lock);
-    struct named_buffer *buffer = find(peer, description->name, failure);
+    struct named_buffer *buffer = find(peer, name, failure);
     if (buffer)
-        open_handle(buffer, peer, description, handle);
+        open_handle(buffer, peer, handle);
     return buffer;
 }
 
@@ -221,8 +221,9 @@ static bool outdate_copy(struct named_buffer *buffer, struct failure *failure) {
 
 bool named_open(const struct peer *peer, struct named_description *description,
                 struct named_handle *handle, struct failure *failure) {
-    if (!open_by_name(peer, description, handle, failure))
+    if (!open_by_name(peer, description->name, handle, failure))
         return false;
+    record_describe(handle->buffer->record, peer, description);
     if (!handle->writable || outdate_copy(handle->buffer, failure))
         return true;
     named_close(handle);
@@ -236,18 +237,11 @@ bool named_check_writable(const struct named_handle *handle, struct failure *fai
                 record->owner_name, record->name, record->mode);
 }
 
-static struct named_description description_of(const char *name) {
-    struct named_description description = {0};
-    snprintf(description.name, sizeof description.name, "%s", name);
-    return description;
-}
-
 bool named_accept(const struct peer *peer, const char *name, struct failure *failure) {
-    struct named_description description = description_of(name);
     struct named_handle handle;
-    if (!named_open(peer, &description, &handle, failure))
+    if (!open_by_name(peer, name, &handle, failure))
         return false;
-    bool accepted = named_check_writable(&handle, failure);
+    bool accepted = named_check_writable(&handle, failure) && outdate_copy(handle.buffer, failure);
     if (accepted)
         handle.buffer->record->interrupted = false;
     named_close(&handle);
@@ -257,9 +251,8 @@ bool named_accept(const struct peer *peer, const char *name, struct failure *fai
 /* The copy goes first, or a crash could bring the buffer back. Closing the handle frees the buffer
  * if it is the last. */
 bool named_remove(const struct peer *peer, const char *name, struct failure *failure) {
-    struct named_description description = description_of(name);
     struct named_handle handle;
-    if (!open_by_name(peer, &description, &handle, failure))
+    if (!open_by_name(peer, name, &handle, failure))
         return false;
     struct buffer_record *record = handle.buffer->record;
     bool removed = (peer->credentials.uid == record->owner || peer->credentials.uid == 0 ||

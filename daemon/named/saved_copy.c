@@ -16,7 +16,6 @@
 #include "daemon/base/device.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/named/named_record.h"
 
 #define SAVED_MAGIC "gpujobS"
 #define WHOLE ".buffer"

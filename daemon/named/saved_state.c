@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/device.h"
 #include "daemon/base/log.h"
 #include "daemon/named/applied_log.h"
 #include "daemon/named/named_record.h"

@@ -1,4 +1,3 @@
-#include "client/ctl/base/problem.h"
 #include "client/ctl/base/stop.h"
 #include "client/ctl/command/commands.h"
 

@@ -1,9 +1,9 @@
 #include "client/ctl/command/stats.h"
 
+#include "client/ctl/base/output.h"
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/table.h"
 #include "client/ctl/format/foreign.h"
-#include "client/ctl/operand/sink.h"
 #include "client/ctl/stream/pipeline.h"
 
 #include <inttypes.h>
