@@ -188,14 +188,13 @@ bool safetensors_write_header(struct safetensors *contents) {
     const char *json = scope_memory(json_dumps(header, JSON_COMPACT));
     if (!json)
         return refuse("cannot write %s: out of memory", contents->file.name);
-    uint64_t size = strlen(json), length = parts_of(size, ALIGNMENT) * ALIGNMENT;
+    uint64_t length = parts_of(strlen(json), ALIGNMENT) * ALIGNMENT;
     if (length > MAX_HEADER_SIZE)
         return refuse("%s: too many tensors for one safetensors header", contents->file.name);
-    char *text = memset(scope_allocate(LENGTH_SIZE + length, 1), ' ', LENGTH_SIZE + length);
-    memcpy(text, &length, LENGTH_SIZE);
-    memcpy(text + LENGTH_SIZE, json, size);
+    const char *padded = scope_print("%-*s", (int)length, json);
     for (size_t i = 0; i < contents->count; i++)
         contents->tensors[i].array.offset += LENGTH_SIZE + length;
     return file_reserve(&contents->file, LENGTH_SIZE + length + data_size) &&
-           file_write(&contents->file, 0, text, LENGTH_SIZE + length);
+           file_write(&contents->file, 0, &length, LENGTH_SIZE) &&
+           file_write(&contents->file, LENGTH_SIZE, padded, length);
 }

@@ -68,9 +68,9 @@ void pipeline_add(struct pipeline *pipeline, gpujob_job job, const struct array 
                   const struct array *input) {
     job.input = input ? operand_of(input) : job.input;
     job.output = output ? operand_of(output) : job.output;
+    const char *name = input ? input->name : output ? output->name : "a job";
     struct array_job *added = scope_allocate(1, sizeof *added);
-    *added =
-        (struct array_job){input ? input->name : output->name, job, .number = pipeline->count++};
+    *added = (struct array_job){name, job, .number = pipeline->count++};
     pipeline->bytes += file_bytes(job.input) + file_bytes(job.output) + file_bytes(job.aux);
     bool is_small =
         job.kind &&

@@ -1,6 +1,6 @@
 #include "client/ctl/stream/together.h"
 
-#include "client/ctl/base/scope.h"
+#include "client/ctl/base/problem.h"
 #include "client/ctl/base/session.h"
 #include "client/ctl/base/stop.h"
 
@@ -25,12 +25,11 @@ static bool copy_operand(gpujob_array operand, void *copy, bool back) {
     return true;
 }
 
-/* Copies what the job reads, or copies `back` what it wrote. Points the job at the copies.
- */
+/* Copies what the job reads, or copies `back` what it wrote. Points the job at the copies. */
 static bool copy_operands(gpujob_job *job, struct job_copies *copies, bool back) {
-    gpujob_array *operands[] = {&job->input, &job->aux, &job->output};
+    gpujob_array *operands[] = {&job->input, &job->aux, &job->output, NULL};
     uint64_t *copy = copies->words;
-    for (size_t i = 0; i < COUNT_OF(operands); copy += words_of(*operands[i++])) {
+    for (size_t i = 0; operands[i]; copy += words_of(*operands[i++])) {
         gpujob_array *operand = operands[i];
         bool is_written =
             operand == &job->output || (operand == &job->aux && job->op == GPUJOB_QUANTIZE);
@@ -79,7 +78,7 @@ bool run_together(const gpujob_job *jobs, size_t count, gpujob_result *results) 
     going =
         going &&
         session_check(gpujob_submit(session(), packed, count, session_wait_ms(), &submitted), NULL);
-    for (size_t i = 0; i < submitted; i++)
+    for (size_t i = 0; i < submitted && all[i]; i++)
         all[i]->is_awaited = true;
     for (size_t i = 0; going && i < count; i++) {
         gpujob_job job = jobs[i];
