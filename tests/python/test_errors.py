@@ -38,7 +38,7 @@ REFUSED = {
     "matrix": lambda client: client.quantize(ONES[0]),
     "column": lambda client: client.quantize(ONES, "column"),
     "scales have shape": lambda client: client.quantize(ONES, "row", scales=ONES[:1, :2]),
-    "needs global_scale=": lambda client: client.quantize_blocks(np.ones((2, 16), "f4"), "nvfp4"),
+    "pass global_scale=": lambda client: client.quantize_blocks(np.ones((2, 16), "f4"), "nvfp4"),
     "concatenate them": lambda client: client.reduce([ONES, np.ones(3, "i4")], "max"),
     "use reduce_each": lambda client: client.reduce([ONES, ONES[0]], "argmax"),
     "no array can": lambda client: client.device_array((2**40, 2**40), "u8"),

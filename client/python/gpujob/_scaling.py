@@ -145,7 +145,7 @@ def _fields(options: Options, rows: int, columns: int, **more: Any) -> dict[str,
 def _global(format: str, scale: float | None) -> Any:
     if scale is None and format.startswith("nvfp4"):
         raise InvalidError(
-            f"{format} needs global_scale=, as from gpujob.global_scale(the largest magnitude)"
+            f"{format} needs its global scale; pass global_scale=gpujob.global_scale(largest)"
         )
     return None if scale is None else scalar(np.float32(scale))
 
