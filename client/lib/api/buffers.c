@@ -61,11 +61,8 @@ static gpujob_status obtain(gpujob *connection, const char *name, struct link_re
 
 gpujob_status gpujob_named_create(gpujob *connection, const gpujob_named *description,
                                   gpujob_buffer **buffer) {
-    if (description->rank > MAX_RANK) {
-        struct failure failure;
-        fail(&failure, STATUS_INVALID, "a named buffer has at most %d axes", MAX_RANK);
-        return report_failure(&failure);
-    }
+    if (description->rank > MAX_RANK)
+        return report_invalid("a named buffer has at most %d axes", MAX_RANK);
     struct link_request request = REQUEST(.verb = VERB_CREATE);
     struct named_description *named = &request.message.named;
     named->type = description->type;
@@ -101,13 +98,11 @@ gpujob_status gpujob_named_remove(gpujob *connection, const char *name) {
 }
 
 gpujob_status gpujob_named_export(gpujob_buffer *buffer, int *descriptor, uint64_t *bytes) {
-    struct failure failure;
-    if (buffer->sort != BUFFER_NAMED) {
-        fail(&failure, STATUS_INVALID, "only a named buffer can be exported");
-        return report_failure(&failure);
-    }
+    if (buffer->sort != BUFFER_NAMED)
+        return report_invalid("only a named buffer can be exported");
     struct link *link = buffer->owner->link;
     LOCK(link);
+    struct failure failure;
     struct wait wait = usual_wait(link);
     while (buffer_restore(buffer, &wait, &failure)) {
         struct link_request request = REQUEST(.verb = VERB_EXPORT, .buffer = buffer->number);

@@ -94,10 +94,8 @@ gpujob_status gpujob_wait(gpujob *connection, gpujob_result *results, size_t cap
     struct flights *flights = &connection->flights;
     struct failure failure;
     *collected = 0;
-    if (!capacity) {
-        fail(&failure, STATUS_INVALID, "gpujob_wait needs room for at least one result");
-        return report_failure(&failure);
-    }
+    if (!capacity)
+        return report_invalid("gpujob_wait needs room for at least one result");
     LOCK(link);
     struct wait wait = {.timeout_ms = timeout_ms, .brief = flights->flying};
     if (!wait_until(link, &wait, has_result, flights, &failure))

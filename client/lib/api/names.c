@@ -57,15 +57,13 @@ gpujob_status gpujob_parse_type(const char *name, gpujob_type *type) {
 
 gpujob_status gpujob_parse_op(const char *name, gpujob_kind kind, gpujob_op *op) {
     int found = op_from_name(name);
-    struct failure failure;
     if (found > OP_NONE && op_suits_kind(found, (int)kind)) {
         *op = (gpujob_op)found;
         return GPUJOB_OK;
     }
     if (kind >= GPUJOB_REDUCE && kind <= GPUJOB_SCALE)
         return report_unknown("operation", name, GPUJOB_LIST_REDUCE_OPS + (kind - GPUJOB_REDUCE));
-    fail(&failure, STATUS_INVALID, "a %s job takes no operation", kind_name((int)kind));
-    return report_failure(&failure);
+    return report_invalid("a %s job takes no operation", kind_name((int)kind));
 }
 
 gpujob_status gpujob_parse_format(const char *name, gpujob_format *format) {

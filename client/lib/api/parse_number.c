@@ -154,17 +154,6 @@ static bool same_value(struct number a, struct number b) {
            (!a.significand || a.exponent == b.exponent);
 }
 
-static bool check_modes(const gpujob_job *job, struct failure *failure) {
-    int type = (int)job->output.type;
-    if (type <= TYPE_NONE || type >= TYPE_END || (unsigned)job->round >= ROUND_END ||
-        (unsigned)job->overflow >= OVERFLOW_END)
-        return fail(failure, STATUS_INVALID, "unknown type, rounding mode or overflow mode");
-    if (job->overflow == (type_is_float(type) ? GPUJOB_OVERFLOW_WRAP : GPUJOB_OVERFLOW_IEEE))
-        return fail(failure, STATUS_INVALID, "overflow mode %s does not apply to %s",
-                    overflow_name((int)job->overflow), type_name(type));
-    return true;
-}
-
 static gpujob_status report_misfit(const char *text, struct number number, const gpujob_job *job) {
     struct failure failure;
     struct rounding nearest = {ROUND_NEAREST, OVERFLOW_IEEE, 0};
@@ -177,15 +166,17 @@ static gpujob_status report_misfit(const char *text, struct number number, const
 
 gpujob_status gpujob_parse_number(const char *text, const gpujob_job *job, uint64_t *bits,
                                   gpujob_result *tallies, bool *exact) {
-    struct failure failure;
-    struct number number;
-    if (!check_modes(job, &failure))
-        return report_failure(&failure);
-    if (!number_from_text(text, &number)) {
-        fail(&failure, STATUS_INVALID, "'%.64s' is not a number", text);
-        return report_failure(&failure);
-    }
     int type = (int)job->output.type;
+    if (type <= TYPE_NONE || type >= TYPE_END || (unsigned)job->round >= ROUND_END ||
+        (unsigned)job->overflow >= OVERFLOW_END)
+        return report_invalid("unknown type, rounding mode or overflow mode");
+    if (job->overflow == (type_is_float(type) ? GPUJOB_OVERFLOW_WRAP : GPUJOB_OVERFLOW_IEEE))
+        return report_invalid("overflow mode %s does not apply to %s",
+                              overflow_name((int)job->overflow), type_name(type));
+    struct number number;
+    if (!number_from_text(text, &number))
+        return report_invalid("'%.64s' is not a number", text);
+
     struct rounding how = {round_resolved((int)job->round, type), (enum overflow)job->overflow,
                            stochastic_bits(job->seed, job->base)};
     if (how.overflow == OVERFLOW_WRAP && !can_wrap(number))

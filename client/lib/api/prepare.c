@@ -88,12 +88,9 @@ static bool has_sane_size(const gpujob_array *array) {
 gpujob_status gpujob_copy(gpujob *connection, gpujob_array output, gpujob_array input) {
     if (!has_sane_size(&output) || !has_sane_size(&input))
         return gpujob_convert(connection, output, input); /* which words the refusal */
-    if (array_bytes(output) != array_bytes(input)) {
-        struct failure failure;
-        fail(&failure, STATUS_INVALID, "cannot copy %" PRIu64 " bytes into an array of %" PRIu64,
-             array_bytes(input), array_bytes(output));
-        return report_failure(&failure);
-    }
+    if (array_bytes(output) != array_bytes(input))
+        return report_invalid("cannot copy %" PRIu64 " bytes into an array of %" PRIu64,
+                              array_bytes(input), array_bytes(output));
     unsigned width = MIN(type_size((int)output.type), type_size((int)input.type));
     return gpujob_convert(connection, array_as_words(output, width), array_as_words(input, width));
 }

@@ -1,5 +1,7 @@
 #include "client/lib/base/result.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static _Thread_local gpujob_result last_failure;
@@ -14,6 +16,16 @@ gpujob_status report_result(const gpujob_result *result) {
 gpujob_status report_failure(const struct failure *failure) {
     last_failure = result_of_failure(failure);
     return last_failure.status;
+}
+
+gpujob_status report_invalid(const char *format, ...) {
+    struct failure failure;
+    fail(&failure, STATUS_INVALID, "%s", "");
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure.message, sizeof failure.message, format, arguments);
+    va_end(arguments);
+    return report_failure(&failure);
 }
 
 void result_keep(const gpujob_result **kept, const gpujob_result *failure) {

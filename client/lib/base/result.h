@@ -19,3 +19,4 @@ void result_merge(gpujob_result *total, const gpujob_result *part, gpujob_array 
 /* Each makes a failure this thread's gpujob_error, and returns its status. */
 gpujob_status report_result(const gpujob_result *result);
 gpujob_status report_failure(const struct failure *failure);
+gpujob_status report_invalid(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));

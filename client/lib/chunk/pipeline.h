@@ -46,9 +46,6 @@ void run_fail(struct chunked_run *run, const struct failure *failure);
 /* Zeroed memory that the caller frees; or NULL, and the run has failed. */
 void *run_allocate(struct chunked_run *run, uint64_t bytes);
 
-static inline void free_at_exit(void *pointer) { free(*(void **)pointer); }
-#define FREED __attribute__((cleanup(free_at_exit)))
-
 /* A job of the library's own making, with the defaults that job_validate would give it. */
 struct checked_job own_job(const struct chunked_run *run, enum kind kind, gpujob_array output,
                            gpujob_array input);

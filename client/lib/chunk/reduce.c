@@ -140,7 +140,7 @@ static void reduce_by_stretches(struct chunked_run *run, struct reduce_cuts *pla
     uint64_t longest_round = MIN(plan->stretches, plan->budget / row_bytes - 2);
     plan->block_bytes = (1 + longest_round) * row_bytes;
     uint64_t group = MIN(plan->blocks, GROUP_STATES / plan->block_bytes);
-    FREED void *states = plan->states = run_allocate(run, group * plan->block_bytes);
+    plan->states = run_allocate(run, group * plan->block_bytes);
 
     for (plan->first_block = 0; plan->first_block < plan->blocks; plan->first_block += group) {
         uint64_t blocks = MIN(group, plan->blocks - plan->first_block);
@@ -152,6 +152,7 @@ static void reduce_by_stretches(struct chunked_run *run, struct reduce_cuts *pla
                 run_chunks(run, plan->job, blocks, cut_merge, plan);
         }
     }
+    free(plan->states);
 }
 
 static void count_blocks(struct reduce_cuts *plan, uint64_t slabs, uint64_t columns) {

@@ -67,14 +67,6 @@ static void end_attempt(struct link *link) {
     }
 }
 
-/* A request that cannot be sent needs no care here: the socket will read as closed, after any last
- * word from the daemon. */
-static void ask(struct link *link, enum link_state state, struct control *request) {
-    request->id = ++link->last_request_id;
-    control_send(link->control, request, -1);
-    enter(link, state, NEVER);
-}
-
 static bool open_sockets(struct link *link) {
     link->control = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (link->control < 0)
@@ -82,7 +74,8 @@ static bool open_sockets(struct link *link) {
     descriptor_add(link, link->control);
     if (!dial(link->control, link->endpoint, &link->failure))
         return false;
-    ask(link, LINK_GREETING, &(struct control){.verb = VERB_HELLO, .version = PROTOCOL_VERSION});
+    outgoing_ask(link, (struct control){.verb = VERB_HELLO, .version = PROTOCOL_VERSION});
+    enter(link, LINK_GREETING, NEVER);
     link->transport = zeromq_open(link->control, &link->failure);
     descriptor_add(link, link_signal(link));
     return link->transport;
@@ -97,10 +90,9 @@ static void finish_greeting(struct link *link) {
     if (link->replies.doubtful) {
         struct control request = {.verb = VERB_RECALL};
         memcpy(request.token, link->lost_token, TOKEN_SIZE);
-        ask(link, LINK_RECALLING, &request);
-    } else {
-        enter(link, LINK_UP, NEVER);
+        outgoing_ask(link, request);
     }
+    enter(link, link->replies.doubtful ? LINK_RECALLING : LINK_UP, NEVER);
 }
 
 static void take_welcome(struct link *link, const struct control *response) {
@@ -279,8 +271,7 @@ static void keep_deadlines(struct link *link, uint64_t now) {
     if (!replies_find_overdue(link, now, link->silent_since && now >= link->silent_since + grace))
         return;
     if (!link->silent_since && link->state == LINK_UP)
-        control_send(link->control,
-                     &(struct control){.id = ++link->last_request_id, .verb = VERB_STATUS}, -1);
+        outgoing_ask(link, (struct control){.verb = VERB_STATUS});
     link->silent_since = link->silent_since ? link->silent_since : now;
     link->replies.alarm = link->silent_since + grace;
 }

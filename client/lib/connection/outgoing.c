@@ -32,3 +32,9 @@ void outgoing_send(struct link *link) {
         shutdown(link->control, SHUT_RDWR);
     link->outgoing.message.size = link->outgoing.due = 0;
 }
+
+uint64_t outgoing_ask(struct link *link, struct control request) {
+    request.id = ++link->last_request_id;
+    control_send(link->control, &request, -1);
+    return request.id;
+}

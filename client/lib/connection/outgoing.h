@@ -1,5 +1,5 @@
-/* The message that is being filled. It leaves when it is full or flushed, so whoever adds a job, or
- * a note that cannot wait, calls link_flush or waits before it unlocks the link. */
+/* What a link sends. The message that is being filled leaves when it is full or flushed, so whoever
+ * adds a job, or a note that cannot wait, calls link_flush or waits before it unlocks the link. */
 #pragma once
 
 #include "client/lib/connection/state.h"
@@ -14,3 +14,7 @@ bool outgoing_add_job(struct link *link, const struct job *job, uint64_t inline_
 void outgoing_add_note(struct link *link, enum note note, uint64_t subject);
 
 void outgoing_send(struct link *link);
+
+/* Sends a request of the link's own on the control socket, and returns its id. A failure needs no
+ * care: the socket will read as closed, after any last word from the daemon. */
+uint64_t outgoing_ask(struct link *link, struct control request);

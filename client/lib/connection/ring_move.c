@@ -28,9 +28,7 @@ bool ring_move_choose(struct link *link, struct failure *failure) {
 
 static void ask(struct link *link) {
     link->ring_move.consider_at = UINT64_MAX;
-    link->ring_move.request_id = ++link->last_request_id;
-    control_send(link->control, &(struct control){.id = link->last_request_id, .verb = VERB_RING},
-                 -1);
+    link->ring_move.request_id = outgoing_ask(link, (struct control){.verb = VERB_RING});
 }
 
 static void count_from(struct link *link, uint64_t time) {
