@@ -31,7 +31,6 @@ struct backend {
     uint8_t device_uuid[16];
     uint64_t memory_total;
     bool runs_on_host;
-    bool can_check_first; /* in a convert from device memory that is not small */
 
     /* These may block, so they stay off the daemon's loop. Any thread may call them. New memory
      * reads as zeros. import_shared takes the descriptor over only if it succeeds, and
@@ -52,6 +51,9 @@ struct backend {
 
     /* The same for tasks that differ only in their addresses. */
     enum task_size (*size_of)(const struct task *task);
+
+    /* Whether a task of known size can heed `checks_first`. NULL if none can. */
+    bool (*can_check_first)(const struct task *task);
 
     /* Starts tasks that are not large; both arrays are pinned. An error means that none of them
      * ran. A wave is a run of tasks whose `after` is the index of its first. It begins when the

@@ -63,7 +63,7 @@ struct task {
     void *destination;       /* in a launch: where the output is copied on success; aligned alike */
     uint32_t after;          /* how many tasks of its launch must succeed before it begins */
     uint8_t size;            /* as its backend's size_of gave it */
-    bool checks_first;       /* a convert looks for offenders before it writes */
+    bool checks_first;       /* it looks for offenders before it writes */
     struct remainders remainders;
 
     /* Not 0 for an add that stands for several jobs. It fails if a new value's magnitude has higher

@@ -101,8 +101,7 @@ static void protect_named_outputs(struct admitted_job *job) {
     struct task *task = &job->task;
     unsigned outputs = job->named_roles & job->written_roles;
     bool at_risk = outputs && can_fail_half_way(task);
-    task->checks_first = at_risk && device->can_check_first && task->recipe.kind == KIND_CONVERT &&
-                         task->input.memory == MEMORY_DEVICE && task->size != TASK_SMALL;
+    task->checks_first = at_risk && device->can_check_first && device->can_check_first(task);
     job->scratch_roles = at_risk && !task->checks_first ? outputs : 0;
     if (job->scratch_roles &&
         (job->written_roles != 1U << ROLE_OUTPUT || span_bytes(&task->output) > MOST_HELD_BYTES))

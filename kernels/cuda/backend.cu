@@ -65,6 +65,13 @@ static bool lost() {
 static const char *error_name(device_code code) { return cudaGetErrorName((cudaError_t)code); }
 static const char *error_text(device_code code) { return cudaGetErrorString((cudaError_t)code); }
 
+/* Across the bus a second pass would cost more than scratch memory does. */
+static bool can_check_first(const struct task *task) {
+    return task->input.memory == MEMORY_DEVICE &&
+           (task->recipe.kind == KIND_CONVERT ? task->size != TASK_SMALL
+                                              : task->recipe.op == OP_QUANTIZE);
+}
+
 static device_code open_device(int device) {
     cudaDeviceProp properties;
     RETURN_ON_ERROR(choose_device(device, &properties));
@@ -73,7 +80,7 @@ static device_code open_device(int device) {
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
     memcpy(cuda.device_uuid, &properties.uuid, sizeof cuda.device_uuid);
     cuda.memory_total = properties.totalGlobalMem;
-    cuda.can_check_first = true;
+    cuda.can_check_first = can_check_first;
     cuda.stream_open = stream_open;
     cuda.stream_close = stream_close;
     cuda.lost = lost;

@@ -20,7 +20,7 @@ static __device__ __noinline__ void block_copy(char *to, const char *from, unsig
     bool has_loose = threadIdx.x < split.head + split.tail;
     char loose_byte = has_loose ? from[loose] : 0;
     for (unsigned first = threadIdx.x; first < split.packs; first += DEPTH * FUSED_THREADS) {
-        uint4 packs[DEPTH];
+        uint4 packs[DEPTH] = {};
 #pragma unroll
         for (int k = 0; k < DEPTH; k++)
             if (first + k * FUSED_THREADS < split.packs)

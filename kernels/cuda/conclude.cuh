@@ -14,11 +14,11 @@ static __device__ __noinline__ void conclude(const struct task *task, struct scr
     if (task->recipe.kind == KIND_REDUCE)
         return reduce_conclude(task, scratch, outcome);
     if (task->recipe.kind == KIND_CONVERT)
-        convert_conclude(task, (struct convert_scratch *)scratch.address, outcome);
+        convert_conclude(task, (struct tally_scratch *)scratch.address, outcome);
     else if (task->recipe.kind == KIND_FILL)
         fill_conclude(task, (const struct tally_slot *)scratch.address, outcome);
     else
-        scale_conclude(task, (const struct tally_slot *)scratch.address, outcome);
+        scale_conclude(task, (const struct tally_scratch *)scratch.address, outcome);
     __syncthreads();
     for (unsigned k = threadIdx.x; k < scratch.bytes / sizeof(uint4); k += FUSED_THREADS)
         ((uint4 *)scratch.address)[k] = {};

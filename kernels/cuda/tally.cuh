@@ -17,6 +17,13 @@ enum { TALLY_SLOTS = 64 };
 struct tally_slot {
     unsigned long long flushed, clamped, offending, first_inverted;
 };
+
+/* A task that checks first goes over its input without writing. After an offender there, it writes
+ * nothing. */
+struct alignas(16) tally_scratch {
+    struct tally_slot slots[TALLY_SLOTS];
+    uint64_t veto; /* such an offender's index, inverted */
+};
 enum { TALLY_BYTES = TALLY_SLOTS * sizeof(struct tally_slot) };
 
 static __device__ __forceinline__ void tally_add(struct tally *tally, struct tally more) {

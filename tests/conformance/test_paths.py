@@ -138,6 +138,38 @@ def test_one_misfit_anywhere_leaves_a_named_buffer_unchanged(client, source, tar
         assert client.reduce(named, "sum") == 3 * count
 
 
+@pytest.mark.parametrize("type", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("how", ["tensor", "row", "block", "mxfp4", "int8"])
+@pytest.mark.parametrize("shape", [(3, 32), (64, 64), (65, 128), (1031, 640)])
+def test_a_value_that_is_not_finite_leaves_named_codes_and_scales_unchanged(
+    client, random, shape, how, type
+):
+    def quantize(jobs, **outputs):
+        method = jobs.quantize_blocks if how in ("mxfp4", "int8") else jobs.quantize
+        return method(values.reshape(shape), how, **outputs)
+
+    count = shape[0] * shape[1]
+    whole = client.device_array(count + 9, type)
+    for offset in (0, 1, 7):
+        values = whole[offset:][:count]
+        client.fill(whole, np.nan)
+        client.convert(random.standard_normal(count), out=values)
+        expected = [np.asarray(each) for each in quantize(client)]
+        named = [make_array(client, "named", each.shape, each.dtype) for each in expected]
+        outputs = {"out": named[0], "scales_out": named[1]}
+        for index, bad in (0, np.inf), (count // 2, np.nan), (count - 1, -np.inf):
+            kept = np.asarray(values[index : index + 1]).copy()
+            client.fill(values[index : index + 1], bad)
+            error = quantize(client.submit, **outputs).exception()
+            assert (error.status, error.offenders.count) == ("not_finite", 1)
+            assert error.offenders.first_index == index
+            np.testing.assert_equal(error.offenders.first_value, bad)
+            assert not any(any(np.asarray(each).tobytes()) for each in named)
+            client.convert(kept, out=values[index : index + 1])
+        quantize(client, **outputs)
+        assert [np.asarray(each).tobytes() for each in named] == [e.tobytes() for e in expected]
+
+
 @pytest.mark.huge
 def test_a_misfit_in_a_large_convert_leaves_a_named_buffer_unchanged(client):
     count = 600_000_001

@@ -131,9 +131,9 @@ struct convert_launcher {
         uint64_t rounds = divide_up(groups, kernel.depth * SWEEP_THREADS);
         if (launch.parts.count == CONVERTS_IN_A_BUNDLE)
             flush();
-        launch.parts.add({sweep, task->recipe.base, (struct convert_scratch *)medium.scratch,
-                          task->checks_first},
-                         sweep_blocks(task, rounds, kernel.rounds));
+        launch.parts.add(
+            {sweep, task->recipe.base, (struct tally_scratch *)medium.scratch, task->checks_first},
+            sweep_blocks(task, rounds, kernel.rounds));
     }
 };
 
@@ -184,7 +184,7 @@ const struct bundler *convert_bundler() {
         CONVERTS_IN_A_BUNDLE,
         [](const struct task *task) { return !needs_copy_engine(task); },
         settles,
-        [](const struct task *) -> size_t { return sizeof(struct convert_scratch); },
+        [](const struct task *) -> size_t { return sizeof(struct tally_scratch); },
         alike,
         launch_bundle};
     return &bundler;
@@ -198,7 +198,7 @@ void cuda_convert(struct run *run) {
             run_copy(run, (char *)task->output.address + first,
                      (const char *)task->input.address + first, count);
         });
-    struct scratch scratch = run_zeros(run, sizeof(struct convert_scratch));
+    struct scratch scratch = run_zeros(run, sizeof(struct tally_scratch));
     convert_launcher launcher(run, task, {});
     unsigned group_bytes = layout.lanes * (layout.from + layout.to);
     for (bool writes : {false, true})

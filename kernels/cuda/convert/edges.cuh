@@ -7,13 +7,6 @@
 #include "kernels/cuda/tally.cuh"
 #include "kernels/element/conversion.h"
 
-/* A task that checks first goes over all of its input without writing. An offender there is a veto,
- * after which the second pass only counts. */
-struct convert_scratch {
-    struct tally_slot slots[TALLY_SLOTS];
-    uint64_t veto; /* an offender's index, inverted */
-};
-
 /* `head` elements, then the groups, then the rest. A copy's elements are bytes. */
 struct convert_layout {
     unsigned from, to, lanes; /* bytes in an element, and elements in a group */
@@ -34,9 +27,8 @@ PORTABLE struct convert_layout convert_layout_of(const struct task *task) {
     return {from, to, lanes, count, head, (count - at_most(head + margin, count)) / lanes};
 }
 
-static __device__ __noinline__ void convert_conclude(const struct task *task,
-                                                     struct convert_scratch *scratch,
-                                                     struct outcome *outcome) {
+static __device__ __noinline__ void
+convert_conclude(const struct task *task, struct tally_scratch *scratch, struct outcome *outcome) {
     uint64_t veto = task->checks_first ? scratch->veto : 0;
     struct convert_layout layout = convert_layout_of(task);
     bool copies = conversion_is_copy(task->input.type, task->output.type);

@@ -14,7 +14,7 @@ enum { CONVERTS_IN_A_BUNDLE = 32 };
 struct convert_part {
     struct sweep sweep; /* with no target in the pass that checks */
     uint64_t base;
-    struct convert_scratch *scratch;
+    struct tally_scratch *scratch;
     bool checks_first;
 };
 

@@ -11,7 +11,7 @@ struct blocks_launch {
     uint64_t first, end;    /* blocks to quantize, or slices to dequantize */
     uint64_t slices_in_block;
     unsigned team; /* threads to a block; a power of two */
-    struct tally_slot *slots;
+    struct tally_scratch *scratch;
     struct gate gate;
 };
 
@@ -127,7 +127,7 @@ static __device__ __forceinline__ void store_codes(const struct task *task, uint
 template <int format>
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     quantize_blocks(const __grid_constant__ struct blocks_launch launch) {
-    if (!gate_opens(launch.gate))
+    if (!may_scale(launch.task, launch.gate, launch.scratch))
         return;
     const struct task *task = &launch.task;
     const unsigned fixed = format_traits(format).block / SLICE;
@@ -165,7 +165,7 @@ static __global__ void __launch_bounds__(SWEEP_THREADS)
             load_values(launch, block * slices + k, values);
         }
     }
-    tally_flush(tally, launch.slots);
+    tally_flush(tally, launch.scratch->slots);
 }
 
 static __device__ __noinline__ struct tally dequantize_by_reference(const struct task *task,
@@ -213,7 +213,7 @@ static __device__ __forceinline__ void load_codes(int format, const struct task 
 template <int format>
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     dequantize_blocks(const __grid_constant__ struct blocks_launch launch) {
-    if (!gate_opens(launch.gate))
+    if (!may_scale(launch.task, launch.gate, launch.scratch))
         return;
     const struct task *task = &launch.task;
     const unsigned fixed = format_traits(format).block / SLICE;
@@ -244,7 +244,7 @@ static __global__ void __launch_bounds__(SWEEP_THREADS)
         if (!done)
             tally_add(&tally, dequantize_by_reference(task, scale, slice));
     }
-    tally_flush(tally, launch.slots);
+    tally_flush(tally, launch.scratch->slots);
 }
 
 using blocks_kernel = void (*)(struct blocks_launch);
@@ -260,7 +260,7 @@ static blocks_kernel kernel_for(const struct recipe *recipe) {
     return NULL;
 }
 
-void launch_blocks(struct run *run, struct tally_slot *slots, struct gate gate) {
+void launch_blocks(struct run *run, struct tally_scratch *scratch, struct gate gate) {
     const struct task *task = run->task;
     bool widens = task->recipe.op == OP_DEQUANTIZE;
     struct blocks_launch launch = {*task, widens ? scale_last_step(task) : scale_first_step(task)};
@@ -268,7 +268,7 @@ void launch_blocks(struct run *run, struct tally_slot *slots, struct gate gate) 
     for (launch.team = 1;
          !widens && launch.team < std::min<uint64_t>(launch.slices_in_block, WARP);)
         launch.team *= 2;
-    launch.slots = slots;
+    launch.scratch = scratch;
     launch.gate = gate;
     uint64_t slices_in_item = widens ? 1 : launch.slices_in_block;
     for_each_chunk(

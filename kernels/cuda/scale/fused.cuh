@@ -20,19 +20,27 @@ static __device__ __forceinline__ unsigned tile_of(const struct recipe *recipe, 
     return (unsigned)scale_tile_at(recipe, index / recipe->length, index % recipe->length);
 }
 
-static __device__ __forceinline__ void find_scales(const struct task *task, const char *inputs,
+/* Returns whether the task may write. */
+static __device__ __forceinline__ bool find_scales(const struct task *task, const char *inputs,
                                                    float *scales) {
     unsigned *largest = (unsigned *)scales;
     unsigned tiles = (unsigned)task->aux.count;
     for (unsigned tile = threadIdx.x; tile < tiles; tile += FUSED_THREADS)
         largest[tile] = 0;
     __syncthreads();
-    for (unsigned i = threadIdx.x; i < task->input.count; i += FUSED_THREADS)
-        atomicMax(&largest[tile_of(&task->recipe, i)],
-                  f32_magnitude(copied_value(task, inputs, i)));
-    __syncthreads();
-    for (unsigned tile = threadIdx.x; tile < tiles; tile += FUSED_THREADS)
-        ((float *)task->aux.address)[tile] = scales[tile] = scale_for(largest[tile]);
+    bool offends = false;
+    for (unsigned i = threadIdx.x; i < task->input.count; i += FUSED_THREADS) {
+        float value = copied_value(task, inputs, i);
+        atomicMax(&largest[tile_of(&task->recipe, i)], f32_magnitude(value));
+        offends |= !f32_is_finite(value);
+    }
+    bool writes = !__syncthreads_or(offends && task->checks_first);
+    for (unsigned tile = threadIdx.x; tile < tiles; tile += FUSED_THREADS) {
+        scales[tile] = scale_for(largest[tile]);
+        if (writes)
+            ((float *)task->aux.address)[tile] = scales[tile];
+    }
+    return writes;
 }
 
 static __device__ __noinline__ void scale_fused(const struct task *task, struct outcome *outcome,
@@ -40,8 +48,9 @@ static __device__ __noinline__ void scale_fused(const struct task *task, struct 
     char *inputs = place_like(shared, task->input.address);
     float *scales = (float *)place_like((char *)shared + COPY_ROOM, task->aux.address);
     block_copy(inputs, (const char *)task->input.address, (unsigned)span_bytes(&task->input));
+    bool writes = true;
     if (task->recipe.op == OP_QUANTIZE)
-        find_scales(task, inputs, scales);
+        writes = find_scales(task, inputs, scales);
     else
         block_copy((char *)scales, (const char *)task->aux.address,
                    (unsigned)span_bytes(&task->aux));
@@ -52,10 +61,13 @@ static __device__ __noinline__ void scale_fused(const struct task *task, struct 
     for (unsigned i = threadIdx.x; i < task->input.count; i += FUSED_THREADS) {
         struct scaled result = scale_element(task, copied_value(task, inputs, i),
                                              scales[tile_of(&task->recipe, i)], i);
-        element_store(task->output.address, type_size(task->output.type), i, result.bits);
+        if (writes)
+            element_store(task->output.address, type_size(task->output.type), i, result.bits);
         offender = tally.offending ? offender : result;
         tally_note(&tally, result.event, i);
     }
-    if (tally_report(tally, task->recipe.base, outcome))
+    if (tally_report(tally, task->recipe.base, outcome)) {
         scale_fail(task, offender, outcome);
+        outcome->wrote_nothing = !writes;
+    }
 }

@@ -19,9 +19,12 @@ static __device__ __noinline__ struct scaled offender_at(const struct task *task
                          f32_from_bits((uint32_t)scale), index);
 }
 
-static __device__ __forceinline__ void
-scale_conclude(const struct task *task, const struct tally_slot *slots, struct outcome *outcome) {
-    if (tally_conclude(slots, task->recipe.base, outcome))
-        scale_fail(task, offender_at(task, outcome->offenders.first_index - task->recipe.base),
-                   outcome);
+static __device__ __forceinline__ void scale_conclude(const struct task *task,
+                                                      const struct tally_scratch *scratch,
+                                                      struct outcome *outcome) {
+    if (!tally_conclude(scratch->slots, task->recipe.base, outcome))
+        return;
+    scale_fail(task, offender_at(task, outcome->offenders.first_index - task->recipe.base),
+               outcome);
+    outcome->wrote_nothing = scratch->veto;
 }

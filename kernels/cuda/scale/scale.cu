@@ -18,7 +18,7 @@ struct scale_launch {
     enum scale_pass pass;
     uint64_t first, end; /* patches; or elements, for scale_each */
     unsigned *largest;
-    struct tally_slot *slots;
+    struct tally_scratch *scratch;
     struct gate gate;
 };
 
@@ -39,7 +39,7 @@ static __device__ __noinline__ struct tally scale_by_reference(const struct task
 
 /* For what patches do not suit: tiles a few columns wide, and the rarer rounding modes. */
 static __global__ void scale_each(const __grid_constant__ struct scale_launch launch) {
-    if (!gate_opens(launch.gate))
+    if (!may_scale(launch.task, launch.gate, launch.scratch))
         return;
     const struct recipe *recipe = &launch.task.recipe;
     const float *scales = (const float *)launch.task.aux.address;
@@ -49,7 +49,7 @@ static __global__ void scale_each(const __grid_constant__ struct scale_launch la
         float scale = scales[scale_tile_at(recipe, i / recipe->length, i % recipe->length)];
         tally_add(&tally, scale_by_reference(&launch.task, scale, i, 1));
     }
-    tally_flush(tally, launch.slots);
+    tally_flush(tally, launch.scratch->slots);
 }
 
 static constexpr int groups_held(int lanes) { return lanes > 1 ? 8 : 16; }
@@ -126,7 +126,7 @@ static __device__ __forceinline__ void scale_patch(const scale_launch &launch,
 template <class Scaler>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
     scale_patches(const __grid_constant__ struct scale_launch launch) {
-    if (!gate_opens(launch.gate))
+    if (!may_scale(launch.task, launch.gate, launch.scratch))
         return;
     unsigned teams = blockDim.x / launch.cut.team;
     unsigned team = threadIdx.x / launch.cut.team;
@@ -138,7 +138,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
         patch.rows = idle ? 0 : patch.rows;
         scale_patch<Scaler>(launch, patch, threadIdx.x - team * launch.cut.team, &tally);
     }
-    tally_flush(tally, launch.slots);
+    tally_flush(tally, launch.scratch->slots);
 }
 
 template <class Scaler>
@@ -223,20 +223,22 @@ static void launch_each(struct run *run, scale_launch launch) {
         });
 }
 
-/* The tallies' slots, and then each tile's largest magnitude. */
+/* The tallies, and then each tile's largest magnitude. */
 static size_t scratch_bytes(const struct task *task) {
     bool measures = task->recipe.format == FORMAT_FP8 && measures_first(task, lanes_in_group(task));
-    return TALLY_BYTES + (measures ? span_bytes(&task->aux) : 0);
+    return sizeof(struct tally_scratch) + (measures ? span_bytes(&task->aux) : 0);
 }
 
-static void launch_scale(struct run *run, void *scratch, struct gate gate) {
+static void launch_scale(struct run *run, struct tally_scratch *scratch, struct gate gate) {
     const struct task *task = run->task;
+    if (task->checks_first)
+        launch_check(run, scratch, gate);
     if (task->recipe.format != FORMAT_FP8)
-        return launch_blocks(run, (struct tally_slot *)scratch, gate);
+        return launch_blocks(run, scratch, gate);
     struct scale_launch launch = {*task, scale_first_step(task), scale_last_step(task)};
     launch.task.recipe = shape_of(task);
-    launch.slots = (struct tally_slot *)scratch;
-    launch.largest = (unsigned *)(launch.slots + TALLY_SLOTS);
+    launch.scratch = scratch;
+    launch.largest = (unsigned *)(scratch + 1);
     launch.gate = gate;
     if (needs_reference(task))
         launch_each(run, launch);
@@ -275,7 +277,7 @@ const struct bundler *scale_bundler() {
         [](const struct task *, const struct task *) { return false; },
         [](struct run *run, const struct medium_task *medium, unsigned, struct gate gate) {
             run->task = medium->task;
-            launch_scale(run, medium->scratch, gate);
+            launch_scale(run, (struct tally_scratch *)medium->scratch, gate);
         }};
     return &bundler;
 }
@@ -284,6 +286,6 @@ void cuda_scale(struct run *run) {
     if (!run->task->input.count)
         return;
     struct scratch scratch = run_zeros(run, scratch_bytes(run->task));
-    launch_scale(run, scratch.address, {});
-    run_conclude(run, {scratch.address, TALLY_BYTES});
+    launch_scale(run, (struct tally_scratch *)scratch.address, {});
+    run_conclude(run, {scratch.address, sizeof(struct tally_scratch)});
 }
