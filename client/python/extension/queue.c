@@ -9,6 +9,7 @@
 
 enum {
     JOBS_AT_ONCE = 128,
+    FIRST_JOBS = 32,
     UNCOLLECTED_LIMIT = 512, /* past it, sending also takes in the results that are there */
 };
 
@@ -54,8 +55,9 @@ static size_t count_unsent(const struct connection *connection) {
     return connection->unsent.end - connection->unsent.first;
 }
 
+/* A batch's first jobs leave sooner, so that the device works while Python makes the rest. */
 bool queue_is_full(const struct connection *connection) {
-    return count_unsent(connection) >= JOBS_AT_ONCE;
+    return count_unsent(connection) >= MIN(JOBS_AT_ONCE, MAX(FIRST_JOBS, connection->uncollected));
 }
 
 static bool make_room(struct connection *connection, size_t count) {
