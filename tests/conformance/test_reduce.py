@@ -1,5 +1,6 @@
 """Whole reductions against the exact oracle: every type and operation, and the awkward values."""
 
+import contextlib
 import itertools
 import math
 from fractions import Fraction
@@ -223,6 +224,26 @@ def test_a_permuted_input_gives_the_same_bits_on_both_backends(client, cpu_clien
             client.reduce(random.permutation(array), "stats", to_state=True),
             cpu_client.reduce(array, "stats", to_state=True),
         )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("op", ["sum", "norm", "var", "argmin"])
+def test_unlike_arrays_in_one_launch_each_end_as_on_the_cpu(client, cpu_client, op):
+    """Some overflow f32, and the second pass meets whatever the first left in scratch memory."""
+    random = np.random.default_rng(len(op))
+    cases = itertools.product(TYPES, KINDS)
+    arrays = [sample(random, *case, int(2 ** random.uniform(15, 19))) for case in cases]
+    operands = [(Placed(client, array, "device", offset=1).operand, array) for array in arrays]
+
+    def ending(future):
+        error = future.exception()
+        return error.status if error else bits_of(np.array([future.result()])).item()
+
+    for to, pairs in (("f32", operands), ("f64", operands[::-1])):
+        with contextlib.suppress(gpujob.DoesNotFitError), client.batch() as batch:
+            futures = [batch.reduce(operand, op, to=to) for operand, _ in pairs]
+        expected = [ending(cpu_client.submit.reduce(array, op, to=to)) for _, array in pairs]
+        assert list(map(ending, futures)) == expected
 
 
 @pytest.mark.gpu

@@ -118,3 +118,46 @@ def test_a_spread_fails_only_where_too_few_values_are_left(client, shape):
     assert not client.reduce(array, "var", axis=1, skip_nan=True).any()
     error = client.submit.reduce(array, "std", axis=1, skip_nan=True, ddof=1).exception()
     assert (error.status, error.offenders.count, error.offenders.first_index) == ("empty", 2, 21)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["usual", "wide", "rough"])
+@pytest.mark.parametrize("type", ["f64", "f32", "bf16", "i16"])
+def test_many_short_columns_give_the_bits_of_the_cpu(client, cpu_client, type, kind):
+    random = np.random.default_rng([TYPES.index(type), len(kind)])
+    for shape in ((4300, 3, 259), (9, 8, 5001), (300, 17, 17), (17, 65, 1001)):
+        array = sample(random, type, kind, shape)
+        array[:, -1] = 0  # so that skipping NaNs leaves no axis empty
+        source = Placed(client, array, "device", offset=1).operand
+        for op in (*SUMS, "min", "argmax"):
+            how = {"axis": 1, "skip_nan": bool(random.integers(2)), "overflow": "saturate"}
+            expected = cpu_client.reduce(array, op, **how)
+            result = client.reduce(source, op, out=np.empty_like(expected), **how)
+            assert_same_bits(result, expected, (op, shape))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(500, 8, 9), (500, 9, 9), (40, 64, 37), (1, 65, 16_639), (1, 65, 16_640), (1110, 65, 15)]
+    + [(1040, 65, 16), (1, 256, 65_536), (1, 257, 65_792)],
+    ids=str,
+)
+def test_both_sides_of_the_limits_of_a_short_axis(client, shape):
+    array = np.random.default_rng(shape).integers(-127, 128, shape, np.int8)
+    source = Placed(client, array, "device", offset=1).operand
+    for op in ("sum", "mean", "min", "argmax"):
+        assert_same_bits(client.reduce(source, op, axis=1), getattr(array, op)(1), op)
+
+
+@pytest.mark.parametrize("shape", [(1, 70_001), (9001, 7)], ids=str)
+def test_reductions_that_share_launches_leave_nothing_for_the_next(client, shape):
+    random = np.random.default_rng(shape)
+    arrays = random.integers(-127, 128, (70, *shape)).astype(np.float32)
+    sources = [Placed(client, array, "device").operand for array in arrays]
+    axis = int(np.argmax(shape))
+    for op in ("sum", "argmax", "sum", "min"):
+        outputs = np.zeros((len(arrays), min(shape)))
+        with client.batch() as batch:
+            for source, output in zip(sources, outputs, strict=True):
+                batch.reduce(source, op, axis=axis, out=output)
+        assert (outputs == getattr(arrays, op)(axis + 1)).all(), op

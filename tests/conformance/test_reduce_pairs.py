@@ -97,6 +97,20 @@ def test_the_whole_range_of_f64_loses_no_bit(client, exponent):
             assert state.tobytes() == with_checksum(body + stored_limbs(total, 2176, 136))
 
 
+@pytest.mark.parametrize("type", ["f32", "bf16"])
+def test_long_significands_lose_no_bit_at_any_spread(client, type):
+    """The spreads lie on both sides of what two f64 can sum."""
+    random, fraction_bits = np.random.default_rng(0), FLOATS[type].fraction_bits
+    for gap in range(21, 56):
+        pool = np.ldexp([2 - 2.0**-fraction_bits, 1 + 2.0**-fraction_bits], [0, -gap])
+        for chances in ([0.9, 0.1], [0.5, 0.5]):
+            a, b = random.choice(pool, (2, 9001), p=chances).astype(gpujob.dtype(type))
+            for op, other in itertools.product(("dot", "sqdist"), (-b, np.full_like(b, pool[0]))):
+                total = ExactPairs(a, type, other, type).value(op)
+                state = reduce_pairs(client, op, a, other, to_state=True)
+                assert state.tobytes()[16:-8] == stored_limbs(total, 2176, 136), (op, gap)
+
+
 @pytest.mark.parametrize("padding", [0, 5000])
 def test_distances_that_round_alike_are_told_apart(client, padding):
     trifles = [0, 2.0**-54, 2.0**-70, 2.0**-130, 1e-300]

@@ -1,8 +1,8 @@
 /* Sums of f32 and bf16, and of their squares, at a speed that ignores the values. A value's
  * exponent chooses a bin in shared memory, and its significand is added there as a small integer,
  * with no carry and no answer to wait for. Bin k counts units of 16^k, and a long significand is
- * cut into pieces for every fourth bin. A lane has a column of bins, which it shares with the same
- * lane of the other warps. */
+ * cut into pieces for every fourth bin. A thread has a column of bins, which it shares with those
+ * at its place in the other warps. */
 #pragma once
 
 #include "kernels/cuda/reduce/tiling.cuh"
@@ -11,7 +11,7 @@ enum {
     BIN_BITS = 4,
     BINS_IN_A_LIMB = LIMB_BITS / BIN_BITS,
     BIN_PIECE_BITS = 16, /* but for a square's highest, which has 18 */
-    MOST_VALUES_IN_BINS = (1 << (31 - 18)) / (TILE_THREADS / WARP), /* from one thread */
+    MOST_VALUES_IN_BINS = (1 << (31 - 18)) / TILE_WARPS, /* from one thread */
 };
 
 /* Squares leave out the top binade, whose scale would not be a normal f32. */
@@ -65,27 +65,31 @@ static __device__ __forceinline__ void bins_add_square(int32_t *bins, float valu
     }
 }
 
-/* Empties bins into limbs, while other threads may add to both. The first bin counts 2^exponent. */
-static __device__ __forceinline__ void drain_bins(int32_t *bins, unsigned count, struct limbs limbs,
-                                                  int exponent) {
+/* Adds an amount in the units of one of a column's bins. */
+static __device__ __forceinline__ void totals_add_bin(struct totals totals, int type, unsigned bin,
+                                                      int64_t amount) {
+    int exponent =
+        (type == TYPE_F32 ? value_exponent(TYPE_F32, 0) : value_exponent(TYPE_BF16, 0)) - 1;
+    if (bin < SUM_BINS)
+        limbs_add(totals.sum, amount, 64, exponent + (int)bin * BIN_BITS);
+    else
+        limbs_add(totals.squares, amount, 64, 2 * exponent + (int)(bin - SUM_BINS) * BIN_BITS);
+}
+
+/* Empties a column's bins into its limbs, while other threads may add to both. So many threads
+ * share the work. A thread does it all when it has added MOST_VALUES_IN_BINS, so no bin overflows
+ * though the threads never wait for each other. */
+static __device__ __forceinline__ void bins_drain(struct totals totals, int type, unsigned thread,
+                                                  unsigned threads) {
+    int32_t *bins = totals.sum.first + totals_limbs(totals).count * WARP;
+    unsigned count = SUM_BINS + (totals.squares.count ? SQUARE_BINS : 0);
 #pragma unroll 1
-    for (unsigned first = 0; first < count; first += BINS_IN_A_LIMB) {
+    for (unsigned first = thread * BINS_IN_A_LIMB; first < count;
+         first += threads * BINS_IN_A_LIMB) {
         int64_t amount = 0;
 #pragma unroll
         for (unsigned k = 0; k < BINS_IN_A_LIMB; k++)
             amount += (int64_t)atomicExch(bins + (first + k) * WARP, 0) * (1 << k * BIN_BITS);
-        limbs_add(limbs, amount, 64, exponent + (int)first * BIN_BITS);
+        totals_add_bin(totals, type, first, amount);
     }
-}
-
-/* A thread calls it when it has added MOST_VALUES_IN_BINS, and after its last. So no bin overflows,
- * and none is left full, though the threads never wait for each other. */
-template <int type>
-static __device__ __forceinline__ void bins_drain(int32_t *bins, struct totals totals,
-                                                  bool with_sum) {
-    int exponent = value_exponent(type, 0) - 1;
-    if (with_sum)
-        drain_bins(bins, SUM_BINS, totals.sum, exponent);
-    if (totals.squares.count)
-        drain_bins(bins + SUM_BINS * WARP, SQUARE_BINS, totals.squares, 2 * exponent);
 }

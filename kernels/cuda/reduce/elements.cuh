@@ -3,7 +3,6 @@
 #pragma once
 
 #include "kernels/cuda/reduce/tile.cuh"
-#include "kernels/element/reduce/short.h"
 
 /* Calls merge(state), which returns whether it was sound, for a seat's part of the states. */
 template <class Merge>

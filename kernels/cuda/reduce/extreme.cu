@@ -1,4 +1,4 @@
-/* The kernel for min, max, absmax, argmin and argmax. A thread ranks whole strips by their bounds,
+/* The kernels for min, max, absmax, argmin and argmax. A thread ranks whole strips by their bounds,
  * keeps its best one, and looks inside that one alone. */
 #include "kernels/cuda/reduce/strips.cuh"
 
@@ -67,21 +67,33 @@ static __device__ __forceinline__ struct extreme gather_extreme(const struct tas
     return extreme;
 }
 
-static __global__ void __launch_bounds__(TILE_THREADS, 4)
-    extremes_kernel(const __grid_constant__ reduce_bundle parts) {
+static __device__ __forceinline__ struct extreme
+gather_any_extreme(const struct task *task, const struct tiling *tiling, struct seat seat) {
     __shared__ uint4 stashes[(STRIP_PACKS + 1) * TILE_THREADS];
-    parts.run([&](const reduce_part &part, struct block_place place) INLINED {
+    struct extreme extreme = extreme_none();
+    with_constant_type(task->input.type, [&](auto type) INLINED {
+        extreme = gather_extreme<type>(task, tiling, seat, stashes + threadIdx.x);
+    });
+    return extreme;
+}
+
+static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
+    extremes_kernel(const __grid_constant__ reduce_bundle parts) {
+    parts.run([](const reduce_part &part, struct block_place place) INLINED {
         const struct task *task = &part.task;
-        auto gather = [&](struct seat seat) INLINED {
-            struct extreme extreme = extreme_none();
-            with_constant_type(task->input.type, [&](auto type) INLINED {
-                extreme = gather_extreme<type>(task, &part.tiling, seat, stashes + threadIdx.x);
-            });
-            return extreme;
-        };
         tile_extreme(task, task->input.type, &part.tiling, &part.partials,
-                     part.first_block + place.block, dynamic_shared(), gather);
+                     part.first_block + place.block, dynamic_shared(),
+                     [&](struct seat seat)
+                         INLINED { return gather_any_extreme(task, &part.tiling, seat); });
+    });
+}
+
+static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
+    whole_extremes_kernel(const __grid_constant__ whole_bundle parts) {
+    whole_extreme(parts, [](const whole_view &view) INLINED {
+        return gather_any_extreme(&view.task, &view.tiling, view.seat);
     });
 }
 
 reduce_kernel *extreme_kernel(void) { return extremes_kernel; }
+whole_kernel *whole_extreme_kernel(void) { return whole_extremes_kernel; }

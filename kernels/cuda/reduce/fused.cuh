@@ -55,14 +55,15 @@ static __device__ __forceinline__ struct short_sum short_sum_of_packs(const stru
         short_sum_add_value(&sum, type,
                             values[split_loose_index(split, input->count, threadIdx.x)]);
     unsigned packs = (unsigned)split.packs;
-    pack<element> next;
+    const uint4 *from = (const uint4 *)(values + split.head);
+    uint4 next = {};
     if (threadIdx.x < packs)
-        next = pack_load<element>(values + split.head, threadIdx.x);
+        next = from[threadIdx.x];
 #pragma unroll 1
     for (unsigned k = threadIdx.x; k < packs; k += FUSED_THREADS) {
-        pack<element> loaded = next;
+        auto loaded = bits_as<pack<element>>(next);
         if (k + FUSED_THREADS < packs)
-            next = pack_load<element>(values + split.head, k + FUSED_THREADS);
+            next = from[k + FUSED_THREADS];
 #pragma unroll
         for (element bits : loaded.lane)
             short_sum_add_value(&sum, type, bits);
@@ -70,11 +71,11 @@ static __device__ __forceinline__ struct short_sum short_sum_of_packs(const stru
     return sum;
 }
 
-/* Leaves the sum of the first `lanes` lanes in the first. */
-template <unsigned lanes>
-static __device__ __forceinline__ void merge_lanes(struct short_sum *sum) {
+/* Leaves the sum of the warp's first `threads` threads in the first. */
+template <unsigned threads>
+static __device__ __forceinline__ void merge_in_warp(struct short_sum *sum) {
 #pragma unroll
-    for (unsigned distance = lanes / 2; distance; distance /= 2)
+    for (unsigned distance = threads / 2; distance; distance /= 2)
         short_sum_merge(sum, {__shfl_down_sync(FULL_WARP, sum->high, distance),
                               __shfl_down_sync(FULL_WARP, sum->low, distance), false});
     sum->lost = __any_sync(FULL_WARP, sum->lost);
@@ -87,15 +88,15 @@ static __device__ __forceinline__ bool try_short_sum(const struct task *task,
     struct short_sum sum = short_sum_empty();
     with_constant_type(task->input.type,
                        [&](auto type) INLINED { sum = short_sum_of_packs<type>(&task->input); });
-    merge_lanes<WARP>(&sum);
+    merge_in_warp<WARP>(&sum);
     if (threadIdx.x % WARP == 0)
         workspace->warp_sums[threadIdx.x / WARP] = sum;
     __syncthreads();
     bool done = false;
     if (threadIdx.x < WARP) {
         sum = workspace->warp_sums[threadIdx.x % warps];
-        merge_lanes<warps>(&sum);
-        struct verdict verdict;
+        merge_in_warp<warps>(&sum);
+        struct verdict verdict = {};
         done = !threadIdx.x && short_sum_finish(task, 0, sum, &verdict) && !verdict.incident;
     }
     return __syncthreads_or(done);

@@ -1,10 +1,10 @@
 /* The kernels for dot, sqdist, dist and maxdiff. */
-#include "kernels/cuda/reduce/tile.cuh"
+#include "kernels/cuda/reduce/whole.cuh"
 #include "kernels/element/reduce/pairs.h"
 
-enum { PAIR_STRIP = 1 << PAIR_STRIP_BITS, LIKE_DOT_STRIP = 1 << LIKE_DOT_STRIP_BITS };
+enum { PAIR_STRIP = 1 << PAIR_STRIP_BITS, LIKE_STRIP = 1 << LIKE_STRIP_BITS };
 
-/* Where a thread's strip lies in either operand. The lanes' elements are interleaved: one by one,
+/* Where a thread's strip lies in either operand. The threads' elements are interleaved: one by one,
  * or, if the strip is packed, in runs that are aligned and can be loaded whole. */
 struct pair_place {
     uint64_t first, step;
@@ -46,7 +46,7 @@ walk_places(const struct task *task, const struct tiling *tiling, struct seat se
             while (at + seat.phase + (place.count - 1) * tiling->phases >= length)
                 place.count--;
         visit(place);
-        __syncwarp(together); /* lanes that part in a loop of atomics do not rejoin by themselves */
+        __syncwarp(together); /* threads that part in a loop of atomics would stay apart */
     }
 }
 
@@ -54,16 +54,16 @@ walk_places(const struct task *task, const struct tiling *tiling, struct seat se
 template <int size, int strip_length, int run, class Take>
 static __device__ __forceinline__ void load_strip(const struct span *span, struct pair_place place,
                                                   Take take) {
-    constexpr int lanes = PACK_BYTES / size < run ? PACK_BYTES / size : run;
+    constexpr int width = PACK_BYTES / size < run ? PACK_BYTES / size : run;
     const word<size> *from = (const word<size> *)span->address + place.first;
     if (place.packed) {
 #pragma unroll
-        for (int k = 0; k < strip_length; k += lanes) {
-            auto loaded = pack_load<word<size>, lanes>(from + k / run * run * (unsigned)place.step,
-                                                       k % run / lanes);
+        for (int k = 0; k < strip_length; k += width) {
+            auto loaded = pack_load<word<size>, width>(from + k / run * run * (unsigned)place.step,
+                                                       k % run / width);
 #pragma unroll
-            for (int lane = 0; lane < lanes; lane++)
-                take(k + lane, loaded.lane[lane]);
+            for (int j = 0; j < width; j++)
+                take(k + j, loaded.lane[j]);
         }
     } else {
 #pragma unroll
@@ -109,66 +109,128 @@ static __device__ __forceinline__ void walk_pairs(const struct task *task,
     });
 }
 
-/* An f64 holds these types' products, so they are the terms as they are. */
+/* All of some floats are multiples of 2^finest, and below 2^ceiling. */
+struct extent {
+    int finest, ceiling;
+    bool finite;
+};
+
 template <int type>
-static __device__ __forceinline__ void
-add_like_products(const struct task *task, struct pair_place place, struct totals totals,
-                  struct census *census) {
-    constexpr int size = size_of_type<type>, run = PACK_BYTES / size;
-    uint32_t a[LIKE_DOT_STRIP], b[LIKE_DOT_STRIP];
-    /* Both in one branch, so that the second's loads do not wait for the first's. */
-    auto load_both = [&](bool packed) INLINED {
-        place.packed = packed;
-        load_strip<size, LIKE_DOT_STRIP, run>(&task->input, place,
-                                              [&](int k, uint32_t bits) INLINED { a[k] = bits; });
-        load_strip<size, LIKE_DOT_STRIP, run>(&task->aux, place,
-                                              [&](int k, uint32_t bits) INLINED { b[k] = bits; });
-    };
-    if (place.packed)
-        load_both(true);
-    else
-        load_both(false);
-    double terms[LIKE_DOT_STRIP];
-    bool any_odd = false;
+static __device__ __forceinline__ struct extent extent_of(const uint32_t (&strip)[LIKE_STRIP]) {
+    constexpr int shift = 33 - 8 * size_of_type<type>; /* which drops the sign */
+    uint32_t greatest = 0, below_least = UINT32_MAX;
 #pragma unroll
-    for (unsigned k = 0; k < LIKE_DOT_STRIP; k++) {
-        terms[k] = pair_widen(type, a[k]) * pair_widen(type, b[k]);
-        any_odd |= pair_is_odd(terms[k], 1);
+    for (uint32_t bits : strip) {
+        greatest = max(greatest, bits << shift);
+        below_least = min(below_least, (bits << shift) - 1);
     }
-    if (!any_odd)
-        limbs_add_terms(totals.squares, terms, LIKE_DOT_STRIP, LIKE_DOT_STRIP_BITS);
-    else
-        for (unsigned k = 0; k < place.count; k++)
-            totals_add_pair(totals, census, task, pair_index(place, run, k));
+    return {value_exponent(type, below_least >> shift), value_ceiling(type, greatest >> shift),
+            value_is_finite(type, greatest >> shift)};
+}
+
+/* Sums the products, or the squared differences, in two f64. Returns false if those are too few. */
+template <int type, bool dot>
+static __device__ __forceinline__ bool add_narrow_pairs(struct limbs limbs, const uint32_t *a,
+                                                        const uint32_t *b, struct extent of_a,
+                                                        struct extent of_b) {
+    struct value_strip strip = {NULL, LIKE_STRIP, LIKE_STRIP_BITS};
+    int finest = dot ? of_a.finest + of_b.finest : 2 * min(of_a.finest, of_b.finest);
+    int ceiling = dot ? of_a.ceiling + of_b.ceiling : 2 * (max(of_a.ceiling, of_b.ceiling) + 1);
+    if (finest < fine_grid(strip, ceiling))
+        return false;
+    double anchor = strip_anchor(strip, ceiling), sum = 0, rest = 0;
+#pragma unroll
+    for (unsigned k = 0; k < LIKE_STRIP; k++) {
+        double x = value_as_double(type, a[k]), y = value_as_double(type, b[k]);
+        if (!dot)
+            x = y = x - y;
+        double on_grid = fma(x, y, anchor) - anchor;
+        sum += on_grid;
+        rest += fma(x, y, -on_grid);
+    }
+    limbs_add_in_two(limbs, sum, rest, strip, ceiling);
+    return true;
+}
+
+/* An f64 holds these types' products, so they are the terms as they are: ab, or -2ab + aa + bb. */
+template <int type, bool dot>
+static __device__ __forceinline__ void add_wide_pairs(struct limbs limbs, const uint32_t *a,
+                                                      const uint32_t *b) {
+#pragma unroll 1
+    for (int product = 0; product < (dot ? 1 : 3); product++) {
+        double terms[LIKE_STRIP];
+#pragma unroll
+        for (unsigned k = 0; k < LIKE_STRIP; k++)
+            terms[k] = value_as_double(type, product == 2 ? b[k] : a[k]) *
+                       value_as_double(type, product == 1 ? a[k] : b[k]) *
+                       (dot || product ? 1 : -2);
+        limbs_add_terms(limbs, terms, LIKE_STRIP, LIKE_STRIP_BITS);
+    }
 }
 
 /* Not a generic lambda, on which CUDA 12.0's compiler crashes. */
-template <int type>
+template <int type, bool dot>
 static __device__ __forceinline__ void
-walk_like_products(const struct task *task, const struct tiling *tiling, struct seat seat,
-                   struct totals totals, struct census *census) {
-    walk_places<LIKE_DOT_STRIP, PACK_BYTES / size_of_type<type>>(
-        task, tiling, seat, [&](struct pair_place place) INLINED {
-            add_like_products<type>(task, place, totals, census);
-        });
+walk_like_pairs(const struct task *task, const struct tiling *tiling, struct seat seat,
+                struct totals totals, struct census *census) {
+    constexpr int size = size_of_type<type>, run = PACK_BYTES / size;
+    walk_places<LIKE_STRIP, run>(task, tiling, seat, [&](struct pair_place place) INLINED {
+        uint32_t a[LIKE_STRIP], b[LIKE_STRIP];
+        /* Both in one branch, so that the second's loads do not wait for the first's. */
+        auto load_both = [&](bool packed) INLINED {
+            place.packed = packed;
+            load_strip<size, LIKE_STRIP, run>(&task->input, place,
+                                              [&](int k, uint32_t bits) INLINED { a[k] = bits; });
+            load_strip<size, LIKE_STRIP, run>(&task->aux, place,
+                                              [&](int k, uint32_t bits) INLINED { b[k] = bits; });
+        };
+        if (place.packed)
+            load_both(true);
+        else
+            load_both(false);
+        struct extent of_a = extent_of<type>(a), of_b = extent_of<type>(b);
+        if (!of_a.finite || !of_b.finite)
+            for (unsigned k = 0; k < place.count; k++)
+                totals_add_pair(totals, census, task, pair_index(place, run, k));
+        else if (!add_narrow_pairs<type, dot>(totals.squares, a, b, of_a, of_b))
+            add_wide_pairs<type, dot>(totals.squares, a, b);
+    });
 }
 
+template <bool dot>
+static __device__ __forceinline__ void
+gather_like_pairs(const struct task *task, const struct tiling *tiling, struct seat seat,
+                  int32_t *column, struct census *census) {
+    struct totals totals =
+        totals_without_sum(totals_at(column, tiling_columns(tiling), true, TYPE_F32, true));
+    __builtin_assume(__isShared(totals.squares.first));
+    if (task->input.type == TYPE_F32)
+        walk_like_pairs<TYPE_F32, dot>(task, tiling, seat, totals, census);
+    else if (task->input.type == TYPE_BF16)
+        walk_like_pairs<TYPE_BF16, dot>(task, tiling, seat, totals, census);
+    else
+        walk_like_pairs<TYPE_F16, dot>(task, tiling, seat, totals, census);
+}
+
+template <bool dot>
 static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
-    like_dot_kernel(const __grid_constant__ reduce_bundle parts) {
+    like_pairs_kernel(const __grid_constant__ reduce_bundle parts) {
     parts.run([](const reduce_part &part, struct block_place block) INLINED {
-        const struct task *task = &part.task;
         auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
-            __builtin_assume(__isShared(totals.squares.first));
-            if (task->input.type == TYPE_F32)
-                walk_like_products<TYPE_F32>(task, &part.tiling, seat, totals, census);
-            else if (task->input.type == TYPE_BF16)
-                walk_like_products<TYPE_BF16>(task, &part.tiling, seat, totals, census);
-            else
-                walk_like_products<TYPE_F16>(task, &part.tiling, seat, totals, census);
+            gather_like_pairs<dot>(&part.task, &part.tiling, seat, totals.squares.first, census);
         };
-        tile_totals(task, TYPE_F64, true, &part.tiling, &part.partials,
+        tile_totals(&part.task, TYPE_F64, true, &part.tiling, &part.partials,
                     part.first_block + block.block, dynamic_shared(), gather);
     });
+}
+
+template <bool dot>
+static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
+    whole_like_pairs_kernel(const __grid_constant__ whole_bundle parts) {
+    whole_totals<MOST_SUM_LIMBS>(
+        parts, [](const whole_view &view, int32_t *column, struct census *census) INLINED {
+            gather_like_pairs<dot>(&view.task, &view.tiling, view.seat, column, census);
+        });
 }
 
 /* It is quicker with fewer blocks than with its strips spilled from the registers. */
@@ -212,7 +274,12 @@ static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
 }
 
 reduce_kernel *pairs_kernel(const struct task *task) {
-    if (is_like_dot(task))
-        return like_dot_kernel;
+    if (has_like_pairs(task))
+        return task->recipe.op == OP_DOT ? like_pairs_kernel<true> : like_pairs_kernel<false>;
     return task->recipe.op == OP_MAXDIFF ? maxdiff_kernel : products_kernel;
+}
+
+whole_kernel *whole_pairs_kernel(const struct task *task) {
+    return task->recipe.op == OP_DOT ? whole_like_pairs_kernel<true>
+                                     : whole_like_pairs_kernel<false>;
 }

@@ -1,19 +1,65 @@
 /* The memory through which a reduction's blocks work together, and how they report in it. */
 #pragma once
 
-#include "kernels/cuda/run.cuh"
-#include "kernels/element/reduce/result.h"
+#include "kernels/cuda/reduce/tiling.cuh"
 
-/* What a task's blocks share. All of it starts as zeros, and only `report` is
- * used where tiles have one segment. */
+/* What the blocks of a task's tiles share. All of it starts as zeros, and whoever reads it last
+ * clears it. Only `report` is used where tiles have one segment. */
 struct partials {
     struct reduce_report *report;
     unsigned *arrivals;      /* for each tile */
-    struct census *censuses; /* for each output, as are the next two */
+    struct census *censuses; /* for each output, as are the limbs */
     int64_t *limbs;          /* wide, so that adding to them needs no carries and no answer */
-    unsigned *leaders;       /* 1 + the segment with the best extreme */
     struct extreme *entries; /* for each output and segment */
 };
+
+/* The same for the totals of a whole array. Its extreme has an entry for each segment. */
+struct whole_sums {
+    int64_t rows[TILE_THREADS]; /* the limbs, and then the bins */
+    struct census census;
+};
+
+/* Reads and clears what other blocks wrote, which this multiprocessor's cache may predate. */
+template <class T> static __device__ __forceinline__ T take_afresh(T *address) {
+    uint64_t words[sizeof(T) / sizeof(uint64_t)];
+#pragma unroll
+    for (unsigned k = 0; k < sizeof(T) / sizeof(uint64_t); k++)
+        words[k] = ((const volatile uint64_t *)address)[k];
+    *address = {};
+    T value;
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+/* An extreme as an entry, or the reverse. An entry of zeros has none. */
+static __device__ __forceinline__ struct extreme extreme_entry(struct extreme extreme) {
+    return {extreme.rank, ~extreme.index};
+}
+
+template <class T>
+static __device__ __forceinline__ T from_thread_above(T value, unsigned distance) {
+    uint32_t words[sizeof(T) / sizeof(uint32_t)];
+    memcpy(words, &value, sizeof value);
+#pragma unroll
+    for (uint32_t &word : words)
+        word = __shfl_down_sync(FULL_WARP, word, distance);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+/* Gives the first thread the best of the block's. A kernel may call it once between barriers. */
+static __device__ __forceinline__ struct extreme block_extreme(struct extreme extreme) {
+    __shared__ struct extreme of_warps[TILE_WARPS];
+    for (unsigned distance = 1; distance < WARP; distance *= 2)
+        extreme_merge(&extreme, from_thread_above(extreme, distance));
+    if (threadIdx.x % WARP == 0)
+        of_warps[threadIdx.x / WARP] = extreme;
+    __syncthreads();
+    if (!threadIdx.x)
+        for (struct extreme other : of_warps)
+            extreme_merge(&extreme, other);
+    return extreme;
+}
 
 static __device__ __noinline__ void report_claim(struct reduce_report *report,
                                                  struct verdict verdict, uint64_t index) {

@@ -1,5 +1,5 @@
-/* The kernel for the stats of a whole array, in a file of its own so that it compiles beside the
- * others. */
+/* The kernels for stats, in a file of their own so that they compile beside the others. */
 #include "kernels/cuda/reduce/totals.cuh"
 
-reduce_kernel *stats_kernel(void) { return totals_kernel<GATHER_RANKS, PAD_NOTHING>; }
+reduce_kernel *stats_kernel(void) { return totals_kernel<GATHER_RANKS>; }
+whole_kernel *whole_stats_kernel(void) { return whole_totals_kernel<GATHER_RANKS>; }

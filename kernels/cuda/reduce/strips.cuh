@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "kernels/cuda/reduce/tile.cuh"
+#include "kernels/cuda/reduce/whole.cuh"
 #include "kernels/element/reduce/strip.h"
 
 /* Narrow elements stay packed in 32-bit words, where one instruction compares two of them. */
@@ -30,7 +30,7 @@ struct strip_place {
 };
 
 /* The least or greatest of a strip's elements, after `change` to each word. Bytes are compared as
- * the high halves of 16-bit lanes, whose low halves cannot change the order. */
+ * the high halves of 16-bit words, whose low halves cannot change the order. */
 template <bool is_signed, bool greatest, int size, class Change>
 static __device__ __forceinline__ uint64_t strip_bound(const strip_words<size> &strip,
                                                        Change change) {
@@ -64,18 +64,22 @@ static __device__ __forceinline__ struct bounds strip_bounds(const strip_words<s
     auto as_is = [](word_type word) { return word; };
     /* Each magnitude less one, under a sign bit that is set unless the magnitude was zero. */
     auto lowered = [](word_type word) { return (word & ~signs) + ~signs; };
-    unsigned zeros = strip.length;
+    constexpr uint64_t sign = 1ULL << (8 * size - 1);
+    struct bounds bounds = {strip_bound<false, false>(strip, as_is),
+                            strip_bound<false, true>(strip, as_is),
+                            strip_bound<true, false>(strip, as_is),
+                            strip_bound<true, true>(strip, as_is),
+                            (strip_bound<true, false>(strip, lowered) ^ sign) + 1,
+                            0};
+    if (!bounds.unsigned_min || (is_float && bounds.signed_min == sign)) {
+        bounds.zeros = strip.length;
 #pragma unroll
-    for (word_type word : strip.words) {
-        word_type nonzero = (lowered(word) | (is_float ? 0 : word)) & signs;
-        zeros -= size >= 4 ? nonzero != 0 : __popc(nonzero);
+        for (word_type word : strip.words) {
+            word_type nonzero = (lowered(word) | (is_float ? 0 : word)) & signs;
+            bounds.zeros -= size >= 4 ? nonzero != 0 : __popc(nonzero);
+        }
     }
-    return {strip_bound<false, false>(strip, as_is),
-            strip_bound<false, true>(strip, as_is),
-            strip_bound<true, false>(strip, as_is),
-            strip_bound<true, true>(strip, as_is),
-            (strip_bound<true, false>(strip, lowered) ^ 1ULL << (8 * size - 1)) + 1,
-            zeros};
+    return bounds;
 }
 
 /* Keeps a strip with holes on the fast way. Returns the number of NaNs. An addition carries into an
@@ -142,8 +146,8 @@ static __device__ __forceinline__ strip_words<size> load_packs(const void *first
     using word_type = typename strip_words<size>::word_type;
     pack<word_type> filler;
 #pragma unroll
-    for (word_type &lane : filler.lane)
-        lane = padding * strip_words<size>::ones;
+    for (word_type &word : filler.lane)
+        word = padding * strip_words<size>::ones;
     auto load = [](const uint4 *address) { return streaming ? __ldcs(address) : *address; };
     strip_packs strip;
 #pragma unroll
@@ -196,68 +200,66 @@ stretch_of(const word<size> *axis, uint64_t length, unsigned alignment, unsigned
 }
 
 /* A seat's part of the input. */
-template <int type, enum padding pad, bool streaming>
-struct axis_walk {
+template <int type, padding pad, bool streaming> struct axis_walk {
     static constexpr int size = size_of_type<type>;
     static constexpr unsigned pack_length = strip_words<size>::pack_length;
 
-    const struct recipe * recipe;
-    const struct tiling * tiling;
+    const struct recipe *recipe;
+    const struct tiling *tiling;
     struct seat seat;
-    const word<size> * axis;
+    const word<size> *axis;
     uint64_t inner;
     unsigned phases, span, load_length;
     struct stretch stretch;
     unsigned at; /* where the next strip begins in the stretch */
 
     __device__ __forceinline__ axis_walk(const struct task *task, const struct tiling *tiling,
-                                         struct seat seat) : recipe(&task->recipe),
-    tiling(tiling),
-    seat(seat){
+                                         struct seat seat)
+        : recipe(&task->recipe), tiling(tiling), seat(seat) {
         axis = (const word<size> *)task->input.address + reduce_first_element(recipe, seat.output);
         inner = pad == PAD_NOTHING ? 1 : recipe->inner;
         phases = pad == PAD_NOTHING ? (unsigned)WARP : tiling->phases;
-        span = phases * strip_words<size>::length; load_length = inner == 1 ? pack_length : 1;
-        unsigned alignment = inner > 1              ? 1
-                             : tiling->segments > 1 ? CACHE_LINE_BYTES
-                                                    : PACK_BYTES;
+        span = phases * strip_words<size>::length;
+        load_length = inner == 1 ? pack_length : 1;
+        unsigned alignment = inner > 1 ? 1 : tiling->segments > 1 ? CACHE_LINE_BYTES : PACK_BYTES;
         stretch = stretch_of<size>(axis, recipe->length, alignment,
                                    pad == PAD_NOTHING ? span : load_length,
-                                   tiling->segment_spans *span, seat.segment);
-        at = seat.share * span + seat.phase * load_length;}
+                                   tiling->segment_spans * span, seat.segment);
+        at = seat.share * span + seat.phase * load_length;
+    }
 
-/* Calls visit(bits, index) for the elements that are in no strip. */
-template <class Visit> __device__ __forceinline__ void loose_elements(Visit visit) const {
+    /* Calls visit(bits, index) for the elements that are in no strip. */
+    template <class Visit> __device__ __forceinline__ void loose_elements(Visit visit) const {
 #pragma unroll 1
-    for (unsigned k = seat.share * phases + seat.phase; k < stretch.loose;
-         k += tiling->shares * phases) {
-        uint64_t index = k < stretch.head ? k : recipe->length - (stretch.loose - k);
-        visit(axis[index], index);
+        for (unsigned k = seat.share * phases + seat.phase; k < stretch.loose;
+             k += tiling->shares * phases) {
+            uint64_t index = k < stretch.head ? k : recipe->length - (stretch.loose - k);
+            visit(axis[index], index);
+        }
     }
-}
 
-/* Calls visit(strip, place) until that returns false. The next call starts with that strip. */
-template <class Visit> __device__ __forceinline__ void strips(Visit visit) {
-    word<size> padding = filler_for_sums(type);
-    if (pad == PAD_WITH_FIRST && stretch.length)
-        padding = *axis;
-    const word<size> *first = axis + stretch.begin * inner;
-    for (; at < stretch.length; at += tiling->shares * span) {
-        unsigned left = pad == PAD_NOTHING ? span : stretch.length - at;
-        if (!visit(inner == 1 ? load_packs<size, streaming>(first + at, phases, left, padding)
-                              : load_apart<size>(first + at * inner, phases, inner, left, padding),
-                   {stretch.begin + at, phases * pack_length, inner == 1 ? 1 : phases}))
-            return;
+    /* Calls visit(strip, place) until that returns false. The next call starts with that strip. */
+    template <class Visit> __device__ __forceinline__ void strips(Visit visit) {
+        word<size> padding = filler_for_sums(type);
+        if (pad == PAD_WITH_FIRST && stretch.length)
+            padding = *axis;
+        const word<size> *first = axis + stretch.begin * inner;
+        for (; at < stretch.length; at += tiling->shares * span) {
+            unsigned left = pad == PAD_NOTHING ? span : stretch.length - at;
+            if (!visit(inner == 1
+                           ? load_packs<size, streaming>(first + at, phases, left, padding)
+                           : load_apart<size>(first + at * inner, phases, inner, left, padding),
+                       {stretch.begin + at, phases * pack_length, inner == 1 ? 1 : phases}))
+                return;
+        }
     }
-}
 
-/* Of the strip that is being visited. */
-__device__ __forceinline__ bool is_padded() const {
-    return pad != PAD_NOTHING && stretch.length - at <= span - phases * load_length;
-}
+    /* Of the strip that is being visited. */
+    __device__ __forceinline__ bool is_padded() const {
+        return pad != PAD_NOTHING && stretch.length - at <= span - phases * load_length;
+    }
 
-__device__ __forceinline__ bool is_padding(uint64_t index) const {
-    return pad != PAD_NOTHING && (unsigned)(index - stretch.begin) >= stretch.length;
-}
-}
-;
+    __device__ __forceinline__ bool is_padding(uint64_t index) const {
+        return pad != PAD_NOTHING && (unsigned)(index - stretch.begin) >= stretch.length;
+    }
+};

@@ -1,4 +1,5 @@
-/* The kernel for sum and mean, in a file of its own so that it compiles beside the others. */
+/* The kernels for sum and mean, in a file of their own so that they compile beside the others. */
 #include "kernels/cuda/reduce/totals.cuh"
 
-reduce_kernel *sum_kernel(void) { return totals_kernel<GATHER_SUM, PAD_FOR_SUMS>; }
+reduce_kernel *sum_kernel(void) { return totals_kernel<GATHER_SUM>; }
+whole_kernel *whole_sum_kernel(void) { return whole_totals_kernel<GATHER_SUM>; }

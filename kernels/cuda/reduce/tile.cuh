@@ -4,38 +4,26 @@
 
 #include "kernels/cuda/bundle.cuh"
 #include "kernels/cuda/constant_type.cuh"
+#include "kernels/cuda/reduce/bins.cuh"
 #include "kernels/cuda/reduce/partials.cuh"
-#include "kernels/cuda/reduce/tiling.cuh"
+#include "kernels/element/reduce/short.h"
 
-/* Reads what other blocks of this launch wrote, which this multiprocessor's cache may predate. */
-template <class T> static __device__ __forceinline__ T read_afresh(const T *address) {
-    T value;
-    for (unsigned k = 0; k < sizeof(T) / sizeof(uint64_t); k++) {
-        uint64_t word = ((const volatile uint64_t *)address)[k];
-        memcpy((char *)&value + k * sizeof word, &word, sizeof word);
+/* Leaves in each output's first phase what all its phases in the warp have. */
+template <class T, void merge(T *, T)>
+static __device__ __forceinline__ void merge_phases(T *mine, const struct tiling *tiling,
+                                                    struct seat seat) {
+    for (unsigned distance = 1; distance < tiling->phases; distance *= 2) {
+        T other = from_thread_above(*mine, distance * seat.phase_step);
+        if (seat.phase + distance < tiling->phases)
+            merge(mine, other);
     }
-    return value;
-}
-
-template <class T> static __device__ __forceinline__ T from_lane_above(T value, unsigned lanes) {
-    uint32_t words[sizeof(T) / sizeof(uint32_t)];
-    memcpy(words, &value, sizeof value);
-#pragma unroll
-    for (uint32_t &word : words)
-        word = __shfl_down_sync(FULL_WARP, word, lanes);
-    memcpy(&value, words, sizeof value);
-    return value;
 }
 
 /* Leaves each output's whole in the seat that leads it. Includes a barrier. */
 template <class T, void merge(T *, T)>
 static __device__ __forceinline__ void merge_seats(T *mine, const struct tiling *tiling,
                                                    struct seat seat, void *shared) {
-    for (unsigned distance = 1; distance < tiling->phases; distance *= 2) {
-        T other = from_lane_above(*mine, distance * seat.phase_step);
-        if (seat.phase + distance < tiling->phases)
-            merge(mine, other);
-    }
+    merge_phases<T, merge>(mine, tiling, seat);
     T *handed = (T *)shared + seat.slot;
     if (seat.share && !seat.phase)
         handed[(seat.share - 1) * tile_outputs(tiling)] = *mine;
@@ -48,13 +36,15 @@ static __device__ __forceinline__ void merge_seats(T *mine, const struct tiling 
 /* Whether this block is its tile's last, and so can see what the others put in the partials. */
 static __device__ __forceinline__ bool arrive_last(const struct partials *partials,
                                                    const struct tiling *tiling, uint64_t tile) {
-    __threadfence();
     __syncthreads();
-    bool last = !threadIdx.x && atomicAdd(&partials->arrivals[tile], 1) == tiling->segments - 1;
-    if (!__syncthreads_or(last))
-        return false;
-    __threadfence();
-    return true;
+    bool last = false;
+    if (!threadIdx.x) {
+        __threadfence();
+        last = atomicInc(&partials->arrivals[tile], tiling->segments - 1) == tiling->segments - 1;
+        if (last)
+            __threadfence();
+    }
+    return __syncthreads_or(last);
 }
 
 static __device__ __forceinline__ void census_merge_atomically(struct census *into,
@@ -85,12 +75,28 @@ static __device__ __forceinline__ bool merge_segment_totals(const struct partial
         census_merge_atomically(&partials->censuses[seat.output], *census);
     if (!arrive_last(partials, tiling, seat.tile))
         return false;
-    for (unsigned k = first; k < column.count; k += step)
-        limbs_add_at(column, k, read_afresh(&whole[k]));
     if (seat_leads(seat))
-        *census = read_afresh(&partials->censuses[seat.output]);
+        *census = take_afresh(&partials->censuses[seat.output]);
+    for (unsigned k = first; k < column.count; k += 4 * step) {
+        int64_t four[4]; /* so that the loads do not wait for each other */
+#pragma unroll
+        for (unsigned j = 0; j < 4; j++)
+            four[j] = k + j * step < column.count ? take_afresh(&whole[k + j * step]) : 0;
+#pragma unroll
+        for (unsigned j = 0; j < 4; j++)
+            limbs_add_at(column, k + j * step, four[j]);
+    }
     __syncthreads();
     return true;
+}
+
+/* Most of a thread's census is zeros, and need not be merged. */
+static __device__ __forceinline__ bool census_has_only_sightings(const struct census &census) {
+    return !(census.count | census.nans | census.infinities | census.min_rank | census.max_rank);
+}
+
+static __device__ __forceinline__ void sightings_merge(uint32_t *into, uint32_t other) {
+    *into |= other;
 }
 
 /* gather(seat, its totals, its census) adds a seat's part of the input. */
@@ -110,10 +116,19 @@ tile_totals(const struct task *task, int type, bool with_squares, const struct t
     struct census census = {};
     if (seat.taken)
         gather(seat, mine, &census);
-    if (tiling->bins)
+    bool only_sightings = __syncthreads_and(census_has_only_sightings(census));
+    if (tiling->bins) {
+        bins_drain(mine, type, seat.share, TILE_WARPS);
         __syncthreads();
-    merge_seats<struct census, census_merge>(&census, tiling, seat,
-                                             columns + my_column.count * stride);
+    }
+    void *handover = columns + my_column.count * stride;
+    if (only_sightings) {
+        uint32_t sightings = (uint32_t)census.sightings;
+        merge_seats<uint32_t, sightings_merge>(&sightings, tiling, seat, handover);
+        census.sightings = sightings;
+    } else {
+        merge_seats<struct census, census_merge>(&census, tiling, seat, handover);
+    }
     if (!(task->recipe.flags & FLAG_FROM_STATES))
         census_count_values(&census, &task->recipe, seat.segment ? 0 : task->recipe.length);
 
@@ -131,25 +146,11 @@ tile_totals(const struct task *task, int type, bool with_squares, const struct t
         return;
     notes noted = 0;
     if (seat_leads(seat))
-        notes_add(&noted, partials, totals_finish(task, type, seat.output, all, census),
+        notes_add(&noted, partials,
+                  with_squares ? totals_finish(task, type, seat.output, all, census)
+                               : totals_finish_quickly(task, type, seat.output, all, census),
                   seat.output);
     notes_submit(noted, partials);
-}
-
-/* A rank and an index are too wide for one atomic, so each segment leaves an entry that never
- * changes, and only the number of the best is swapped. */
-static __device__ __forceinline__ void enter_extreme(unsigned *leader, struct extreme *entries,
-                                                     unsigned segment, struct extreme extreme) {
-    entries[segment] = extreme;
-    for (unsigned rival = *(volatile unsigned *)leader;;) {
-        __threadfence();
-        if (rival && !extreme_beats(extreme, read_afresh(&entries[rival - 1])))
-            return;
-        unsigned found = atomicCAS(leader, rival, segment + 1);
-        if (found == rival)
-            return;
-        rival = found;
-    }
 }
 
 /* gather(seat) returns the extreme of a seat's part of the input. */
@@ -162,13 +163,14 @@ tile_extreme(const struct task *task, int type, const struct tiling *tiling,
     merge_seats<struct extreme, extreme_merge>(&extreme, tiling, seat, shared);
     if (tiling->segments > 1) {
         struct extreme *entries = partials->entries + seat.output * tiling->segments;
-        unsigned *leader = partials->leaders + seat.output;
         if (seat_leads(seat))
-            enter_extreme(leader, entries, seat.segment, extreme);
+            entries[seat.segment] = extreme;
         if (!arrive_last(partials, tiling, seat.tile))
             return;
-        if (seat_leads(seat))
-            extreme = read_afresh(&entries[*(volatile unsigned *)leader - 1]);
+        for (unsigned k = seat.share * tiling->phases + seat.phase;
+             seat.taken && k < tiling->segments; k += tiling->shares * tiling->phases)
+            extreme_merge(&extreme, take_afresh(&entries[k]));
+        merge_seats<struct extreme, extreme_merge>(&extreme, tiling, seat, shared);
     }
     notes noted = 0;
     if (seat_leads(seat))
@@ -191,6 +193,6 @@ typedef void reduce_kernel(reduce_bundle parts);
 reduce_kernel *sum_kernel(void);
 reduce_kernel *squares_kernel(void);
 reduce_kernel *stats_kernel(void);
-reduce_kernel *axis_stats_kernel(void);
 reduce_kernel *extreme_kernel(void);
 reduce_kernel *pairs_kernel(const struct task *task);
+reduce_kernel *short_axis_kernel(const struct task *task);

@@ -1,6 +1,6 @@
 /* How a reduction's [outer, length, inner] is dealt out to threads.
  *
- * A tile is some neighbouring outputs, and a block takes one segment of a tile's axis. Lanes of a
+ * A tile is some neighbouring outputs, and a block takes one segment of a tile's axis. Threads of a
  * warp that work on one output are its phases, and warps that do are its shares. A span is what the
  * phases load at once: a strip each, interleaved so that the loads coalesce. Threads that differ
  * only in their share have the same column of limbs in shared memory. */
@@ -11,15 +11,17 @@
 
 enum {
     TILE_THREADS = 256,
+    TILE_WARPS = TILE_THREADS / WARP,
     CACHE_LINE_BYTES = 128,
     STRIP_PACKS = 4,
     STRIP_BYTES = STRIP_PACKS * PACK_BYTES,
     RESIDENT_BLOCKS = 4, /* on a multiprocessor */
     PAIR_RESIDENT_BLOCKS = 3,
     PAIR_STRIP_BITS = 3,
-    LIKE_DOT_STRIP_BITS = 4,
+    LIKE_STRIP_BITS = 4,
     SUM_BINS = 72, /* in a column: see bins.cuh */
     SQUARE_BINS = 136,
+    MOST_TOGETHER = 4, /* see outputs_together */
 };
 
 struct tiling {
@@ -48,18 +50,46 @@ PORTABLE unsigned column_limbs(const struct task *task) {
 
 PORTABLE bool type_has_bins(int type) { return type == TYPE_F32 || type == TYPE_BF16; }
 
-/* The commonest dot products have a kernel that knows their type. */
-PORTABLE bool is_like_dot(const struct task *task) {
-    int type = task->input.type;
-    return task->recipe.op == OP_DOT && task->aux.type == type &&
+/* The commonest sums of pairs have kernels that know their type. */
+PORTABLE bool has_like_pairs(const struct task *task) {
+    int op = task->recipe.op, type = task->input.type;
+    return op_takes_pairs(op) && op != OP_MAXDIFF && task->aux.type == type &&
+           task->aux.memory != MEMORY_NONE &&
            (type == TYPE_F32 || type == TYPE_BF16 || type == TYPE_F16);
+}
+
+/* Whether whole.cuh takes the task, in the place of tiles. */
+PORTABLE bool is_whole(const struct task *task) {
+    const struct recipe *recipe = &task->recipe;
+    return recipe->outer == 1 && recipe->inner == 1 && !(recipe->flags & FLAG_FROM_STATES) &&
+           (!op_takes_pairs(recipe->op) || has_like_pairs(task));
+}
+
+/* Whether short_axis.cu can write most of a short axis's results with the hardware's rounding. */
+PORTABLE bool has_quick_way(const struct task *task) {
+    const struct recipe *recipe = &task->recipe;
+    int op = recipe->op, from = task->input.type, to = task->output.type;
+    if (recipe->flags & FLAG_TO_STATE || op_needs_squares(op))
+        return false;
+    if (op_seeks_index(op))
+        return to == TYPE_I64 && recipe->base <= INT64_MAX - recipe->length;
+    if (op_seeks_extreme(op))
+        return to == from && (op != OP_ABSMAX || type_is_float(from));
+    if (to == TYPE_F64 || to == TYPE_F32)
+        return recipe->round == ROUND_NEAREST && (op == OP_SUM || type_size(from) < 8);
+    return op == OP_SUM && !type_is_float(from) && type_size(to) == 8;
+}
+
+/* The shortest axes have too few loads to keep in flight, so a thread reads several at once. */
+PORTABLE unsigned outputs_together(const struct task *task) {
+    return task->recipe.length <= 8 && has_quick_way(task) ? MOST_TOGETHER : 1;
 }
 
 PORTABLE unsigned strip_length_of(const struct task *task) {
     if (task->recipe.flags & FLAG_FROM_STATES)
         return 1;
     if (op_takes_pairs(task->recipe.op))
-        return 1 << (is_like_dot(task) ? LIKE_DOT_STRIP_BITS : PAIR_STRIP_BITS);
+        return 1 << (has_like_pairs(task) ? LIKE_STRIP_BITS : PAIR_STRIP_BITS);
     return STRIP_BYTES / type_size(task->input.type);
 }
 
@@ -93,10 +123,9 @@ PORTABLE struct tiling tiling_for(const struct task *task, uint64_t threads, uns
     if (tiling.phases > WARP / side_by_side)
         tiling.phases = WARP / side_by_side;
     unsigned limbs = column_limbs(task);
-    while (tiling.shares < TILE_THREADS / WARP &&
-           (tiling.shares * tiling.phases < threads ||
-            tile_outputs(&tiling) / 2 >= tiling.outputs ||
-            tile_shared_bytes(&tiling, limbs) > most_shared_bytes))
+    while (tiling.shares < TILE_WARPS && (tiling.shares * tiling.phases < threads ||
+                                          tile_outputs(&tiling) / 2 >= tiling.outputs ||
+                                          tile_shared_bytes(&tiling, limbs) > most_shared_bytes))
         tiling.shares *= 2;
     tiling.bins = column_bins(task, &tiling);
     tiling.tiles = divide_up(tiling.outputs, tile_outputs(&tiling));
@@ -109,22 +138,22 @@ struct seat {
     uint64_t tile, output;
     unsigned segment, share, phase, column;
     unsigned slot;       /* of its output, in the tile */
-    unsigned phase_step; /* in lanes */
+    unsigned phase_step; /* in threads */
     bool taken;          /* if not, it has no output */
 };
 
 static __device__ __forceinline__ struct seat seat_of(const struct task *task,
                                                       const struct tiling *tiling, uint64_t block) {
-    unsigned lane = threadIdx.x % WARP;
+    unsigned place = threadIdx.x % WARP;
     unsigned warp_outputs = WARP / tiling->phases;
     bool rows = task->recipe.inner == 1;
-    unsigned in_warp = rows ? lane / tiling->phases : lane % warp_outputs;
+    unsigned in_warp = rows ? place / tiling->phases : place % warp_outputs;
     struct seat seat;
     seat.segment = tiling->segments > 1 ? (unsigned)(block / tiling->tiles) : 0;
     seat.tile = block - seat.segment * tiling->tiles;
     seat.share = threadIdx.x * tiling->shares / TILE_THREADS;
     seat.column = threadIdx.x & (tiling_columns(tiling) - 1);
-    seat.phase = rows ? lane % tiling->phases : lane / warp_outputs;
+    seat.phase = rows ? place % tiling->phases : place / warp_outputs;
     seat.phase_step = rows ? 1 : warp_outputs;
     seat.slot = seat.column / WARP * warp_outputs + in_warp;
     seat.output = seat.tile * tile_outputs(tiling) + seat.slot;

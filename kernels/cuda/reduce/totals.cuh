@@ -3,7 +3,6 @@
 #pragma once
 
 #include "kernels/cuda/reduce/strips.cuh"
-#include "kernels/cuda/reduce/bins.cuh"
 
 /* Each includes those before it. */
 enum gathering { GATHER_SUM, GATHER_SQUARES, GATHER_RANKS };
@@ -30,16 +29,16 @@ static __device__ __forceinline__ void bins_add_strip(int32_t *bins, strip_words
 }
 
 /* A thread sums narrow strips in registers, and others value by value. Where there are bins, a
- * warp that meets wide strips moves to those for the rest of its segment. */
+ * warp that meets a wide strip moves to those, for longer each time that it does. */
 template <int type, enum gathering what, enum padding pad>
 static __device__ __forceinline__ void gather_totals(const struct task *task,
                                                      const struct tiling *tiling, struct seat seat,
-                                                     struct limbs column, struct census *census) {
+                                                     int32_t *column, struct census *census) {
     constexpr int size = size_of_type<type>;
     constexpr bool with_squares = what >= GATHER_SQUARES, with_ranks = what == GATHER_RANKS;
     constexpr bool has_bins = type == TYPE_F32 || type == TYPE_BF16;
     const struct recipe *recipe = &task->recipe;
-    struct totals totals = totals_at(column.first, column.stride, true, type, with_squares);
+    struct totals totals = totals_at(column, tiling_columns(tiling), true, type, with_squares);
     __builtin_assume(__isShared(totals.sum.first));
     __builtin_assume(__isShared(totals.squares.first));
     axis_walk<type, pad, with_squares> walk(task, tiling, seat);
@@ -79,8 +78,6 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
             census_rank_strip(census, bounds, type);
     };
 
-    /* Even normal f32 have a wide strip now and then, so one is borne with. */
-    int patience = has_bins && tiling->bins ? type == TYPE_F32 : INT32_MAX;
     auto add_in_registers = [&](strip_words<size> words, struct strip_place place) INLINED {
         constexpr int count_bits = size == 1 ? 6 : size == 2 ? 5 : size == 4 ? 4 : 3;
         word<size> values[words.length];
@@ -88,9 +85,9 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
         unsigned nans = survey(&words, &strip.bounds);
         memcpy(values, &words, sizeof values);
         unsigned wide = !strip_is_narrow(strip, type, with_squares);
-        if (has_bins) /* lanes that went different ways would not rejoin */
-            wide = __ballot_sync(__activemask(), wide);
-        if (has_bins && wide && (patience -= __popc(wide)) < 0)
+        if (has_bins) /* threads that went different ways would not rejoin */
+            wide = __any_sync(__activemask(), wide);
+        if (has_bins && wide && tiling->bins)
             return false;
         census->nans += nans;
         if (wide || misleads()) {
@@ -102,19 +99,26 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
         return true;
     };
 
-    /* Squares alone are quicker in the bins, once enough of them share the cost of draining. */
+    /* Squares alone are quicker in the bins. */
     bool with_sum =
         what != GATHER_SQUARES || recipe->op != OP_NORM || recipe->flags & FLAG_TO_STATE;
-    bool prefers_bins =
-        has_bins && tiling->bins && !with_sum && tiling->segment_spans >= 4 * tiling->shares;
+    bool prefers_bins = has_bins && tiling->bins && !with_sum;
     walk.loose_elements(add_element);
-    if (!prefers_bins)
-        walk.strips(add_in_registers);
-
     if constexpr (has_bins) {
-        int32_t *bins = column.first + totals_limbs(totals).count * WARP;
-        while (walk.at < walk.stretch.length) {
-            unsigned room = MOST_VALUES_IN_BINS / strip_words<size>::length;
+        constexpr unsigned most_strips = MOST_VALUES_IN_BINS / strip_words<size>::length;
+        int32_t *bins = column + totals_limbs(totals).count * WARP;
+        unsigned stint = prefers_bins ? most_strips : 1, room = most_strips;
+        for (;; walk.at += tiling->shares * walk.span) { /* past the last strip of a stint */
+            if (!prefers_bins)
+                walk.strips(add_in_registers);
+            if (walk.at >= walk.stretch.length)
+                break;
+            stint = min(4 * stint, most_strips);
+            if (stint > room) {
+                bins_drain(totals, type, 0, 1);
+                room = most_strips;
+            }
+            unsigned room_after = room - stint;
             walk.strips([&](strip_words<size> words, struct strip_place place) INLINED {
                 struct bounds bounds;
                 census->nans += survey(&words, &bounds);
@@ -125,25 +129,39 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
                 } else {
                     add_by_value(words, place);
                 }
-                return --room > 0;
+                return --room > room_after;
             });
-            walk.at += tiling->shares * walk.span; /* past the strip that it stopped at */
-            bins_drain<type>(bins, totals, with_sum);
         }
+    } else {
+        walk.strips(add_in_registers);
     }
 }
 
-template <enum gathering what, enum padding pad>
+template <enum gathering what>
 static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
     totals_kernel(const __grid_constant__ reduce_bundle parts) {
     parts.run([](const reduce_part &part, struct block_place place) INLINED {
         const struct task *task = &part.task;
         auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
             with_constant_type(task->input.type, [&](auto type) INLINED {
-                gather_totals<type, what, pad>(task, &part.tiling, seat, totals.sum, census);
+                gather_totals<type, what, PAD_FOR_SUMS>(task, &part.tiling, seat, totals.sum.first,
+                                                        census);
             });
         };
         tile_totals(task, task->input.type, what >= GATHER_SQUARES, &part.tiling, &part.partials,
                     part.first_block + place.block, dynamic_shared(), gather);
     });
+}
+
+template <enum gathering what>
+static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
+    whole_totals_kernel(const __grid_constant__ whole_bundle parts) {
+    constexpr enum padding pad = what == GATHER_RANKS ? PAD_NOTHING : PAD_FOR_SUMS;
+    constexpr unsigned most_rows = what == GATHER_SUM ? MOST_SUM_LIMBS + SUM_BINS : TILE_THREADS;
+    whole_totals<most_rows>(
+        parts, [](const whole_view &view, int32_t *column, struct census *census) INLINED {
+            with_constant_type(view.task.input.type, [&](auto type) INLINED {
+                gather_totals<type, what, pad>(&view.task, &view.tiling, view.seat, column, census);
+            });
+        });
 }

@@ -42,15 +42,10 @@ PORTABLE struct number number_special_product(struct number a, struct number b) 
     return number_special(nan ? NUMBER_NAN : NUMBER_INFINITE, a.negative != b.negative);
 }
 
-/* Adds any one pair of a task's inputs to its products. Returns the pair's term, where that is not
- * finite and so is for the census. */
-PORTABLE_CALL struct number pair_add_term(struct limbs products, const struct task *task,
-                                          uint64_t at) {
-    int a_type = task->input.type;
-    int b_type = task->aux.type;
-    uint64_t a = element_load(task->input.address, type_size(a_type), at);
-    uint64_t b = element_load(task->aux.address, type_size(b_type), at);
-    bool dot = task->recipe.op == OP_DOT;
+/* Adds any one pair to the products. Returns the pair's term, where that is not finite and so is
+ * for the census. */
+PORTABLE_CALL struct number pair_add_term(struct limbs products, bool dot, int a_type, uint64_t a,
+                                          int b_type, uint64_t b) {
     if (!value_is_finite(a_type, a) || !value_is_finite(b_type, b)) {
         struct number first = number_decode(a_type, a);
         struct number second = number_decode(b_type, b);
@@ -66,7 +61,12 @@ PORTABLE_CALL struct number pair_add_term(struct limbs products, const struct ta
 
 PORTABLE void totals_add_pair(struct totals totals, struct census *census, const struct task *task,
                               uint64_t at) {
-    struct number term = pair_add_term(totals.squares, task, at);
+    int a_type = task->input.type;
+    int b_type = task->aux.type;
+    struct number term =
+        pair_add_term(totals.squares, task->recipe.op == OP_DOT, a_type,
+                      element_load(task->input.address, type_size(a_type), at), b_type,
+                      element_load(task->aux.address, type_size(b_type), at));
     if (term.category != NUMBER_FINITE)
         census_add_special(census, term.category == NUMBER_NAN, term.negative);
 }

@@ -48,6 +48,16 @@ PORTABLE uint64_t verdict_claim(struct verdict verdict, uint64_t index, int thir
            low_bits_of(verdict.nearest >> third * CLAIM_VALUE_BITS, CLAIM_VALUE_BITS);
 }
 
+/* For a task with one output. */
+PORTABLE struct reduce_report report_of(struct verdict verdict) {
+    struct reduce_report report;
+    for (int incident = 0; incident < INCIDENT_END; incident++)
+        report.counts[incident] = incident == (int)verdict.incident;
+    for (int third = 0; third < CLAIMS; third++)
+        report.claims[third] = verdict_claim(verdict, 0, third);
+    return report;
+}
+
 PORTABLE void report_to_outcome(const struct reduce_report *report, struct outcome *outcome) {
     if (!report->claims[0]) {
         outcome->tallies.clamped = report->counts[INCIDENT_CLAMPED];

@@ -72,7 +72,8 @@ PORTABLE bool short_sum_store(const struct task *task, uint64_t output, struct s
     bool nearest = task->recipe.round == ROUND_NEAREST;
     if (to == TYPE_F64 && nearest) {
         ((double *)task->output.address)[output] = sum.high;
-    } else if (to == TYPE_F32 && nearest && fabs(sum.high) > 0x1p-126 && fabs(sum.high) < 0x1p127) {
+    } else if (to == TYPE_F32 && nearest && (fabs(sum.high) > 0x1p-126 || sum.high == 0) &&
+               fabs(sum.high) < 0x1p127) {
         /* An odd last bit stands for the low part, so that rounding again is harmless. */
         uint64_t bits = f64_to_bits(sum.high);
         if (sum.low != 0)
@@ -99,7 +100,7 @@ PORTABLE bool short_sum_finish(const struct task *task, uint64_t output, struct 
         return true;
     }
 
-    struct leading exact;
+    struct leading exact = {0, 0, 0, false, false};
     if (!short_sum_leading(sum, &exact))
         return false;
     *verdict = result_write(
@@ -113,6 +114,29 @@ PORTABLE bool reduce_can_be_short(const struct recipe *recipe) {
     return recipe->length && !op_needs_squares(recipe->op) && !op_takes_pairs(recipe->op) &&
            !(recipe->flags & FLAG_FROM_STATES) &&
            (op_seeks_extreme(recipe->op) || !(recipe->flags & FLAG_TO_STATE));
+}
+
+/* It is lost unless the limbs that are not zero are few, and well within f64's range. */
+PORTABLE struct short_sum short_sum_of_limbs(struct limbs limbs) {
+    int top = limbs_highest_below(limbs, (int)limbs.count);
+    int exponent = limbs.exponent + top * LIMB_BITS;
+    double unit = f64_power_of_two(exponent);
+    struct short_sum sum = {limb_or_zero(limbs, top) * unit, 0, exponent < -900 || exponent > 900};
+    sum.low = add_with_error(&sum.high, limb_or_zero(limbs, top - 1) * (unit * 0x1p-32));
+    short_sum_add(&sum, limb_or_zero(limbs, top - 2) * (unit * 0x1p-64));
+    short_sum_add(&sum, limb_or_zero(limbs, top - 3) * (unit * 0x1p-96));
+    sum.lost |= limbs_highest_below(limbs, top - 3) >= 0;
+    return sum;
+}
+
+/* As totals_finish, but most sums and means take a fraction of its steps. */
+PORTABLE struct verdict totals_finish_quickly(const struct task *task, int type, uint64_t output,
+                                              struct totals totals, struct census census) {
+    struct verdict verdict = verdict_of(INCIDENT_NONE, 0);
+    if (reduce_can_be_short(&task->recipe) && census.sightings == SAW_FINITE && !census.nans &&
+        short_sum_finish(task, output, short_sum_of_limbs(totals.sum), &verdict))
+        return verdict;
+    return totals_finish(task, type, output, totals, census);
 }
 
 /* The way for an output whose short sum failed. f64 has no room here for squares. */
@@ -180,7 +204,7 @@ PORTABLE struct verdict reduce_short_axis(const struct task *task, uint64_t outp
     }
     if (op_seeks_extreme(task->recipe.op))
         return extreme_finish(task, task->input.type, output, result.extreme);
-    struct verdict verdict;
+    struct verdict verdict = verdict_of(INCIDENT_NONE, 0);
     if (short_sum_finish(task, output, result.sum, &verdict))
         return verdict;
     return reduce_with_own_limbs(task, output);
