@@ -11,7 +11,8 @@ from models.tiny import torch, transformers
 from support.build import ROOT
 
 TABLE = (ROOT / "client/ctl/checkpoint/architecture.c").read_text()
-MODEL_TYPES = re.findall(r'^    \{"([\w-]+)", \.family', TABLE, re.MULTILINE)
+ROWS = TABLE[TABLE.index("ARCHITECTURES[] = {") : TABLE.index("/* clang-format on */")]
+MODEL_TYPES = sorted("".join(re.findall(r'"([^"]*)"', ROWS.replace('",', ' ",'))).split())
 
 SCHEMES = {kind: f"--to e4m3fn --scale {kind}" for kind in ("tensor", "row", "block")}
 SCHEMES |= {name: f"--to {name}" for name in ("nvfp4", "mxfp4", "mxfp8", "w4a16", "w8a8")}

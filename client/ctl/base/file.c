@@ -176,14 +176,10 @@ bool file_starts_with(const struct file *file, const char *magic) {
     return got >= (ssize_t)strlen(magic) && memcmp(start, magic, strlen(magic)) == 0;
 }
 
-bool has_extension(const char *path, const char *extension) {
-    size_t length = strlen(path), tail = strlen(extension);
-    return length >= tail && strcasecmp(path + length - tail, extension) == 0;
-}
-
-bool has_any_extension(const char *path, const char *const *extensions, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (has_extension(path, extensions[i]))
+bool has_extension(const char *path, const char *extensions) {
+    size_t length = strlen(path);
+    for (char *rest = strdupa(extensions), *end; (end = strsep(&rest, " "));)
+        if (length >= strlen(end) && strcasecmp(path + length - strlen(end), end) == 0)
             return true;
     return false;
 }

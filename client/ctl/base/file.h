@@ -59,9 +59,8 @@ bool stream_flush(FILE *stream, const char *name);
 
 bool file_starts_with(const struct file *file, const char *magic);
 
-/* In any letter case. */
-bool has_extension(const char *path, const char *extension);
-bool has_any_extension(const char *path, const char *const *extensions, size_t count);
+/* Any of those that spaces split, in any letter case. */
+bool has_extension(const char *path, const char *extensions);
 bool same_file(const char *path, const char *other_path);
 bool is_folder(const char *path);
 const char *folder_of(const char *path);

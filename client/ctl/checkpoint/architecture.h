@@ -28,7 +28,7 @@ enum stacked_experts {
 };
 
 struct architecture {
-    const char *model_type;
+    const char *model_types;           /* split by spaces */
     const struct model_family *family; /* NULL where the row of its text_config applies */
     enum stacked_experts stacked_experts;
     unsigned failing_schemes; /* a bit for each scale_kind that does not load */

@@ -1,35 +1,32 @@
 #include "client/ctl/checkpoint/inventory.h"
 
-#include "client/ctl/base/file.h"
 #include "client/ctl/base/scope.h"
 
 #include <dirent.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 /* A library may load a model from one of these. */
-static const char *const FRAMEWORK_FORMATS[] = {
-    ".bin",  ".pt",       ".pth", ".ckpt", ".h5",     ".msgpack", ".ot",   ".keras",   ".npz",
-    ".nemo", ".pdparams", ".sft", ".pkl",  ".pickle", ".joblib",  ".hdf5", ".pth.tar", ".distcp"};
+static const char FRAMEWORK_FORMATS[] =
+    ".bin .pt .pth .ckpt .h5 .msgpack .ot .keras .npz .nemo .pdparams .sft .pkl .pickle .joblib "
+    ".hdf5 .pth.tar .distcp";
 static const char TENSORFLOW_SHARDS[] = "*.data-*-of-*";
-static const char *const MODEL_NAMES[] = {"*pytorch_model*", "adapter_model*", "tf_model*",
-                                          "flax_model*",     "rust_model*",    "model[._-]*",
-                                          "consolidated*"};
+static const char MODEL_NAMES[] =
+    "*pytorch_model* adapter_model* tf_model* flax_model* rust_model* model[._-]* consolidated*";
 
 /* These are made from a model's weights, and never stand in for them. */
-static const char *const EXPORT_FORMATS[] = {".onnx",   ".onnx_data", ".onnx.data", ".gguf",
-                                             ".tflite", ".mlmodel",   ".ort",       ".pte",
-                                             ".engine", ".pb"};
-static const char *const EXPORT_PATHS[] = {
-    "*/onnx/*",      "*/coreml/*",   "*/openvino*",      "*.gguf",
-    "*/original/*",  "*/metal/*",    "*model*.onnx*",    "*.tflite",
-    "*model*.ort",   "*.pte",        "*.engine",         "*/ggml*",
-    "*.mlpackage/*", "*.mlmodelc/*", "*/saved_model.pb", "*/variables/*"};
+static const char EXPORT_FORMATS[] =
+    ".onnx .onnx_data .onnx.data .gguf .tflite .mlmodel .ort .pte .engine .pb";
+static const char EXPORT_PATHS[] =
+    "*/onnx/* */coreml/* */openvino* *.gguf */original/* */metal/* *model*.onnx* *.tflite "
+    "*model*.ort *.pte *.engine */ggml* *.mlpackage/* *.mlmodelc/* */saved_model.pb */variables/*";
 
-static const char *const UNFINISHED[] = {"*.safetensors*.part", "*.safetensors*.incomplete",
-                                         "*.safetensors*.crdownload", "*.safetensors.aria2"};
+static const char UNFINISHED[] =
+    "*.safetensors*.part *.safetensors*.incomplete *.safetensors*.crdownload *.safetensors.aria2";
+
+/* Git's and the download cache's own folders describe the old weights. */
+static const char PASSED_OVER[] = ". .. .git .cache .gpujobctl-*";
 
 /* A file of this size that is not JSON may hold weights, whatever its name. */
 enum { LARGE_FILE = 16 << 20 };
@@ -43,8 +40,7 @@ struct walk {
 };
 
 static bool has_other_format(const char *name) {
-    return has_any_extension(name, FRAMEWORK_FORMATS, COUNT_OF(FRAMEWORK_FORMATS)) ||
-           has_any_extension(name, EXPORT_FORMATS, COUNT_OF(EXPORT_FORMATS)) ||
+    return has_extension(name, FRAMEWORK_FORMATS) || has_extension(name, EXPORT_FORMATS) ||
            matches(TENSORFLOW_SHARDS, name);
 }
 
@@ -74,18 +70,18 @@ static bool is_excepted(struct walk *walk, const char *name) {
 }
 
 static bool is_foreign_index(const char *name) {
-    return matches("*.index*.json", name) && MATCHES_ANY(MODEL_NAMES, name);
+    return matches("*.index*.json", name) && matches_one_of(MODEL_NAMES, name);
 }
 
 static bool is_export(const struct folder *folder, const char *name) {
-    return MATCHES_ANY(EXPORT_PATHS, scope_print("/%s%s", folder->prefix, name));
+    return matches_one_of(EXPORT_PATHS, scope_print("/%s%s", folder->prefix, name));
 }
 
 static bool add_file(struct walk *walk, struct folder *folder, struct folder_entry entry) {
     struct stat status;
     bool is_shard = has_extension(entry.name, ".safetensors");
     bool is_regular = stat(entry.path, &status) == 0 && S_ISREG(status.st_mode);
-    if (MATCHES_ANY(UNFINISHED, entry.name))
+    if (matches_one_of(UNFINISHED, entry.name))
         return refuse("%s: is an unfinished download; finish it, or remove the file", entry.path);
     /* A link that is not followed may lead to a model. */
     entry.is_weights = is_shard || has_other_format(entry.name) || !is_regular;
@@ -128,7 +124,7 @@ static bool sort_out_other_formats(struct folder *folder) {
     for (struct folder_entry *entry = folder->entries; entry < end; entry++) {
         if (entry->kind != ENTRY_UNREAD || !has_other_format(entry->name))
             continue;
-        bool is_model = MATCHES_ANY(MODEL_NAMES, entry->name) || has_twin(folder, entry->name);
+        bool is_model = matches_one_of(MODEL_NAMES, entry->name) || has_twin(folder, entry->name);
         if (is_export(folder, entry->name) || (is_model && has_shards[is_adapter(entry)]))
             leave_out(entry, STALE);
         else if (is_model)
@@ -199,12 +195,6 @@ static bool may_enter(const char *path, const struct folder *ancestor) {
            list_folder(path, is_weights_entry, &weights) > 0;
 }
 
-/* Git's and the download cache's own folders describe the old weights. */
-static bool is_passed_over(const char *name) {
-    static const char *const NAMES[] = {".", "..", ".git", ".cache", ".gpujobctl-*"};
-    return MATCHES_ANY(NAMES, name);
-}
-
 static bool add_folder(struct walk *walk, struct folder here) {
     struct dirent **listing;
     int count = list_folder(here.path, NULL, &listing);
@@ -216,7 +206,7 @@ static bool add_folder(struct walk *walk, struct folder here) {
     walk->end = &folder->next;
     for (int i = 0; i < count; i++) {
         const char *name = listing[i]->d_name, *path = scope_print("%s/%s", here.path, name);
-        if (is_passed_over(name))
+        if (matches_one_of(PASSED_OVER, name))
             continue;
         if (is_folder(path) && may_enter(path, folder)
                 ? !add_folder(walk, (struct folder){path, scope_print("%s%s/", here.prefix, name),

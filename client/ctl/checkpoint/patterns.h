@@ -4,10 +4,9 @@
 #include "client/ctl/options.h"
 
 bool matches(const char *pattern, const char *name);
-bool matches_any(const char *const *patterns, size_t count, const char *name);
-#define MATCHES_ANY(array, name) matches_any(array, sizeof(array) / sizeof *(array), name)
+bool matches_one_of(const char *patterns, const char *name); /* which spaces split */
 
-bool is_chosen(const char *name, struct words only, struct words except);
+bool is_chosen(const char *name, const struct options *options);
 
 /* Whether --only gives the name itself, which overrides the rules on what to leave alone. */
 bool is_named_outright(const char *name, struct words only);

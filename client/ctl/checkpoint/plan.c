@@ -3,11 +3,11 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/checkpoint/settings.h"
 
-static const char *const NEED_F32[] = {"*e_score_correction_bias", "*A_log", "*dt_bias", "*sinks"};
+static const char NEED_F32[] = "*e_score_correction_bias *A_log *dt_bias *sinks";
 
 /* T5's output projections give activations that overflow f16. */
 static bool needs_f32(const char *name, gpujob_type target) {
-    return MATCHES_ANY(NEED_F32, name) ||
+    return matches_one_of(NEED_F32, name) ||
            (target == GPUJOB_F16 && matches("*DenseReluDense.wo.weight", name));
 }
 
@@ -35,8 +35,7 @@ struct model_plan plan_create(struct model *model, const struct options *options
     for (size_t i = 0; i < model->tensor_count; i++) {
         const char *label = model_label(model, model->tensors[i]->name);
         steps[i] =
-            (struct tensor_step){model->tensors[i], label,
-                                 .is_chosen = is_chosen(label, options->only, options->except)};
+            (struct tensor_step){model->tensors[i], label, .is_chosen = is_chosen(label, options)};
     }
     return (struct model_plan){model, options, scheme_of(options->scale), steps,
                                .end = steps + model->tensor_count};

@@ -9,27 +9,13 @@ static const char *const COMPANION_SIBLINGS[] = {
     "input_scale",  "input_scale_ub", "input_zero_point", "input_global_scale", "activation_scale",
     "output_scale", "scale_input",    "qscale_act",       "comfy_quant"};
 static const char *const COMPANION_SUFFIXES[] = {"_input_scale", "_activation_scale"};
-static const char *const CACHE_SCALES[] = {"[qkv]_scale", "kv_scale", "prob_scale",
-                                           "[qkv]_zero_point"};
+static const char CACHE_SCALES[] = "[qkv]_scale kv_scale prob_scale [qkv]_zero_point";
 
 /* The last parts of names that only a quantized model has. */
-static const char *const QUANTIZATION_STATE[] = {"weight_scale",
-                                                 "weight_scale_2",
-                                                 "*_scale_inv",
-                                                 "weight_global_scale",
-                                                 "weight_zero_point",
-                                                 "weight_packed",
-                                                 "weight_g_idx",
-                                                 "qweight",
-                                                 "qzeros",
-                                                 "*pre_quant_scale",
-                                                 "comfy_quant",
-                                                 "quant_map",
-                                                 "bitsandbytes__*",
-                                                 "SCB",
-                                                 "W_q",
-                                                 "trellis",
-                                                 "*_proj_blocks"};
+static const char QUANTIZATION_STATE[] =
+    "weight_scale weight_scale_2 *_scale_inv weight_global_scale weight_zero_point weight_packed "
+    "weight_g_idx qweight qzeros *pre_quant_scale comfy_quant quant_map bitsandbytes__* SCB W_q "
+    "trellis *_proj_blocks";
 
 static void drop(struct model_plan *plan, const struct tensor *tensor) {
     if (tensor)
@@ -76,7 +62,7 @@ static bool check_options(const struct model_plan *plan) {
 /* The scales of a quantized key and value cache, and ComfyUI's mark on a whole file. */
 static bool is_marker(const struct tensor *tensor) {
     const char *last = last_part_of(tensor->name);
-    return (tensor->array.shape.count == 1 && MATCHES_ANY(CACHE_SCALES, last)) ||
+    return (tensor->array.shape.count == 1 && matches_one_of(CACHE_SCALES, last)) ||
            strcmp(last, "scaled_fp8") == 0;
 }
 
@@ -115,7 +101,7 @@ static const struct tensor_step *find_remnant(const struct model_plan *plan) {
         const char *last = last_part_of(step->tensor->name);
         if (step->action != ACTION_KEEP)
             continue;
-        if (MATCHES_ANY(QUANTIZATION_STATE, last))
+        if (matches_one_of(QUANTIZATION_STATE, last))
             return step;
         if (strstr(last, "scale"))
             json_object_set_new(scaled_modules, module_of(step->tensor->name), json_true());
@@ -139,7 +125,7 @@ static bool casts_around_quantization(const struct model_plan *plan) {
         return false;
     for (const struct tensor_step *step = plan->steps; step < plan->end; step++) {
         const char *last = last_part_of(step->tensor->name);
-        bool is_state = MATCHES_ANY(QUANTIZATION_STATE, last) || strstr(last, "scale") ||
+        bool is_state = matches_one_of(QUANTIZATION_STATE, last) || strstr(last, "scale") ||
                         strstr(last, "absmax") || may_be_codes(step->tensor);
         if (is_state && step->is_chosen && !is_named_outright(step->label, options->only))
             return false;

@@ -7,7 +7,7 @@
 #include "client/ctl/checkpoint/settings.h"
 
 /* Their layers are Conv1D, which holds a weight transposed and which no loader gives scales. */
-static const char *const GPT2_TYPES[] = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt"};
+static const char GPT2_TYPES[] = "gpt2 gpt-sw3 openai-gpt imagegpt";
 
 static const char FOR_SERVERS[] =
     "its experts are for vLLM and SGLang, and will not load in transformers";
@@ -30,7 +30,7 @@ static bool check_model(const struct choice *choice, const char *type) {
         return refuse("%s: is a PEFT adapter, and PEFT reads no scales; merge it into its model "
                       "and quantize that",
                       model->path);
-    if (type && MATCHES_ANY(GPT2_TYPES, type))
+    if (type && matches_one_of(GPT2_TYPES, type))
         return refuse("%s: GPT-2 stores its weights transposed, in layers that transformers does "
                       "not load quantized; use bf16 or f16",
                       model->path);

@@ -5,16 +5,15 @@
 
 #include <unistd.h>
 
-static const char MODELOPT_FILE[] = "hf_quant_config.json";
+#define MODELOPT_FILE "hf_quant_config.json"
+#define USUAL_KEY "quantization_config"
 
-static const char *const QUANTIZATION_KEYS[] = {"quantization_config", "compression_config",
-                                                "quantization", "_quantization_metadata"};
-static const char *const QUANTIZATION_FILES[] = {MODELOPT_FILE, "quant*_config.json",
-                                                 "recipe.yaml"};
+static const char QUANTIZATION_KEYS[] =
+    USUAL_KEY " compression_config quantization _quantization_metadata";
+static const char QUANTIZATION_FILES[] = MODELOPT_FILE " quant*_config.json recipe.yaml";
 
 /* Methods whose weights are their codes times their scales. */
-static const char *const PLAIN_METHODS[] = {"fp8",       "fbgemm_fp8", "compressed-tensors",
-                                            "modelopt*", "mxfp4",      "mxfp8"};
+static const char PLAIN_METHODS[] = "fp8 fbgemm_fp8 compressed-tensors modelopt* mxfp4 mxfp8";
 
 static const char *const TORCH_NAMES[GPUJOB_BOOL + 1] = {[GPUJOB_F64] = "float64",
                                                          [GPUJOB_F32] = "float32",
@@ -24,8 +23,8 @@ static const char *const TORCH_NAMES[GPUJOB_BOOL + 1] = {[GPUJOB_F64] = "float64
 /* Such as text_config, or an encoder-decoder model's "decoder". */
 static bool is_part(const char *key, const json_t *value) {
     return (has_extension(key, "_config") || json_object_get(value, "model_type") ||
-            json_object_get(value, QUANTIZATION_KEYS[0])) &&
-           !MATCHES_ANY(QUANTIZATION_KEYS, key);
+            json_object_get(value, USUAL_KEY)) &&
+           !matches_one_of(QUANTIZATION_KEYS, key);
 }
 
 static void collect_quantizations(json_t *config, json_t *found) {
@@ -34,7 +33,7 @@ static void collect_quantizations(json_t *config, json_t *found) {
     json_object_foreach (config, key, value) {
         if (is_part(key, value))
             collect_quantizations(value, found);
-        else if (MATCHES_ANY(QUANTIZATION_KEYS, key) && json_object_size(value) > 0)
+        else if (matches_one_of(QUANTIZATION_KEYS, key) && json_object_size(value) > 0)
             json_array_append(found, value);
     }
 }
@@ -75,7 +74,7 @@ bool settings_check_undoable(const struct model *model) {
     json_t *quantization;
     json_array_foreach (model->quantizations, i, quantization) {
         const char *method = setting_text(quantization, "quant_method");
-        if (method && !MATCHES_ANY(PLAIN_METHODS, method))
+        if (method && !matches_one_of(PLAIN_METHODS, method))
             return refuse("%s is quantized (%s), in a layout that is not read; undo it with the "
                           "tool that made it",
                           model->path, method);
@@ -134,7 +133,7 @@ void settings_set_type(json_t *config, gpujob_type type) {
 }
 
 void settings_set_quantization(json_t *config, json_t *quantization) {
-    json_object_set(config, QUANTIZATION_KEYS[0], quantization);
+    json_object_set(config, USUAL_KEY, quantization);
 }
 
 void settings_remove_quantization(json_t *settings) {
@@ -144,9 +143,9 @@ void settings_remove_quantization(json_t *settings) {
     json_object_foreach_safe(settings, next, key, value) {
         if (is_part(key, value))
             settings_remove_quantization(value);
-        else if (MATCHES_ANY(QUANTIZATION_KEYS, key))
+        else if (matches_one_of(QUANTIZATION_KEYS, key))
             json_object_del(settings, key);
     }
 }
 
-bool is_quantization_file(const char *name) { return MATCHES_ANY(QUANTIZATION_FILES, name); }
+bool is_quantization_file(const char *name) { return matches_one_of(QUANTIZATION_FILES, name); }

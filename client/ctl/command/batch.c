@@ -28,10 +28,6 @@ static char *take_word(char **cursor) {
     return quote ? NULL : word;
 }
 
-static bool is_job_kind(const char *word) {
-    return strstr(" convert fill reduce atomic ", scope_print(" %s ", word));
-}
-
 /* A line may leave out "gpujobctl" and "submit". Sets *count to 1 for one with no command. */
 static bool split_words(char *line, char **words, int *count) {
     static char program[] = "gpujobctl", submit[] = "submit";
@@ -45,7 +41,7 @@ static bool split_words(char *line, char **words, int *count) {
             return misuse("a command is one line, and a backslash does not continue it");
         if (*count == 1 && strcmp(word, program) == 0)
             continue;
-        if (*count == 1 && is_job_kind(word))
+        if (*count == 1 && matches_one_of("convert fill reduce atomic", word))
             words[(*count)++] = submit;
         words[(*count)++] = word;
     }

@@ -147,7 +147,7 @@ static bool compare(struct comparison *comparison, const struct checkpoint_value
         for (size_t i = 0; i < sides[side].count; i++) {
             const struct tensor_values *item = &sides[side].items[i];
             const struct tensor_values *twin = values_find(&sides[!side], item->label);
-            if (!is_chosen(item->label, options->only, options->except))
+            if (!is_chosen(item->label, options))
                 continue;
             if (!twin)
                 add_name(comparison->only_in[side], item->label);

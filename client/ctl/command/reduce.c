@@ -50,8 +50,7 @@ static bool check_options(const struct options *options, gpujob_op *op) {
     if (*op == GPUJOB_STATS && !options->state && options->style.bits)
         return misuse("stats does not take --bits");
     const char *output = options->output ? options->output : "";
-    return !options->state || has_extension(output, ".npy") ||
-           has_extension(output, ".safetensors") ||
+    return !options->state || has_extension(output, ".npy .safetensors") ||
            (has_extension(output, ".bin") && !options->axis) ||
            misuse("--state needs -o with a .npy or .safetensors file, or .bin without --axis");
 }

@@ -167,7 +167,7 @@ static void add_rows(struct stats_report *report, const struct model *model, gpu
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct tensor *tensor = model->tensors[i];
         const char *name = model_label(model, tensor->name);
-        if (!is_chosen(name, options->only, options->except))
+        if (!is_chosen(name, options))
             continue;
         if (tensor->unknown_type) {
             add_unchecked(report, name,

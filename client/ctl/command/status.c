@@ -13,17 +13,12 @@ static const char *size_text(double bytes) {
     return scope_print("%.4g %s", bytes, UNITS[unit]);
 }
 
-static bool is_size(const char *key) {
-    return has_extension(key, "bytes") || has_extension(key, "memory") ||
-           has_extension(key, "size");
-}
-
 static const char *value_text(const char *key, const json_t *value) {
     if (json_is_string(value))
         return json_string_value(value);
     if (json_is_boolean(value))
         return json_is_true(value) ? "yes" : "no";
-    if (json_is_number(value) && is_size(key))
+    if (json_is_number(value) && has_extension(key, "bytes memory size"))
         return size_text(json_number_value(value));
     if (json_is_real(value))
         return scope_print("%.1f", json_real_value(value));

@@ -20,9 +20,8 @@ static const struct {
     {"version https:", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
 };
 
-static const char *const FOREIGN_EXTENSIONS[] = {".npz", ".pt",   ".pth",  ".ckpt",
-                                                 ".h5",  ".gguf", ".onnx", ".gz",
-                                                 ".raw", ".xlsx", ".mat",  ".parquet"};
+static const char FOREIGN_EXTENSIONS[] =
+    ".npz .pt .pth .ckpt .h5 .gguf .onnx .gz .raw .xlsx .mat .parquet";
 
 /* A header's length, and the start of its JSON. Raw numbers, such as the i64 values 8 and 123, may
  * start with a length and a brace too, but hardly go on as text. */
@@ -59,16 +58,12 @@ bool check_may_be_text(const struct file *file) {
            refuse("%s: JSON is not read; save it as safetensors, .npy or CSV", file->name);
 }
 
-static bool has_foreign_extension(const char *path) {
-    return has_any_extension(path, FOREIGN_EXTENSIONS, COUNT_OF(FOREIGN_EXTENSIONS));
-}
-
 bool check_output_not_foreign(const char *path) {
-    return !has_foreign_extension(path) ||
+    return !has_extension(path, FOREIGN_EXTENSIONS) ||
            misuse("%s: that format is not written; use .npy, .safetensors, .bin or text", path);
 }
 
 bool promises_array_format(const char *path) {
-    static const char *const OWN[] = {".npy", ".safetensors", ".bin", ".csv", ".tsv"};
-    return has_any_extension(path, OWN, COUNT_OF(OWN)) || has_foreign_extension(path);
+    return has_extension(path, ".npy .safetensors .bin .csv .tsv") ||
+           has_extension(path, FOREIGN_EXTENSIONS);
 }

@@ -221,8 +221,7 @@ static bool check_first_row(struct text_layout *layout, const struct sample *sam
                             const struct text_row *above, const struct text_row *first) {
     const struct text_form *form = sample->form;
     bool is_list = (sample->width == 1 || sample->end == sample->rows + 1) &&
-                   !has_extension(sample->file->name, ".csv") &&
-                   !has_extension(sample->file->name, ".tsv");
+                   !has_extension(sample->file->name, ".csv .tsv");
     bool by_commas = sample->reader.delimiter == ',';
     if (sample->width > 1 && !form->delimiter && (by_commas || !is_list) &&
         !sample_proves_delimiter(sample))
