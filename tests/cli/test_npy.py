@@ -43,6 +43,19 @@ def test_bf16_as_numpy_saves_it(words, refusal):
     assert words("submit reduce --op sum --type bf16 in.npy") == ["3.5"]
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        """{'descr': '<i2', 'fortran_order': False, 'shape': (1L, 2L), }""",
+        """{"shape":(2 ,) ,\t"fortran_order":True,"descr":"<i2"}""",
+    ],
+)
+def test_headers_of_other_writers(words, header):
+    start = b"\x93NUMPY\x01\x00" + bytes([len(header) + 1, 0])
+    Path("in.npy").write_bytes(start + header.encode() + b"\n\x03\x00\x04\x00")
+    assert words("submit reduce --op sum in.npy") == ["7"]
+
+
 def test_from_a_pipe(run):
     np.save("in.npy", np.arange(100_000))
     done = run("submit reduce --op max -", input=Path("in.npy").read_bytes(), text=False)
@@ -67,6 +80,11 @@ def test_other_types_are_refused_by_name(refusal, dtype, cause):
         (lambda data: data + data, "after its array"),
         (lambda data: data.replace(b"\x01\x00", b"\x04\x00", 1), "version 4.0"),
         (lambda data: data.replace(b"(4,)", b"(-4)"), "damaged"),
+        (lambda data: data.replace(b"(4,)", b"(4.)"), "damaged"),
+        (lambda data: data.replace(b"False", b"false"), "damaged"),
+        (lambda data: data.replace(b"'shape'", b"'descr'"), "damaged"),
+        (lambda data: data.replace(b"}" + b" " * 6, b"'a': 1}"), "damaged"),
+        (lambda data: data.replace(b"(4,), }" + b" " * 19, b"(" + b"9" * 20 + b",), }"), "large"),
         (lambda data: data.replace(b"(4,), }" + b" " * 18, b"(4294967296,4294967296),}"), "large"),
     ],
 )

@@ -39,6 +39,17 @@ bool shape_equals(struct shape shape, struct shape other) {
            (!shape.rank || memcmp(shape.sizes, other.sizes, shape.rank * sizeof *shape.sizes) == 0);
 }
 
+bool shape_from_json(struct shape *shape, const json_t *list) {
+    uint64_t sizes[ARRAY_MAX_RANK];
+    size_t rank = json_array_size(list);
+    bool valid = json_is_array(list) && rank <= ARRAY_MAX_RANK;
+    for (size_t axis = 0; valid && axis < rank; axis++) {
+        valid = json_is_integer(json_array_get(list, axis));
+        sizes[axis] = (uint64_t)json_integer_value(json_array_get(list, axis));
+    }
+    return valid && shape_make(shape, rank, sizes);
+}
+
 json_t *shape_to_json(struct shape shape) {
     json_t *sizes = json_array();
     for (size_t axis = 0; axis < shape.rank; axis++)

@@ -27,8 +27,10 @@ struct array {
     gpujob_buffer *buffer; /* instead of the file */
 };
 
-/* False, with no problem recorded, for a shape too large for any array. */
+/* False, with no problem recorded, for a shape that no array can have. */
 bool shape_make(struct shape *shape, size_t rank, const uint64_t *sizes);
+bool shape_from_json(struct shape *shape, const json_t *list);
+
 struct shape shape_of_vector(uint64_t count);
 struct shape shape_of_matrix(uint64_t rows, uint64_t columns);
 bool shape_equals(struct shape shape, struct shape other);
@@ -56,6 +58,10 @@ bool array_open_named(struct array *array, const char *name);
 
 /* A range of an array in GPU memory. */
 gpujob_array array_slice(const struct array *array, uint64_t first, uint64_t count);
+
+static inline bool is_fp8(gpujob_type type) {
+    return gpujob_type_is_float(type) && gpujob_type_size(type) == 1;
+}
 
 static inline uint64_t smaller(uint64_t a, uint64_t b) { return a < b ? a : b; }
 static inline uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }

@@ -34,10 +34,6 @@ struct module_lists {
     bool quantizes_outside_blocks;
 };
 
-static inline bool is_fp8(gpujob_type type) {
-    return gpujob_type_is_float(type) && gpujob_type_size(type) == 1;
-}
-
 /* NULL where the kind asks for no scales. */
 const struct scheme *scheme_of(enum scale_kind kind);
 

@@ -15,11 +15,6 @@ static const char QUANTIZATION_FILES[] = MODELOPT_FILE " quant*_config.json reci
 /* Methods whose weights are their codes times their scales. */
 static const char PLAIN_METHODS[] = "fp8 fbgemm_fp8 compressed-tensors modelopt* mxfp4 mxfp8";
 
-static const char *const TORCH_NAMES[GPUJOB_BOOL + 1] = {[GPUJOB_F64] = "float64",
-                                                         [GPUJOB_F32] = "float32",
-                                                         [GPUJOB_F16] = "float16",
-                                                         [GPUJOB_BF16] = "bfloat16"};
-
 /* Such as text_config, or an encoder-decoder model's "decoder". */
 static bool is_part(const char *key, const json_t *value) {
     return (has_extension(key, "_config") || json_object_get(value, "model_type") ||
@@ -127,8 +122,10 @@ static bool replace_types(json_t *config, const char *name) {
 
 /* Only transformers is sure to take a new key: other libraries pass theirs to a constructor. */
 void settings_set_type(json_t *config, gpujob_type type) {
-    const char *name = TORCH_NAMES[type];
-    if (name && !replace_types(config, name) && setting_text(config, "model_type"))
+    const char *name =
+        scope_print("%sfloat%zu", type == GPUJOB_BF16 ? "b" : "", 8 * gpujob_type_size(type));
+    if (gpujob_type_is_float(type) && !is_fp8(type) && !replace_types(config, name) &&
+        setting_text(config, "model_type"))
         json_object_set_new(config, "torch_dtype", json_string(name));
 }
 

@@ -1,9 +1,9 @@
 #include "client/ctl/base/scope.h"
 #include "client/ctl/base/session.h"
-#include "client/ctl/checkpoint/scheme.h"
 #include "client/ctl/command/commands.h"
 #include "client/ctl/command/stats.h"
 #include "client/ctl/operand/sink.h"
+#include "client/ctl/stream/pipeline.h"
 
 #include <stdlib.h>
 

@@ -4,88 +4,35 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { MAGIC_SIZE = 6, VERSION_SIZE = 2, ALIGNMENT = 64, MAX_HEADER_SIZE = 1 << 20 };
 
-static const char *const TYPE_CODES[GPUJOB_BOOL + 1] = {
-    [GPUJOB_F64] = "f8", [GPUJOB_F32] = "f4", [GPUJOB_F16] = "f2", [GPUJOB_I8] = "i1",
-    [GPUJOB_I16] = "i2", [GPUJOB_I32] = "i4", [GPUJOB_I64] = "i8", [GPUJOB_U8] = "u1",
-    [GPUJOB_U16] = "u2", [GPUJOB_U32] = "u4", [GPUJOB_U64] = "u8", [GPUJOB_BOOL] = "b1",
-};
-
-/* The header is a Python dictionary with these three keys. */
-struct header {
-    const char *descr;
-    bool structured;
-    bool has_order, fortran_order;
-    bool has_shape;
-    size_t rank;
-    uint64_t sizes[ARRAY_MAX_RANK];
-};
-
-static bool take(char **cursor, const char *token) {
-    *cursor += strspn(*cursor, " \t\r\n");
-    if (strncmp(*cursor, token, strlen(token)) != 0)
-        return false;
-    *cursor += strlen(token);
-    return true;
+/* Such as "f4": the first letter of the type's name, and its size. Empty where NumPy has none. */
+static const char *code_of(gpujob_type type) {
+    return type == GPUJOB_BF16 || is_fp8(type)
+               ? ""
+               : scope_print("%c%zu", *gpujob_type_name(type), gpujob_type_size(type));
 }
 
-static const char *take_string(char **cursor) {
-    if (!take(cursor, "'") && !take(cursor, "\""))
-        return NULL;
-    char *start = *cursor, *end = strchr(start, start[-1]);
-    if (!end)
-        return NULL;
-    *end = '\0';
-    *cursor = end + 1;
-    return start;
-}
-
-static bool take_shape(char **cursor, struct header *header) {
-    if (!take(cursor, "("))
-        return false;
-    while (!take(cursor, ")")) {
-        if (!isdigit((unsigned char)**cursor) || header->rank == ARRAY_MAX_RANK)
+/* Turns the header, a Python dictionary, into JSON, and spoils what only JSON would take. False at
+ * a list, which only a structured type has. */
+static bool respell_header(char *text) {
+    static const char PYTHON[] = "()TFtf-.", JSON[] = "[]tf????";
+    for (char *at = text, *found; *at; at++) {
+        if (*at == '[')
             return false;
-        header->sizes[header->rank++] = strtoull(*cursor, cursor, 10);
-        take(cursor, "L"); /* Python 2's long integers */
-        if (!take(cursor, ","))
-            return take(cursor, ")");
+        if (strchr("'\"", *at) && (found = strchr(at + 1, *at))) {
+            *at = *found = '"';
+            at = found;
+        } else if ((found = strchr(PYTHON, *at))) {
+            *at = JSON[found - PYTHON];
+        } else if (*at == 'L' && at > text && isdigit((unsigned char)at[-1])) {
+            *at = ' '; /* Python 2's long integers */
+        } else if (*at == ',' && strspn(at + 1 + strspn(at + 1, " \t\r\n"), ")}")) {
+            *at = ' ';
+        }
     }
     return true;
-}
-
-static bool take_entry(char **cursor, struct header *header) {
-    const char *key = take_string(cursor);
-    if (!key || !take(cursor, ":"))
-        return false;
-    if (strcmp(key, "descr") == 0 && !header->descr) {
-        header->structured = take(cursor, "[");
-        header->descr = header->structured ? NULL : take_string(cursor);
-        return header->descr;
-    }
-    if (strcmp(key, "fortran_order") == 0 && !header->has_order) {
-        header->has_order = true;
-        header->fortran_order = take(cursor, "True");
-        return header->fortran_order || take(cursor, "False");
-    }
-    if (strcmp(key, "shape") == 0 && !header->has_shape) {
-        header->has_shape = true;
-        return take_shape(cursor, header);
-    }
-    return false;
-}
-
-static bool parse_header(char *cursor, struct header *header) {
-    if (!take(&cursor, "{"))
-        return false;
-    for (int entry = 0; entry < 3; entry++)
-        if ((entry > 0 && !take(&cursor, ",")) || !take_entry(&cursor, header))
-            return false;
-    take(&cursor, ",");
-    return take(&cursor, "}") && take(&cursor, "") && *cursor == '\0';
 }
 
 /* By the first letter of a type's code. */
@@ -101,8 +48,8 @@ static bool read_type(struct array *array, const char *descr, gpujob_type opaque
     const char *code = descr + (*descr && strchr("<>|=", *descr));
     const char *kind = UNSUPPORTED[(uint8_t)*code];
     array->big_endian = *descr == '>';
-    for (array->type = GPUJOB_F64; array->type <= GPUJOB_BOOL; array->type++)
-        if (TYPE_CODES[array->type] && strcmp(code, TYPE_CODES[array->type]) == 0)
+    for (array->type = GPUJOB_F64; *code && array->type <= GPUJOB_BOOL; array->type++)
+        if (strcmp(code, code_of(array->type)) == 0)
             return true;
     if (strcmp(code, "V1") != 0 && strcmp(code, "V2") != 0 && strcmp(code, "f1") != 0)
         return refuse("%s: holds %s ('%.40s'); only real numbers and bool can be read", array->name,
@@ -151,28 +98,33 @@ bool npy_read_header(struct array *array, gpujob_type opaque_type, bool *fortran
     char *text = NULL;
     if (!read_header_text(array, &text))
         return false;
-    struct header header = {0};
-    bool parsed = parse_header(text, &header);
-    if (header.structured)
+    if (!respell_header(text))
         return refuse("%s: holds a structured type; save one field as a plain array", array->name);
-    if (!parsed || !header.descr)
+    json_error_t error;
+    json_t *header = scope_json(json_loads(text, JSON_REJECT_DUPLICATES, &error)), *shape = NULL;
+    const char *descr = "";
+    int is_fortran = false;
+    if (header ? json_unpack(header, "{s:s, s:b, s:o!}", "descr", &descr, "fortran_order",
+                             &is_fortran, "shape", &shape) != 0 ||
+                     !json_is_array(shape)
+               : json_error_code(&error) != json_error_numeric_overflow)
         return refuse("%s: the .npy header is damaged", array->name);
-    if (!shape_make(&array->shape, header.rank, header.sizes))
+    if (!shape_from_json(&array->shape, shape))
         return refuse("%s: the header claims an impossibly large shape", array->name);
-    *fortran_order = header.fortran_order;
-    return read_type(array, header.descr, opaque_type) && check_size(array);
+    *fortran_order = is_fortran;
+    return read_type(array, descr, opaque_type) && check_size(array);
 }
 
 bool npy_check_type(const char *name, gpujob_type type) {
-    return TYPE_CODES[type] || refuse("%s: .npy cannot hold %s; write .safetensors or .bin", name,
-                                      gpujob_type_name(type));
+    return *code_of(type) || refuse("%s: .npy cannot hold %s; write .safetensors or .bin", name,
+                                    gpujob_type_name(type));
 }
 
 bool npy_write_header(struct array *array) {
     const char *sizes = shape_text(array->shape);
     const char *text =
         scope_print("{'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",
-                    gpujob_type_size(array->type) == 1 ? '|' : '<', TYPE_CODES[array->type],
+                    gpujob_type_size(array->type) == 1 ? '|' : '<', code_of(array->type),
                     (int)strlen(sizes) - 2, sizes + 1, array->shape.rank == 1 ? "," : "");
     size_t preamble = MAGIC_SIZE + VERSION_SIZE + sizeof(uint16_t);
     array->offset = parts_of(preamble + strlen(text) + 1, ALIGNMENT) * ALIGNMENT;

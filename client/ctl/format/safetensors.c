@@ -2,6 +2,7 @@
 
 #include "client/ctl/base/scope.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -9,44 +10,21 @@ enum { LENGTH_SIZE = 8, ALIGNMENT = 8, MAX_HEADER_SIZE = 100 * 1000 * 1000 };
 
 static const char METADATA_KEY[] = "__metadata__";
 
-static const char *const DTYPES[GPUJOB_BOOL + 1] = {
-    [GPUJOB_F64] = "F64",
-    [GPUJOB_F32] = "F32",
-    [GPUJOB_F16] = "F16",
-    [GPUJOB_BF16] = "BF16",
-    [GPUJOB_E4M3FN] = "F8_E4M3",
-    [GPUJOB_E5M2] = "F8_E5M2",
-    [GPUJOB_E4M3FNUZ] = "F8_E4M3FNUZ",
-    [GPUJOB_E5M2FNUZ] = "F8_E5M2FNUZ",
-    [GPUJOB_I8] = "I8",
-    [GPUJOB_I16] = "I16",
-    [GPUJOB_I32] = "I32",
-    [GPUJOB_I64] = "I64",
-    [GPUJOB_U8] = "U8",
-    [GPUJOB_U16] = "U16",
-    [GPUJOB_U32] = "U32",
-    [GPUJOB_U64] = "U64",
-    [GPUJOB_BOOL] = "BOOL",
-};
+enum { DTYPE_SIZE = 16 };
+
+/* The format's name for a type is gpujob's in capitals, after F8_ for FP8, but for one. */
+static const char *dtype_of(gpujob_type type, char dtype[DTYPE_SIZE]) {
+    snprintf(dtype, DTYPE_SIZE, "%s%s", is_fp8(type) ? "F8_" : "", gpujob_type_name(type));
+    for (char *letter = dtype; *letter; letter++)
+        *letter = (char)toupper(*letter);
+    return type == GPUJOB_E4M3FN ? "F8_E4M3" : dtype;
+}
 
 /* 0 if it is not known. */
 static gpujob_type type_of(const char *dtype) {
-    for (gpujob_type type = GPUJOB_F64; type <= GPUJOB_BOOL; type++)
-        if (strcmp(dtype, DTYPES[type]) == 0)
-            return type;
-    return 0;
-}
-
-static bool read_shape(struct array *array, const json_t *list) {
-    uint64_t sizes[ARRAY_MAX_RANK];
-    size_t rank = json_array_size(list);
-    bool valid = json_is_array(list) && rank <= ARRAY_MAX_RANK;
-    for (size_t axis = 0; valid && axis < rank; axis++) {
-        valid = json_is_integer(json_array_get(list, axis));
-        sizes[axis] = (uint64_t)json_integer_value(json_array_get(list, axis));
-    }
-    return (valid && shape_make(&array->shape, rank, sizes)) ||
-           refuse("%s: the header gives it an impossible shape", array->name);
+    gpujob_type type = 0;
+    char spelling[DTYPE_SIZE];
+    return !gpujob_parse_type(dtype, &type) && !strcmp(dtype, dtype_of(type, spelling)) ? type : 0;
 }
 
 /* Scales of type F8_E8M0 are read, and keep their shape. */
@@ -67,8 +45,8 @@ static bool read_entry(struct tensor *tensor, json_t *entry, uint64_t data_start
     if (json_unpack_ex(entry, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape,
                        "data_offsets", &begin, &end) != 0)
         return refuse("%s: its header entry is damaged: %s", array->name, error.text);
-    if (!read_shape(array, shape))
-        return false;
+    if (!shape_from_json(&array->shape, shape))
+        return refuse("%s: the header gives it an impossible shape", array->name);
     if (!(array->type = type_of(dtype)))
         take_as_bytes(tensor, dtype, 0 <= begin && begin <= end ? (uint64_t)(end - begin) : 0);
     if (begin < 0 || end < begin || (uint64_t)(end - begin) != array_bytes(array))
@@ -169,7 +147,8 @@ static bool add_entry(json_t *header, const struct tensor *tensor) {
     json_int_t begin = (json_int_t)array->offset, end = begin + (json_int_t)array_bytes(array);
     if (json_object_get(header, tensor->name))
         return refuse("%s: would hold two tensors named %s", array->file.name, tensor->name);
-    const char *dtype = tensor->unknown_type ? tensor->unknown_type : DTYPES[array->type];
+    char own[DTYPE_SIZE];
+    const char *dtype = tensor->unknown_type ? tensor->unknown_type : dtype_of(array->type, own);
     json_t *shape = shape_to_json(tensor->unknown_type ? tensor->unknown_shape : array->shape);
     json_t *entry =
         json_pack("{s:s, s:o, s:[II]}", "dtype", dtype, "shape", shape, "data_offsets", begin, end);
