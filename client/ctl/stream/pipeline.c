@@ -10,11 +10,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-enum {
-    JOBS_AT_ONCE = 4,
-    SMALL_JOB = 128 << 10, /* bytes of operands */
-    COPY_BYTES = 1 << 20,  /* at a time, from one file to another */
-};
+enum { JOBS_AT_ONCE = 4, COPY_BYTES = 1 << 20 /* at a time, from one file to another */ };
 
 struct array_job {
     const char *name;
@@ -24,8 +20,8 @@ struct array_job {
 };
 
 struct pipeline_run {
-    const struct array_job *next,
-        *failed; /* the next large one; the earliest that failed, or NULL */
+    const struct array_job *next;   /* of the large ones */
+    const struct array_job *failed; /* the earliest, or NULL */
     gpujob_result *tallies, failure;
 };
 

@@ -3,7 +3,7 @@
 
 #include "gpujob.h"
 
-enum { MOST_TOGETHER = 64 };
+enum { MOST_TOGETHER = 64, SMALL_JOB = 128 << 10 /* local bytes */ };
 
 /* What an operand has in a file or in plain memory. */
 static inline uint64_t local_bytes(gpujob_array operand) {
@@ -13,4 +13,4 @@ static inline uint64_t local_bytes(gpujob_array operand) {
 
 /* Gives each job its result. False, with a problem, if they could not all be run. The jobs do not
  * read their outputs. For the main thread. */
-bool run_together(const gpujob_job *jobs, size_t count, gpujob_result *results);
+bool run_together(gpujob_job *jobs, size_t count, gpujob_result *results);
