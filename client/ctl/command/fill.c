@@ -57,9 +57,12 @@ static bool fit_count(struct fill_plan *fill, const struct options *options, uin
                   fill->count, plural(fill->count), fill->offset, fill->job.stride, size);
 }
 
-static void add_rounding(const struct fill_plan *fill, gpujob_result *tallies) {
-    tallies->clamped += fill->rounding.clamped * fill->count;
-    tallies->flushed += fill->rounding.flushed * fill->count;
+static bool fill_array(const struct fill_plan *fill, struct array array, gpujob_result *tallies) {
+    array.offset += fill->offset * gpujob_type_size(array.type);
+    array.shape = shape_of_vector(span_of(fill));
+    *tallies = (gpujob_result){.clamped = fill->rounding.clamped * fill->count,
+                               .flushed = fill->rounding.flushed * fill->count};
+    return pipeline_run_one(fill->job, &array, NULL, tallies);
 }
 
 static bool fill_named(const struct options *options) {
@@ -71,13 +74,8 @@ static bool fill_named(const struct options *options) {
     if (options->type && options->type != named.type)
         return refuse("%s holds %s, not %s", named.name, gpujob_type_name(named.type),
                       gpujob_type_name(options->type));
-    if (!prepare(&fill, options, named.type) || !fit_count(&fill, options, named.shape.count))
-        return false;
-    fill.job.output = array_slice(&named, fill.offset, span_of(&fill));
-    if (!session_run(fill.job, &tallies, named.name))
-        return false;
-    add_rounding(&fill, &tallies);
-    return report_tallies(&named, options->style, &tallies);
+    return prepare(&fill, options, named.type) && fit_count(&fill, options, named.shape.count) &&
+           fill_array(&fill, named, &tallies) && report_tallies(&named, options->style, &tallies);
 }
 
 /* Without --shape, the new array ends with the last value. */
@@ -98,15 +96,10 @@ static bool fill_new(const struct options *options) {
     struct fill_plan fill;
     struct shape shape;
     struct sink sink;
-    gpujob_result tallies = {0};
-    if (!prepare(&fill, options, options->type) || !choose_shape(&fill, options, &shape) ||
-        !sink_open(&sink, options->output, options->type, shape, options->style, NULL))
-        return false;
-    struct array filled = sink.array;
-    filled.offset += fill.offset * gpujob_type_size(options->type);
-    filled.shape = shape_of_vector(span_of(&fill));
-    add_rounding(&fill, &tallies);
-    return pipeline_run_one(fill.job, &filled, NULL, &tallies) && sink_commit(&sink, &tallies);
+    gpujob_result tallies;
+    return prepare(&fill, options, options->type) && choose_shape(&fill, options, &shape) &&
+           sink_open(&sink, options->output, options->type, shape, options->style, NULL) &&
+           fill_array(&fill, sink.array, &tallies) && sink_commit(&sink, &tallies);
 }
 
 bool run_fill(const struct options *options) {

@@ -7,6 +7,18 @@
 #include "client/ctl/stream/pipeline.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+/* The members of gpujob_stats, in the order shown. The extremes' type follows from the input's. */
+#define FIELD(name, type)                                                                          \
+    { #name, offsetof(gpujob_stats, name), type }
+static const struct stats_field {
+    const char *name;
+    size_t offset;
+    gpujob_type type;
+} FIELDS[] = {FIELD(count, GPUJOB_U64),      FIELD(min, GPUJOB_NO_TYPE), FIELD(max, GPUJOB_NO_TYPE),
+              FIELD(mean, GPUJOB_F64),       FIELD(std, GPUJOB_F64),     FIELD(nans, GPUJOB_U64),
+              FIELD(infinities, GPUJOB_U64), FIELD(zeros, GPUJOB_U64)};
 
 struct row {
     const char *name;
@@ -25,43 +37,66 @@ struct stats_report {
     struct pipeline pipeline;
 };
 
-static void print_array(FILE *stream, const struct row *row, bool json) {
-    char fields[STATS_FIELDS][GPUJOB_NUMBER_TEXT_SIZE];
-    if (json) {
-        fputc('{', stream);
-        print_stats_members(stream, &row->stats, row->type);
-        fputs("}\n", stream);
-        return;
-    }
-    format_stats(fields, &row->stats, row->type, false);
-    for (size_t i = 0; i < STATS_FIELDS; i++)
-        fprintf(stream, "%-11s %s\n", STATS_NAMES[i], fields[i]);
+/* As many digits as it takes, or six if `brief`; "null" where there is no value. It lasts until the
+ * next call. */
+static const char *field_text(const struct row *row, size_t field, bool brief) {
+    static char text[GPUJOB_NUMBER_TEXT_SIZE];
+    const gpujob_stats *stats = &row->stats;
+    gpujob_type own = FIELDS[field].type,
+                type = own ? own : gpujob_result_type(GPUJOB_SUM, row->type);
+    union {
+        uint64_t bits;
+        double real;
+    } value;
+    memcpy(&value, (const char *)stats + FIELDS[field].offset, sizeof value);
+    if ((!own && stats->count <= stats->nans + stats->infinities) ||
+        (type == GPUJOB_F64 && isnan(value.real)))
+        return "null";
+    if (type == GPUJOB_F64 && brief)
+        snprintf(text, sizeof text, "%.6g", value.real);
+    else
+        gpujob_format_number(text, type, value.bits);
+    return text;
 }
 
-static void print_tensors_as_json(FILE *stream, const struct stats_report *report) {
-    fputs("{\"tensors\": [", stream);
-    for (size_t i = 0; i < report->count; i++) {
-        const struct row *row = &report->rows[i];
-        fprintf(stream, "%s\n  {\"name\": ", i ? "," : "");
-        print_json_string(stream, row->name);
+static void print_row_as_json(FILE *stream, const struct row *row, bool is_tensor) {
+    fputc('{', stream);
+    if (is_tensor) {
+        json_auto_t *name = json_string(row->name);
+        fputs("\"name\": ", stream);
+        json_dumpf(name ? name : json_null(), stream, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
         fprintf(stream, ", \"type\": \"%s\", \"shape\": %s, ", gpujob_type_name(row->type),
                 shape_text(row->shape));
-        print_stats_members(stream, &row->stats, row->type);
-        fputc('}', stream);
     }
-    fputs("\n], \"unchecked\": ", stream);
-    json_dumpf(report->unchecked, stream, JSON_ENSURE_ASCII);
-    fputs("}\n", stream);
+    for (size_t field = 0; field < COUNT_OF(FIELDS); field++) {
+        fprintf(stream, "%s\"%s\": ", field ? ", " : "", FIELDS[field].name);
+        print_json_number(stream, field_text(row, field, false));
+    }
+    fputc('}', stream);
 }
 
-static void print_results_as_json(FILE *stream, const struct stats_report *report) {
-    fprintf(stream, "{\"shape\": %s, \"results\": [", shape_text(report->results));
-    for (size_t i = 0; i < report->count; i++) {
-        fprintf(stream, "%s\n  {", i ? "," : "");
-        print_stats_members(stream, &report->rows[i].stats, report->rows[i].type);
-        fputc('}', stream);
+static void print_lone_row(FILE *stream, const struct row *row, bool json) {
+    if (json) {
+        print_row_as_json(stream, row, false);
+        fputc('\n', stream);
     }
-    fputs("\n]}\n", stream);
+    for (size_t field = 0; !json && field < COUNT_OF(FIELDS); field++)
+        fprintf(stream, "%-11s %s\n", FIELDS[field].name, field_text(row, field, false));
+}
+
+static void print_rows_as_json(FILE *stream, const struct stats_report *report) {
+    if (report->is_checkpoint)
+        fputs("{\"tensors\": [", stream);
+    else
+        fprintf(stream, "{\"shape\": %s, \"results\": [", shape_text(report->results));
+    for (size_t i = 0; i < report->count; i++) {
+        fputs(i ? ",\n  " : "\n  ", stream);
+        print_row_as_json(stream, &report->rows[i], report->is_checkpoint);
+    }
+    fputs(report->is_checkpoint ? "\n], \"unchecked\": " : "\n]", stream);
+    if (report->is_checkpoint)
+        json_dumpf(report->unchecked, stream, JSON_ENSURE_ASCII);
+    fputs("}\n", stream);
 }
 
 static void print_table(FILE *stream, const struct stats_report *report) {
@@ -70,19 +105,16 @@ static void print_table(FILE *stream, const struct stats_report *report) {
         table_add_row(table, "name", "type", "shape", NULL);
     else
         table_add_row(table, "index", NULL);
-    for (size_t field = 0; field < STATS_FIELDS; field++)
-        table_add_cell(table, STATS_NAMES[field]);
-    for (size_t i = 0; i < report->count; i++) {
-        const struct row *row = &report->rows[i];
-        char fields[STATS_FIELDS][GPUJOB_NUMBER_TEXT_SIZE];
-        format_stats(fields, &row->stats, row->type, report->is_checkpoint);
-        table_add_row(table, row->name, NULL);
-        if (report->is_checkpoint) {
-            table_add_cell(table, gpujob_type_name(row->type));
-            table_add_cell(table, shape_text(row->shape));
-        }
-        for (size_t field = 0; field < STATS_FIELDS; field++)
-            table_add_cell(table, fields[field]);
+    for (size_t field = 0; field < COUNT_OF(FIELDS); field++)
+        table_add_cell(table, FIELDS[field].name);
+    for (const struct row *row = report->rows; row < report->rows + report->count; row++) {
+        if (report->is_checkpoint)
+            table_add_row(table, row->name, gpujob_type_name(row->type), shape_text(row->shape),
+                          NULL);
+        else
+            table_add_row(table, row->name, NULL);
+        for (size_t field = 0; field < COUNT_OF(FIELDS); field++)
+            table_add_cell(table, field_text(row, field, report->is_checkpoint));
     }
     table_print(table, stream);
 }
@@ -100,13 +132,9 @@ static bool print_report(const struct stats_report *report, const struct options
         json |= has_extension(path, ".json");
     }
     if (!report->is_checkpoint && !report->results.rank)
-        print_array(stream, &report->rows[0], json);
-    else if (!json)
-        print_table(stream, report);
-    else if (report->is_checkpoint)
-        print_tensors_as_json(stream, report);
+        print_lone_row(stream, report->rows, json);
     else
-        print_results_as_json(stream, report);
+        (json ? print_rows_as_json : print_table)(stream, report);
     return !output || (stream_flush(stream, path) && output_commit(output));
 }
 

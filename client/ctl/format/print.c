@@ -5,14 +5,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <math.h>
 
 enum { BLOCK_ELEMENTS = 32 << 10, REAL_DIGITS = 9, CELLS_TO_WEIGH = 10 };
 
-const char *const STATS_NAMES[STATS_FIELDS] = {"count", "min",  "max",        "mean",
-                                               "std",   "nans", "infinities", "zeros"};
-
-static void print_json_number(FILE *stream, const char *text) {
+void print_json_number(FILE *stream, const char *text) {
     bool is_word = isalpha((unsigned char)text[*text == '-']) && strcmp(text, "null") != 0;
     if (is_word)
         fprintf(stream, "\"%s\"", text);
@@ -132,52 +128,8 @@ void note_tallies(const gpujob_result *tallies) {
              tallies->left_out == 1 ? " was" : "s were");
 }
 
-void print_json_string(FILE *stream, const char *text) {
-    json_t *string = json_string(text);
-    json_dumpf(string ? string : json_null(), stream, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-    json_decref(string);
-}
-
 void print_json_value(const json_t *value) {
     json_dumpf(value, stdout,
                JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(REAL_DIGITS));
     fputc('\n', stdout);
-}
-
-static void format_statistic(char *text, gpujob_type type, const void *value, bool brief) {
-    uint64_t bits;
-    double real;
-    memcpy(&bits, value, sizeof bits);
-    memcpy(&real, value, sizeof real);
-    if (type == GPUJOB_NO_TYPE || (type == GPUJOB_F64 && isnan(real)))
-        snprintf(text, GPUJOB_NUMBER_TEXT_SIZE, "null");
-    else if (type == GPUJOB_F64 && brief)
-        snprintf(text, GPUJOB_NUMBER_TEXT_SIZE, "%.6g", real);
-    else
-        gpujob_format_number(text, type, bits);
-}
-
-void format_stats(char fields[STATS_FIELDS][GPUJOB_NUMBER_TEXT_SIZE], const gpujob_stats *stats,
-                  gpujob_type input_type, bool brief) {
-    bool any_finite = stats->count > stats->nans + stats->infinities;
-    gpujob_type extreme = any_finite ? gpujob_result_type(GPUJOB_SUM, input_type) : GPUJOB_NO_TYPE;
-    const struct {
-        gpujob_type type;
-        const void *value;
-    } values[STATS_FIELDS] = {
-        {GPUJOB_U64, &stats->count},      {extreme, &stats->min},      {extreme, &stats->max},
-        {GPUJOB_F64, &stats->mean},       {GPUJOB_F64, &stats->std},   {GPUJOB_U64, &stats->nans},
-        {GPUJOB_U64, &stats->infinities}, {GPUJOB_U64, &stats->zeros},
-    };
-    for (size_t i = 0; i < STATS_FIELDS; i++)
-        format_statistic(fields[i], values[i].type, values[i].value, brief);
-}
-
-void print_stats_members(FILE *stream, const gpujob_stats *stats, gpujob_type input_type) {
-    char fields[STATS_FIELDS][GPUJOB_NUMBER_TEXT_SIZE];
-    format_stats(fields, stats, input_type, false);
-    for (size_t i = 0; i < STATS_FIELDS; i++) {
-        fprintf(stream, "%s\"%s\": ", i ? ", " : "", STATS_NAMES[i]);
-        print_json_number(stream, fields[i]);
-    }
 }
