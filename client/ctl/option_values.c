@@ -95,7 +95,6 @@ const char *parse_overflow(const char *text, void *field) {
 }
 
 const char *parse_scale(const char *text, void *field) {
-
     for (enum scale_kind kind = SCALE_TENSOR; kind <= SCALE_NONE; kind++) {
         if (strcmp(text, SCALE_NAMES[kind]) == 0) {
             *(enum scale_kind *)field = kind;

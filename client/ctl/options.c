@@ -149,7 +149,6 @@ static bool refuse_command(struct words words) {
 
 /* A block format stands for its scales, and for bytes as the type. */
 static bool settle_target(struct options *options) {
-
     bool converts = options->command == COMMAND_CONVERT;
     for (enum scale_kind kind = SCALE_NVFP4; converts && options->target && kind < SCALE_END;
          kind++) {

@@ -159,10 +159,9 @@ bool file_send(const struct file *file, FILE *stream, const char *stream_name) {
 
 FILE *file_stream(const struct file *file, const char *mode) {
     FILE *stream = scope_stream(fdopen(dup(file->descriptor), mode));
-    if (stream)
-        rewind(stream);
-    else
-        refuse("%s: %m", file->name);
+    if (!stream)
+        return refuse_with_null("%s: %m", file->name);
+    rewind(stream);
     return stream;
 }
 

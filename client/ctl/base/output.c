@@ -100,10 +100,8 @@ struct output *output_create_folder(const char *path) {
     struct output *output = new_output(path);
     struct stat old;
     output->is_folder = true;
-    if (mkdir(choose_temporary(output), stat(path, &old) == 0 ? old.st_mode : 0777) == 0)
-        return output;
-    refuse("cannot create the folder %s: %m", path);
-    return NULL;
+    bool made = mkdir(choose_temporary(output), stat(path, &old) == 0 ? old.st_mode : 0777) == 0;
+    return made ? output : refuse_with_null("cannot create the folder %s: %m", path);
 }
 
 bool output_add_file(const struct output *folder, const char *name, struct file *file) {

@@ -26,6 +26,7 @@ static inline bool failed(void) { return false; }
 
 #define fail_with(status, ...) (problem_record(status, __VA_ARGS__), failed())
 #define refuse(...) fail_with(EXIT_FAILED, __VA_ARGS__)
+#define refuse_with_null(...) (problem_record(EXIT_FAILED, __VA_ARGS__), NULL)
 #define misuse(...) fail_with(EXIT_USAGE, __VA_ARGS__)
 
 /* Prints the problem, if there is one, and forgets it. */

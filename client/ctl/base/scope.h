@@ -14,6 +14,11 @@ struct scope;
 struct scope *scope_open(void);
 void scope_close(struct scope *scope);
 
+/* What is acquired from here to the end of the block is released there. */
+#define INNER_SCOPE                                                                                \
+    __attribute__((cleanup(scope_leave), unused)) struct scope *inner_scope = scope_open()
+static inline void scope_leave(struct scope **scope) { scope_close(*scope); }
+
 void scope_defer(void (*release)(void *), void *resource);
 
 /* Zeroed memory. Running out of it ends the program, after releasing everything. */

@@ -81,13 +81,11 @@ bool session_copy(gpujob_array output, gpujob_array input, const char *subject) 
     return may_continue() && session_check(gpujob_copy(connection, output, input), subject);
 }
 
-json_t *session_report(void) {
+json_t *session_report(const char *endpoint) {
     char *text = NULL;
-    if (!session_check(gpujob_report(connection, &text), NULL))
+    if (!session_connect(endpoint) || !session_check(gpujob_report(connection, &text), NULL))
         return NULL;
     json_error_t error;
     json_t *report = scope_json(json_loads(scope_memory(text), 0, &error));
-    if (!report)
-        refuse("the daemon's report is not JSON: %s", error.text);
-    return report;
+    return report ? report : refuse_with_null("the daemon's report is not JSON: %s", error.text);
 }

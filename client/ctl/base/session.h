@@ -18,5 +18,5 @@ bool session_check(gpujob_status status, const char *subject);
 bool session_run(gpujob_job job, gpujob_result *result, const char *subject);
 bool session_copy(gpujob_array output, gpujob_array input, const char *subject);
 
-/* The daemon's state; NULL on failure. */
-json_t *session_report(void);
+/* Connects, and gives the daemon's state; NULL on failure. */
+json_t *session_report(const char *endpoint);

@@ -28,10 +28,9 @@ static struct checkpoint *open_folders(struct folder *folders) {
         if (model->shard_count > 0)
             add_model(checkpoint);
     }
-    if (checkpoint->model_count > 0)
-        return checkpoint;
-    refuse("%s: holds no safetensors weights", checkpoint->path);
-    return NULL;
+    return checkpoint->model_count
+               ? checkpoint
+               : refuse_with_null("%s: holds no safetensors weights", folders->path);
 }
 
 struct checkpoint *checkpoint_open(const char *path, struct words except, bool except_is_shared) {

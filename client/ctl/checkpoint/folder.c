@@ -18,12 +18,10 @@ bool folder_add_subfolders(const struct output *output, const struct checkpoint 
 }
 
 static bool write_json(const struct output *output, const char *name, const json_t *object) {
-    struct scope *scope = scope_open();
+    INNER_SCOPE;
     struct file file;
-    bool written = object && output_add_file(output, name, &file) &&
-                   json_file_write(&file, object) && file_finish(&file);
-    scope_close(scope);
-    return written;
+    return object && output_add_file(output, name, &file) && json_file_write(&file, object) &&
+           file_finish(&file);
 }
 
 bool folder_add_index(const struct output *output, const struct model *model,
@@ -67,8 +65,9 @@ static bool copy_file(const struct output *output, const char *path, const char 
 }
 
 /* `plan` is NULL in a folder that has no weights. */
-static bool add_entry(const struct output *output, const struct folder_entry *entry,
-                      const char *name, const struct model_plan *plan) {
+static bool add_entry(const struct output *output, const struct folder *folder,
+                      const struct folder_entry *entry, const struct model_plan *plan) {
+    const char *name = below_top(folder, entry->name);
     bool dequantizes = plan && plan->dequantizes;
     if (entry->kind == ENTRY_SHARD || entry->kind == ENTRY_INDEX)
         return true;
@@ -92,16 +91,13 @@ static bool add_entry(const struct output *output, const struct folder_entry *en
 bool folder_add_other_files(const struct output *output, const struct checkpoint *checkpoint,
                             const struct model_plan *plans) {
     const struct model_plan *next = plans, *end = plans + checkpoint->model_count;
-    bool added = true;
-    for (const struct folder *folder = checkpoint->folders; added && folder;
-         folder = folder->next) {
+    for (const struct folder *folder = checkpoint->folders; folder; folder = folder->next) {
         const struct model_plan *plan = next < end && next->model->folder == folder ? next++ : NULL;
-        for (size_t i = 0; added && i < folder->count; i++) {
-            const struct folder_entry *entry = &folder->entries[i];
-            struct scope *scope = scope_open();
-            added = add_entry(output, entry, below_top(folder, entry->name), plan);
-            scope_close(scope);
+        for (size_t i = 0; i < folder->count; i++) {
+            INNER_SCOPE;
+            if (!add_entry(output, folder, &folder->entries[i], plan))
+                return false;
         }
     }
-    return added;
+    return true;
 }

@@ -222,13 +222,10 @@ struct folder *inventory_take(const char *path, struct words except, bool except
     struct walk walk = {except, scope_allocate(except.count, sizeof(bool)), &top};
     if (!add_folder(&walk, (struct folder){path, .prefix = ""}))
         return NULL;
-    for (size_t i = 0; !except_is_shared && i < except.count; i++) {
-        if (is_file_pattern(except.items[i]) && !walk.pattern_is_used[i]) {
-            refuse("%s: --except '%s' matches no weight file; a pattern covers the whole path "
-                   "below the folder",
-                   path, except.items[i]);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; !except_is_shared && i < except.count; i++)
+        if (is_file_pattern(except.items[i]) && !walk.pattern_is_used[i])
+            return refuse_with_null("%s: --except '%s' matches no weight file; a pattern covers "
+                                    "the whole path below the folder",
+                                    path, except.items[i]);
     return top;
 }

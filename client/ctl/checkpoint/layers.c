@@ -126,15 +126,13 @@ const char *layer_fusion(const struct layer *layer) {
 }
 
 static json_t *group_of(struct layers *layers, const struct layer *layer) {
-    struct scope *scope = scope_open();
+    INNER_SCOPE;
     const char *key = scope_print("%s %s", layer->stack, layer->part);
     if (!json_object_get(layers->groups, key))
         json_object_set_new(layers->groups, key,
                             json_pack("{s:s, s:s, s:{}, s:{}}", "stack", layer->stack, "part",
                                       layer->part, "quantized", "wide"));
-    json_t *group = json_object_get(layers->groups, key);
-    scope_close(scope);
-    return group;
+    return json_object_get(layers->groups, key);
 }
 
 /* Loaders hold a block's experts as one module. */

@@ -221,11 +221,9 @@ size_t model_position(const struct model *model, const struct tensor *tensor) {
 
 const struct tensor *model_find_sibling(const struct model *model, const char *name,
                                         const char *last) {
-    struct scope *scope = scope_open();
+    INNER_SCOPE;
     int length = (int)(last_part_of(name) - name);
-    const struct tensor *sibling = model_find(model, scope_print("%.*s%s", length, name, last));
-    scope_close(scope);
-    return sibling;
+    return model_find(model, scope_print("%.*s%s", length, name, last));
 }
 
 const char *model_label(const struct model *model, const char *name) {

@@ -80,12 +80,11 @@ static bool run_lines(FILE *stream, const struct file *file, const struct option
     for (uint64_t number = 1; can_go_on(status, options) &&
                               getline(&line, &capacity, stream) >= 0 && file_check_unchanged(file);
          number++) {
-        struct scope *scope = scope_open();
+        INNER_SCOPE;
         problem_set_context(scope_print("%s: line %" PRIu64, name, number));
         run_line(line + (strncmp(line, "\ufeff", 3) == 0 ? 3 : 0), options);
         status = problem_report();
         problem_set_context(NULL);
-        scope_close(scope);
         failures += status != EXIT_DONE;
         first_failure = first_failure ? first_failure : status;
     }

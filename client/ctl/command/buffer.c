@@ -52,7 +52,7 @@ bool run_create(const struct options *options) {
 }
 
 bool run_list(const struct options *options) {
-    json_t *report = session_connect(options->endpoint) ? session_report() : NULL;
+    json_t *report = session_report(options->endpoint);
     if (!report)
         return false;
     json_t *buffers = json_object_get(report, "buffers");

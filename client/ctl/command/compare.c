@@ -88,14 +88,12 @@ static bool measure_around_infinities(struct difference *whole, const struct arr
 
 static bool measure(struct difference *difference, const struct tensor_values *one,
                     const struct tensor_values *other) {
-    struct scope *scope = scope_open();
+    INNER_SCOPE;
     struct array sides[2];
-    bool measured = one->scaled.shape.count == 0 ||
-                    (values_as_array(one, &sides[0]) && values_as_array(other, &sides[1]) &&
-                     measure_arrays(difference, &sides[0], &sides[1]) &&
-                     (!isnan(difference->largest) || measure_around_infinities(difference, sides)));
-    scope_close(scope);
-    return measured;
+    return one->scaled.shape.count == 0 ||
+           (values_as_array(one, &sides[0]) && values_as_array(other, &sides[1]) &&
+            measure_arrays(difference, &sides[0], &sides[1]) &&
+            (!isnan(difference->largest) || measure_around_infinities(difference, sides)));
 }
 
 static bool add_name(json_t *list, const char *name) {

@@ -100,6 +100,7 @@ static bool append_array(struct file *file, const struct array *array) {
 }
 
 static bool append_states(struct plan *plan, const char *argument) {
+    INNER_SCOPE; /* there may be more files than descriptors */
     struct source part;
     struct shape results;
     if (!open_states(&part, argument, plan->job.op, &results))
@@ -118,13 +119,9 @@ static bool plan_merge(struct plan *plan, struct words inputs) {
         !file_scratch(&all->file, inputs.count * array_bytes(&part.array)) ||
         !append_array(&all->file, &part.array))
         return false;
-    /* There may be more files than descriptors, so each is closed before the next is opened. */
-    for (size_t i = 1; i < inputs.count; i++) {
-        struct scope *scope = scope_open();
+    for (size_t i = 1; i < inputs.count; i++)
         if (!append_states(plan, inputs.items[i]))
             return false;
-        scope_close(scope);
-    }
     *all = (struct array){inputs.count == 1 ? inputs.items[0] : "the states", GPUJOB_U8,
                           shape_of_vector(all->file.size), .file = all->file};
     uint64_t results = plan->job.inner = plan->results.count;

@@ -79,7 +79,7 @@ static void print_report(json_t *report) {
 bool run_status(const struct options *options) {
     if (options->style.json && options->prometheus)
         return misuse("choose one of --json and --prometheus");
-    json_t *report = session_connect(options->endpoint) ? session_report() : NULL;
+    json_t *report = session_report(options->endpoint);
     if (!report)
         return false;
     if (options->style.json)

@@ -52,22 +52,16 @@ json_t *json_file_read(const char *path) {
     struct file file;
     if (!file_open(&file, path))
         return NULL;
-    if (file.size > MAX_FILE_SIZE) {
-        refuse("%s: too large to be a model's JSON file", path);
-        return NULL;
-    }
+    if (file.size > MAX_FILE_SIZE)
+        return refuse_with_null("%s: too large to be a model's JSON file", path);
     char *text = scope_allocate(file.size + 1, 1);
     if (!file_read(&file, 0, text, file.size))
         return NULL;
     json_error_t error;
     json_t *object = scope_json(json_loads(rewrite(text, mark_number), 0, &error));
-    if (json_is_object(object))
-        return object;
-    if (object)
-        refuse("%s: not a JSON object", path);
-    else
-        refuse("%s: line %d: %s", path, error.line, error.text);
-    return NULL;
+    if (!object)
+        return refuse_with_null("%s: line %d: %s", path, error.line, error.text);
+    return json_is_object(object) ? object : refuse_with_null("%s: not a JSON object", path);
 }
 
 bool json_file_write(const struct file *file, const json_t *object) {
