@@ -6,22 +6,22 @@
 
 enum { MAX_RANK = 32, NAME_SIZE = 256, CONTROL_PACKET_SIZE = 4096 };
 
-/* Each request gets one response with its id, in any order.     request    ->  response        */
-#define VERBS(X)                                                                                   \
-    X(HELLO, "hello")       /* version                       ->  welcome                  */       \
-    X(RECALL, "recall")     /* token of a lost connection    ->  memfd of applied_job     */       \
-    X(ATTACH, "attach")     /* bytes, sealed memfd           ->  buffer                   */       \
-    X(ALLOCATE, "allocate") /* bytes                         ->  buffer                   */       \
-    X(CREATE, "create")     /* name, type, shape, mode, group -> buffer, bytes, named     */       \
-    X(OPEN, "open")         /* name                          ->  buffer, bytes, named     */       \
-    X(ACCEPT, "accept")     /* name                          ->                           */       \
-    X(REMOVE, "remove")     /* name                          ->                           */       \
-    X(EXPORT, "export")     /* buffer                        ->  bytes to map, descriptor */       \
-    X(STATUS, "status")     /*                               ->  memfd of JSON            */       \
-    X(RING, "ring")         /*                               ->  the bell's socket        */
-
-#define AS_VERB(id, ...) VERB_##id,
-enum verb { VERB_NONE, VERBS(AS_VERB) VERB_END };
+/* Each request gets one response with its id, in any order. */
+enum verb {
+    VERB_NONE,     /* request                        -> response */
+    VERB_HELLO,    /* version                        -> welcome */
+    VERB_RECALL,   /* token of a lost connection     -> memfd of applied_job */
+    VERB_ATTACH,   /* bytes, sealed memfd            -> buffer */
+    VERB_ALLOCATE, /* bytes                          -> buffer */
+    VERB_CREATE,   /* name, type, shape, mode, group -> buffer, bytes, named */
+    VERB_OPEN,     /* name                           -> buffer, bytes, named */
+    VERB_ACCEPT,   /* name */
+    VERB_REMOVE,   /* name */
+    VERB_EXPORT,   /* buffer                         -> bytes to map, descriptor */
+    VERB_STATUS,   /*                                -> memfd of JSON */
+    VERB_RING,     /*                                -> the bell's socket */
+    VERB_END,
+};
 
 struct buffer_shape {
     uint64_t rank;

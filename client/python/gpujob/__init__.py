@@ -7,29 +7,36 @@ These functions run in this process where they can, and connect to the daemon fo
 A Client has them as methods, sends every job to the daemon, and adds futures.
 """
 
+import typing as _typing
+
 from . import _atomics, _core, _default, _elements, _reductions, _scaling
-from ._arrays import DeviceArray, NamedArray
-from ._client import Batch, Client, Device, Submitter
-from ._default import default_client
-from ._errors import (
-    BadIndexError,
-    CancelledError,
-    CudaError,
-    DaemonError,
-    DataError,
-    DeviceError,
-    DoesNotFitError,
-    Error,
-    InvalidError,
-    LimitError,
-    NotFoundError,
-    Offenders,
-    TimedOutError,
-)
-from ._futures import Future, Tallies
-from ._reductions import Stats
-from ._scaling import global_scale
-from ._types import TYPES, dtype, type_name
+from ._arrays import DeviceArray as DeviceArray
+from ._arrays import NamedArray as NamedArray
+from ._client import Batch as Batch
+from ._client import Client as Client
+from ._client import Device as Device
+from ._client import Submitter as Submitter
+from ._default import default_client as default_client
+from ._errors import BadIndexError as BadIndexError
+from ._errors import CancelledError as CancelledError
+from ._errors import CudaError as CudaError
+from ._errors import DaemonError as DaemonError
+from ._errors import DataError as DataError
+from ._errors import DeviceError as DeviceError
+from ._errors import DoesNotFitError as DoesNotFitError
+from ._errors import Error as Error
+from ._errors import InvalidError as InvalidError
+from ._errors import LimitError as LimitError
+from ._errors import NotFoundError as NotFoundError
+from ._errors import Offenders as Offenders
+from ._errors import TimedOutError as TimedOutError
+from ._futures import Future as Future
+from ._futures import Tallies as Tallies
+from ._reductions import Stats as Stats
+from ._scaling import global_scale as global_scale
+from ._types import TYPES as TYPES
+from ._types import dtype as dtype
+from ._types import type_name as type_name
 
 __version__ = _core.VERSION
 
@@ -59,56 +66,5 @@ accept_named = _default.client_function(Client.accept_named)
 remove_named = _default.client_function(Client.remove_named)
 status = _default.client_function(Client.status)
 
-__all__ = [
-    "TYPES",
-    "BadIndexError",
-    "Batch",
-    "CancelledError",
-    "Client",
-    "CudaError",
-    "DaemonError",
-    "DataError",
-    "Device",
-    "DeviceArray",
-    "DeviceError",
-    "DoesNotFitError",
-    "Error",
-    "Future",
-    "InvalidError",
-    "LimitError",
-    "NamedArray",
-    "NotFoundError",
-    "Offenders",
-    "Stats",
-    "Submitter",
-    "Tallies",
-    "TimedOutError",
-    "accept_named",
-    "atomic",
-    "batch",
-    "bin",
-    "convert",
-    "convert_each",
-    "create_named",
-    "default_client",
-    "dequantize",
-    "dequantize_blocks",
-    "global_scale",
-    "device_array",
-    "dot",
-    "dtype",
-    "fill",
-    "fill_each",
-    "host_array",
-    "merge",
-    "open_named",
-    "quantize",
-    "quantize_blocks",
-    "reduce",
-    "reduce_each",
-    "reduce_pairs",
-    "remove_named",
-    "status",
-    "to_device",
-    "type_name",
-]
+if not _typing.TYPE_CHECKING:  # for help(); type checkers go by the imports
+    __all__ = [name for name in dir() if not name.startswith("_")]

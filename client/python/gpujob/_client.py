@@ -46,22 +46,23 @@ def _queued(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Submitter, P], F
     def method(self: Submitter, /, *given: P.args, **named: P.kwargs) -> Future[T]:
         return submit(self._connection, Future, self._kept, self._in_block, plan, given, named)
 
-    return documented(method, plan, [_SELF, *inspect.signature(plan).parameters.values()])
+    return documented(method, plan, _SELF)
 
 
 def _at_once(plan: Callable[P, Plan[T]]) -> Callable[Concatenate[Client, P], T]:
     def method(self: Client, /, *given: P.args, **named: P.kwargs) -> T:
         return run(self._connection, plan, given, named)  # type: ignore[no-any-return]
 
-    return documented(method, plan, [_SELF, *inspect.signature(plan).parameters.values()])
+    return documented(method, plan, _SELF)
 
 
-def documented(wrapper: T, wrapped: Callable[..., Any], parameters: list[inspect.Parameter]) -> T:
+def documented(wrapper: T, wrapped: Callable[..., Any], *first: inspect.Parameter) -> T:
     """Makes help() and pickle see a wrapper under its public name."""
     public: Any = wrapper
     public.__name__ = public.__qualname__ = wrapped.__name__
     public.__module__, public.__doc__ = "gpujob", wrapped.__doc__
-    public.__signature__ = inspect.Signature(parameters)
+    own = [each for each in inspect.signature(wrapped).parameters.values() if each.name != "self"]
+    public.__signature__ = inspect.Signature([*first, *own])
     return wrapper
 
 

@@ -1,7 +1,6 @@
 """The package's own functions. A job on ordinary host memory runs in this process, and any other on
 a connection that is made on first use."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -28,14 +27,14 @@ def job_function(plan: Callable[P, Plan[T]]) -> Callable[P, T]:
     def function(*given: P.args, **named: P.kwargs) -> T:
         return run(None, plan, given, named)  # type: ignore[no-any-return]
 
-    return documented(function, plan, [*inspect.signature(plan).parameters.values()])
+    return documented(function, plan)
 
 
 def client_function(method: Callable[Concatenate[Client, P], T]) -> Callable[P, T]:
     def function(*given: P.args, **named: P.kwargs) -> T:
         return method(default_client(), *given, **named)
 
-    return documented(function, method, [*inspect.signature(method).parameters.values()][1:])
+    return documented(function, method)
 
 
 def connection_for(operands: list[Any]) -> Connection | None:
