@@ -19,6 +19,8 @@ static inline uint64_t clock_read(void) {
     return (uint64_t)now.tv_sec * SECONDS + (uint64_t)now.tv_nsec;
 }
 
+static inline double clock_seconds(void) { return (double)clock_read() / SECONDS; }
+
 static inline struct timespec timespec_of(uint64_t time) {
     struct timespec split = {(time_t)(time / SECONDS), (long)(time % SECONDS)};
     return split;

@@ -19,12 +19,10 @@ static const double FIRST_DELAY = 0.5, LONGEST_DELAY = 30;
 
 static double back_off_ended_at;
 
-static double seconds_now(void) { return (double)clock_read() / SECONDS; }
-
 noreturn void recovery_restart(char *const *arguments, const struct failure *fault,
                                uint64_t jobs_done) {
     bool healthy =
-        jobs_done >= HEALTHY_JOBS || seconds_now() - back_off_ended_at >= HEALTHY_SECONDS;
+        jobs_done >= HEALTHY_JOBS || clock_seconds() - back_off_ended_at >= HEALTHY_SECONDS;
     table->fault_streak = healthy ? 1 : table->fault_streak + 1;
     snprintf(table->fault, sizeof table->fault, "%s", fault->message);
     log_message(LOG_ERR, "%s; starting afresh", fault->message);
@@ -44,8 +42,8 @@ static void refuse_one(int control_listener, const char *reason) {
 }
 
 static bool refuse_for(int control_listener, double seconds, const char *reason) {
-    double end = seconds_now() + seconds, next_report = 0;
-    for (double now; (now = seconds_now()) < end;) {
+    double end = clock_seconds() + seconds, next_report = 0;
+    for (double now; (now = clock_seconds()) < end;) {
         if (now >= next_report)
             next_report = now + service_report_waiting(reason) / 1000.0;
         struct pollfd events[] = {{service_stop_descriptor(), POLLIN, 0},
@@ -72,7 +70,7 @@ bool recovery_back_off(int control_listener) {
             return false;
     }
     table->fault[0] = '\0';
-    back_off_ended_at = seconds_now();
+    back_off_ended_at = clock_seconds();
     return true;
 }
 

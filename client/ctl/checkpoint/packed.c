@@ -22,10 +22,13 @@ static const struct packing {
     /* clang-format on */
 };
 
+static const char *with_end(const char *name, const struct packing *packing, const char *end) {
+    return scope_print("%.*s%s", (int)(strlen(name) - strlen(packing->codes)), name, end);
+}
+
 static const struct tensor *companion(const struct model *model, const char *name,
                                       const struct packing *packing, const char *end) {
-    int stem = (int)(strlen(name) - strlen(packing->codes));
-    return end ? model_find(model, scope_print("%.*s%s", stem, name, end)) : NULL;
+    return end ? model_find(model, with_end(name, packing, end)) : NULL;
 }
 
 static bool has_type(const struct tensor *scales, gpujob_type type) {
@@ -73,9 +76,7 @@ static bool suits_matrix(const struct model *model, const struct packing *packin
     uint64_t rows = codes.sizes[0], columns = codes.sizes[1] * packing->in_element;
     if (packing->code_type == GPUJOB_I32 && !find_width(model, scaled, &columns))
         return false;
-    scaled->name =
-        scope_print("%.*sweight", (int)(strlen(scaled->codes->name) - strlen(packing->codes)),
-                    scaled->codes->name);
+    scaled->name = with_end(scaled->codes->name, packing, "weight");
     scaled->shape = shape_of_matrix(rows, columns);
     uint64_t block = scaled->tile_columns = scaled->shape.count / scales.count;
     bool is_grid = scales.count == 1 ||
@@ -91,8 +92,7 @@ static bool suits_stack(const struct packing *packing, struct scaled_tensor *sca
         codes.sizes[3] * packing->in_element != packing->block ||
         !shape_equals(scales, (struct shape){3, codes.sizes, scales.count}))
         return false;
-    scaled->name = scope_print("%.*s", (int)(strlen(scaled->codes->name) - strlen(packing->codes)),
-                               scaled->codes->name);
+    scaled->name = with_end(scaled->codes->name, packing, "");
     scaled->tile_columns = packing->block;
     scaled->matrix_count = codes.sizes[0];
     scaled->is_transposed = true;

@@ -2,7 +2,6 @@
 
 #include "client/ctl/base/scope.h"
 #include "client/ctl/checkpoint/settings.h"
-#include "client/ctl/format/print.h"
 
 enum { NAMES_SHOWN = 3 };
 

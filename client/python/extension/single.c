@@ -7,7 +7,6 @@
 #include <utlist.h>
 
 #include "buffer.h"
-#include "errors.h"
 #include "holds.h"
 #include "local.h"
 #include "proto/wire.h"

@@ -4,16 +4,12 @@
 #include <math.h>
 #include <sys/syscall.h>
 
-#include "proto/system.h"
-
 /* Set while this thread is without the GIL. A signal handler's own calls nest. */
 static _Thread_local PyThreadState *suspended;
 
 /* A futex, since unlike a condition variable it wakes for a signal and survives a fork. */
 static uint32_t edition;
 static bool has_sleepers;
-
-double clock_seconds(void) { return (double)clock_read() / SECONDS; }
 
 double deadline_after(double seconds) {
     return isinf(seconds) ? seconds : clock_seconds() + seconds;

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "core.h"
+#include "proto/system.h"
 
 /* The longest that a wait goes without looking for signals. */
 #define SIGNAL_PERIOD 0.05
 
-/* Seconds on the monotonic clock. A deadline may be infinite. */
-double clock_seconds(void);
+/* A deadline is by clock_seconds, and may be infinite. */
 double deadline_after(double seconds);
 int milliseconds_of(double seconds);
 
