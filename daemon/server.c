@@ -122,6 +122,7 @@ static bool poll_if_due(struct server *server, uint64_t period) {
 
 /* A message on a ring needs no other thread to bring it, so the loop may keep its processor. */
 static void spin_once(struct server *server) {
+    rings_prepare();
     if (!rings_are_active() || !spinner_keeps(&server->spinner, loop_now))
         sched_yield();
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "proto/prefetch.h"
 #include "proto/system.h"
 
 _Static_assert(offsetof(struct ring, bytes) == 256 && sizeof(struct ring_pair) == 262784,
@@ -63,8 +64,21 @@ bool ring_put(struct ring_writer *writer, struct bytes message, uint64_t sent_by
         lap_of(position) << LAP_SHIFT | (sent_by_socket & FIELD_MASK) << FIELD_BITS | message.size;
     atomic_store_explicit(header_at(ring, position), header, memory_order_release);
     writer->position = end;
+    writer->last_bytes = end - position;
     __builtin_prefetch(header_at(ring, end + RING_LINE));
     return true;
+}
+
+/* The reader is polling the first lines, which are left alone. */
+void ring_prepare(struct ring_writer *writer) {
+    enum { LEAST_BYTES = 2 << 10, POLLED_BYTES = 2 * RING_LINE };
+    uint64_t end = writer->position, bytes = writer->last_bytes;
+    if (bytes < LEAST_BYTES)
+        return;
+    writer->last_bytes = 0;
+    if (has_room(writer, end + bytes))
+        for (uint64_t ahead = POLLED_BYTES; ahead < bytes; ahead += RING_LINE)
+            prefetch_to_write(header_at(writer->ring, end + ahead));
 }
 
 bool ring_must_wake(struct ring_writer *writer) {

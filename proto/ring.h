@@ -46,6 +46,7 @@ struct ring_writer {
     uint64_t position;
     uint64_t taken;       /* as last seen */
     uint64_t woken_up_to; /* just past the last sleeps_at that the bell was rung for */
+    size_t last_bytes;    /* of the last entry, until ring_prepare has seen to it */
 };
 
 struct ring_reader {
@@ -56,6 +57,10 @@ struct ring_reader {
 /* False if there is no room, and the message must go by the socket. `sent_by_socket` counts the
  * messages that went that way before it. The message is not empty. */
 bool ring_put(struct ring_writer *writer, struct bytes message, uint64_t sent_by_socket);
+
+/* For a writer that has nothing to do but wait. After a large entry it takes the memory for
+ * another like it out of the reader's cache, which makes that one several times quicker to put. */
+void ring_prepare(struct ring_writer *writer);
 
 /* Whether to ring the bell now; true once for each sleep of the reader. It may be asked at any time
  * after ring_put, and "no" is final only after a sequentially consistent fence. */

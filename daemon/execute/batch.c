@@ -4,6 +4,7 @@
 
 #include "daemon/base/device.h"
 #include "daemon/base/metrics.h"
+#include "proto/prefetch.h"
 
 enum {
     SMALL_BATCHES = 8,
@@ -101,18 +102,11 @@ void batch_begin_wave(struct launch *launch) {
     launch->wave = launch->count;
 }
 
-/* Unless it is told that the processor has prefetchw, gcc fetches the line only for reading. */
-#ifdef __x86_64__
-#define PREFETCH_TO_WRITE(address) __asm__("prefetchw %0" : : "m"(*(address)))
-#else
-#define PREFETCH_TO_WRITE(address) __builtin_prefetch(address, 1)
-#endif
-
 /* The device read these lines last, and taking them back would stall each job's copy. */
 static void prefetch_task(const struct batch *batch) {
     const char *task = (const char *)&batch->table->tasks[(batch->launch.count + 8) % MOST_TASKS];
     for (size_t offset = 0; offset < sizeof(struct task); offset += 64)
-        PREFETCH_TO_WRITE(task + offset);
+        prefetch_to_write(task + offset);
 }
 
 /* So that a failure leaves a named buffer unchanged. */

@@ -84,6 +84,11 @@ void rings_rest(void) {
     CDL_FOREACH_SAFE(active, ring, last, next) { rest(ring); }
 }
 
+void rings_prepare(void) {
+    struct ring_channel *ring;
+    CDL_FOREACH(active, ring) { ring_prepare(&ring->replies); }
+}
+
 static void rouse(void) {
     for (struct ring_channel *ring = adopted; ring; ring = ring->newer)
         if (ring->sender)

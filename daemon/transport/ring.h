@@ -30,5 +30,8 @@ struct message *ring_overtaken(struct channel *channel);
  * another turn before it sleeps. */
 bool rings_are_active(void);
 
+/* Gets ready for the next replies, while the loop has nothing to do but spin. */
+void rings_prepare(void);
+
 /* Asks for the bell of every active ring. One that has a message stays active. */
 void rings_rest(void);

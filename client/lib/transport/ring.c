@@ -55,8 +55,10 @@ static bool ring_receive(struct job_transport *transport, struct bytes *message)
     if (!ring->is_holding)
         ask_socket(ring);
     size_t size = peek(ring);
-    if (!size && !ring->is_holding)
+    if (!size && !ring->is_holding) {
+        ring_prepare(&ring->jobs);
         return false;
+    }
     *message = size ? take(ring, size) : ring->held;
     ring->is_holding &= size != 0;
     return true;
