@@ -10,7 +10,6 @@
 
 enum {
     BYTES_FOR_A_COPIER = 256 << 10, /* fewer are copied before it has woken */
-    BYTES_WHILE_AWAKE = 64 << 10,
     FEW_PROCESSORS = 4, /* with no more, the daemon needs those that copiers would spin on */
     STOP = -1,          /* as the count of unclaimed shares */
 };
@@ -63,7 +62,7 @@ static int copiers_wanted(struct copiers *copiers, uint64_t bytes) {
             sched_getaffinity(0, sizeof allowed, &allowed) ? INT_MAX : CPU_COUNT(&allowed);
     bool awake =
         copiers->processors > FEW_PROCESSORS && clock_read() < copiers->last_ended + SPIN_TIME;
-    uint64_t threads = (bytes + COPY_SHARE) / (awake ? BYTES_WHILE_AWAKE : BYTES_FOR_A_COPIER);
+    uint64_t threads = (bytes + COPY_SHARE) / (awake ? COPY_SHARE : BYTES_FOR_A_COPIER);
     return MIN((int)MIN(threads, MOST_COPIERS + 1), copiers->processors) - 1;
 }
 
