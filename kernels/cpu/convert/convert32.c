@@ -6,7 +6,56 @@ typedef float real;
 
 #include "kernels/cpu/convert/lanes.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+
+/* Converts whole batches up to the first with an exceptional value, and returns their elements. */
+__attribute__((target("avx2,f16c"))) static uint64_t
+convert_by_f16c(const struct conversion *plan, struct elements elements, struct outcome *outcome) {
+    uint64_t done = 0;
+    for (; done + BATCH <= elements.count; done += BATCH) {
+        const lane *source = (const lane *)elements.source + done;
+        uint16_t *target = (uint16_t *)elements.target + done;
+        lane flushed = 0, greatest = 0;
+        prefetch((const char *)source, sizeof *source);
+        prefetch((const char *)target, sizeof *target);
+        FOR_BATCH(i) {
+            flushed += lane_encode(plan, ENCODE_NEAREST, source[i], 0).flushed;
+            greatest = lane_max(greatest, lane_magnitude(source[i]));
+        }
+        if (lane_encode(plan, ENCODE_NEAREST, greatest, 0).exceptional)
+            break;
+        outcome->tallies.flushed += flushed;
+        for (unsigned i = 0; i < BATCH; i += sizeof(__m256) / sizeof *source) {
+            __m256 values = _mm256_loadu_ps((const float *)source + i);
+            _mm_storeu_si128((__m128i *)(target + i),
+                             _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+        }
+    }
+    return done;
+}
+#endif
+
+/* The commonest cast has an instruction of its own, on every processor with AVX2. Returns the
+ * elements that are left. */
+static struct elements convert_by_instruction(const struct conversion *plan,
+                                              struct elements elements, struct outcome *outcome) {
+#ifdef __x86_64__
+    if (plan->from == TYPE_F32 && plan->to == TYPE_F16 && plan->encoder == ENCODE_NEAREST &&
+        !elements.streamed && __builtin_cpu_supports("avx2")) {
+        uint64_t done = convert_by_f16c(plan, elements, outcome);
+        elements.source += done * sizeof(float);
+        elements.target += done * sizeof(uint16_t);
+        elements.count -= done;
+        elements.index += done;
+    }
+#else
+    (void)plan, (void)outcome;
+#endif
+    return elements;
+}
+
 void convert_in_32_bits(const struct conversion *plan, struct elements elements,
                         struct outcome *outcome) {
-    convert_lanes(plan, elements, outcome);
+    convert_lanes(plan, convert_by_instruction(plan, elements, outcome), outcome);
 }
