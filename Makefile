@@ -96,6 +96,7 @@ $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(LIBRARY)
 	$(LINK) $< $(CLIENT_LIBS)
 
 $(BUILD)/obj/kernels/cpu/%.o: PART_CFLAGS := -O3 -fopenmp -fno-math-errno -fno-trapping-math
+$(BUILD)/obj/kernels/merged_add.o: PART_CFLAGS := -O3
 
 # A small job passes through a dozen files, and the calls between them would be most of its cost.
 $(foreach part,proto daemon client/lib,$(BUILD)/obj/$(part)/%.o): \
