@@ -13,6 +13,9 @@
 /* Waking a thread costs more than a medium job, so a lane first waits awake for the next. */
 static const uint64_t SPIN_TIME = 200 * MICROSECONDS;
 
+/* Of task_cost. A follower can be cancelled only once it runs, so its wait must be short. */
+static const uint64_t MOST_FOLLOWED_COST = 16ULL << 30;
+
 struct lane_watcher {
     struct watcher watcher;
     struct lane *lane;
@@ -23,6 +26,7 @@ static struct lane {
     struct admitted_job *job;
     struct outcome outcome;
     char *arena;
+    const struct launch *ahead; /* until that has ended, and has_job is posted again */
 
     pthread_t thread;
     sem_t has_job; /* hands `run` to the thread, and `finished` hands it back */
@@ -30,6 +34,7 @@ static struct lane {
     _Atomic uint64_t progress;
     struct lane_run run;
     uint64_t deadline;
+    bool follows; /* whether it began with one ahead, which only the loop may look at */
     struct lane_watcher watcher, firm_watcher;
 } lanes[LANES];
 
@@ -57,6 +62,10 @@ static void *lane_thread(void *argument) {
     struct lane *lane = argument;
     pthread_setname_np(pthread_self(), "lane");
     for (await_job(lane); !lane->closing; await_job(lane)) {
+        if (lane->follows) {
+            lane_run_upload(&lane->run);
+            await_job(lane);
+        }
         lane_run_job(&lane->run);
         lane->finished = true;
         loop_wake();
@@ -72,8 +81,20 @@ struct launch *lane_vacant(void) {
     return NULL;
 }
 
-void lane_start(struct launch *launch, struct admitted_job *job) {
+/* The job ahead must be another client's, whose failure cannot fail this one. */
+bool lane_can_follow(const struct admitted_job *job, const struct admitted_job *ahead) {
+    const struct task *task = &job->task;
+    return task->recipe.kind == KIND_ATOMIC && !device->runs_on_host && job->deadline == NEVER &&
+           (task->index.memory == MEMORY_HOST || task->input.memory == MEMORY_HOST) &&
+           job->written_roles == job->named_roles && ahead->launch && ahead->track >= TRACK_LANE &&
+           !ahead->crowd && ahead->client != job->client &&
+           MAX(job->cost, ahead->cost) <= MOST_FOLLOWED_COST;
+}
+
+void lane_start(struct launch *launch, struct admitted_job *job, const struct launch *ahead) {
     struct lane *lane = (struct lane *)launch;
+    lane->ahead = ahead;
+    lane->follows = ahead;
     launch_add(launch, job);
     launch->failure.status = STATUS_OK;
     lane->run.spare_arena = job_place_inline(job, lane->arena);
@@ -90,10 +111,20 @@ void lane_start(struct launch *launch, struct admitted_job *job) {
     sem_post(&lane->has_job);
 }
 
+static void release_followers(const struct launch *ended) {
+    for (struct lane *lane = lanes; lane < lanes + LANES; lane++)
+        if (lane->ahead == ended) {
+            lane->ahead = NULL;
+            lane->progress = loop_now;
+            sem_post(&lane->has_job);
+        }
+}
+
 static bool has_ended(struct lane *lane) {
     struct failure *failure = &lane->launch.failure;
     if (failure->status || !lane->finished)
         return failure->status;
+    release_followers(&lane->launch);
     lane->outcome.tallies = lane->run.tallies;
     *failure = lane->run.failure;
     if (failure->status == STATUS_CANCELLED && !lane->cancelled) {
@@ -122,7 +153,7 @@ void lane_cancel(unsigned lane) { lanes[lane].cancelled = true; }
 struct lane_times lanes_times(void) {
     struct lane_times times = {0, NEVER};
     for (struct lane *lane = lanes; running && lane < lanes + LANES; lane++) {
-        if (!lane->launch.count)
+        if (!lane->launch.count || lane->ahead)
             continue;
         uint64_t progress = lane->progress;
         times.oldest_progress = MIN(times.oldest_progress, progress);

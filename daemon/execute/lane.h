@@ -11,7 +11,13 @@ void lanes_close(void);
 
 /* NULL while all are busy. */
 struct launch *lane_vacant(void);
-void lane_start(struct launch *launch, struct admitted_job *job);
+
+/* `ahead` is NULL, or a lane that lane_can_follow allows. The job then uploads its updates at once,
+ * and runs when that lane's job has ended. */
+void lane_start(struct launch *launch, struct admitted_job *job, const struct launch *ahead);
+
+/* Whether it pays, and changes no result, to start a job early behind one that is in its way. */
+bool lane_can_follow(const struct admitted_job *job, const struct admitted_job *ahead);
 
 /* A lane whose job has ended, or NULL. */
 struct launch *lane_ended(void);

@@ -118,6 +118,24 @@ static void attempt(struct lane_run *run) {
         run_recorded(run, &run->named, &run->task);
 }
 
+static void upload(struct lane_run *run, unsigned role) {
+    struct span *span = &run->task.spans[role], copy = *span;
+    copy.memory = MEMORY_DEVICE;
+    if (span->memory != MEMORY_HOST || device->allocate(span_bytes(span), &copy.address))
+        return;
+    if (!device_copy(run->stream, copy, *span, run->firm_watcher, &(struct failure){0})) {
+        device->release(copy.address, span_bytes(&copy));
+        return;
+    }
+    *span = copy;
+    run->uploaded_roles |= 1U << role;
+}
+
+void lane_run_upload(struct lane_run *run) {
+    upload(run, ROLE_INDEX);
+    upload(run, ROLE_INPUT);
+}
+
 /* Memory that was freed a moment ago may still be on its way back. */
 void lane_run_job(struct lane_run *run) {
     const struct failure *failure = &run->failure;
@@ -127,4 +145,8 @@ void lane_run_job(struct lane_run *run) {
         blocking_await_releases();
         attempt(run);
     }
+    FOR_EACH_ROLE (role, run->uploaded_roles) {
+        device->release(run->task.spans[role].address, span_bytes(&run->task.spans[role]));
+    }
+    run->uploaded_roles = 0;
 }

@@ -14,9 +14,13 @@ struct lane_run {
     char *spare_arena;            /* pinned: INLINE_LIMIT for each operand that is not inline */
     struct watcher *watcher;      /* may cancel */
     struct watcher *firm_watcher; /* never cancels: for a write to a named buffer */
+    unsigned uploaded_roles;      /* whose spans are the run's own copies */
 
     struct tallies tallies;
     struct failure failure; /* its status is STATUS_OK for success */
 };
+
+/* May come first: copies an atomic job's updates from the host to the device, if there is room. */
+void lane_run_upload(struct lane_run *run);
 
 void lane_run_job(struct lane_run *run);

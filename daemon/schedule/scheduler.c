@@ -25,15 +25,15 @@ enum {
 /* After this long in one turn of the loop, the device takes the jobs that are left. */
 static const uint64_t HOST_TIME_IN_A_TURN = 100 * MICROSECONDS;
 
-/* Whether a client's first job may start, if need be in a new wave of `chain`, which may be NULL.
- * If not, the client waits for the job in its way. */
+/* Whether a client's first job may start, if need be behind the jobs of `chain`: a batch, a lane
+ * or NULL. If not, the client waits for the job in its way. */
 static bool way_is_clear(struct client *client, struct launch *chain) {
     bool follows = false;
     const struct admitted_job *ahead = hazards_job_in_the_way(client->queue, chain, &follows);
     if (ahead) {
         hazards_join_lines(client);
         turns_wait(client, ahead->launch ? &ahead->launch->waiters : &ahead->client->followers);
-    } else if (follows) {
+    } else if (follows && client->queue->track < TRACK_LANE) {
         batch_begin_wave(chain);
     }
     return !ahead;
@@ -86,7 +86,7 @@ static bool take_crowd_turn(struct launch *batch, struct client *client) {
         return false;
     if (job->task.index.count > BATCHED_CROWD_UPDATES) {
         job->track = TRACK_LANE;
-        lane_start(lane, job);
+        lane_start(lane, job, NULL);
     } else if (!batch_add(batch, job, &failure)) {
         gather_disperse(job, NULL, &failure);
         return true;
@@ -151,18 +151,26 @@ static unsigned lanes_held(const struct client *client, enum track track) {
     return held;
 }
 
+static struct launch *lane_to_follow(const struct admitted_job *job) {
+    const struct admitted_job *ahead = hazards_job_in_the_way(job, NULL, &(bool){false});
+    return ahead && lane_can_follow(job, ahead) ? ahead->launch : NULL;
+}
+
 /* Returns whether a client had a turn. */
 static bool give_lane_turn(enum track track) {
     if (!turns_are_due(track) || (track == TRACK_HUGE && lanes_held(NULL, track) == HUGE_LANES))
         return false;
     struct launch *launch = lane_vacant();
     struct client *client = launch ? turns_take(track) : NULL;
-    if (!client || lanes_held(client, track) == LANES_OF_A_CLIENT || !way_is_clear(client, NULL))
+    if (!client || lanes_held(client, track) == LANES_OF_A_CLIENT)
         return client;
+    struct launch *ahead = lane_to_follow(client->queue);
+    if (!way_is_clear(client, ahead))
+        return true;
     struct admitted_job *job = queue_take(client);
     struct failure failure;
     if (failed_inputs_check(job, &failure)) {
-        lane_start(launch, job);
+        lane_start(launch, job, ahead);
         hazards_record(job);
     } else {
         answer_failure(job, &failure);

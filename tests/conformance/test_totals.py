@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import gpujob
 import numpy as np
@@ -255,3 +256,32 @@ def test_memory_is_taken_only_as_sums_need_it(client):
         client.atomic(target, "add", [5, 5], [-1.25, -HIDDEN])
         assert target.read()[5] == math.fsum([1e-300] * 500)
         client.remove_named(target.name)
+
+
+def test_large_jobs_of_several_clients_each_count_once_or_fail_alone(daemon):
+    """On the GPU each uploads its updates while another client's job has the target."""
+    elements, updates, rounds = 700_000, 600_000, 6
+
+    def add(seed):
+        random = np.random.default_rng(seed)
+        added = np.zeros(elements)
+        with daemon.connect() as own:
+            target = own.open_named("in-turn")
+            index, values = own.host_array(updates, "i64"), own.host_array(updates, "f64")
+            for round in range(rounds):
+                index[:] = random.integers(0, elements, updates)
+                values[:] = random.integers(-9, 10, updates)
+                if round == seed:
+                    index[-1] = elements
+                    with pytest.raises(gpujob.Error, match="out of range"):
+                        own.atomic(target, "add", index, values)
+                else:
+                    own.atomic(target, "add", index, values)
+                    added += np.bincount(index, values, elements)
+        return added
+
+    with daemon.connect() as owner, owner.create_named("in-turn", elements, "f64") as target:
+        with ThreadPoolExecutor(5) as pool:
+            expected = sum(pool.map(add, range(5)))
+        owner.remove_named("in-turn")
+        assert_same_bits(target.read(), expected)
