@@ -38,12 +38,17 @@ static uint64_t target_offset(const struct named_buffer *buffer, const struct ta
     return (uint64_t)((char *)task->output.address - (char *)buffer->contents.memory.address);
 }
 
+static struct task with_remainders(const struct named_job *job, const struct task *given) {
+    struct task task = *given;
+    task.remainders = remainders_for(job->buffers[ROLE_OUTPUT], given, 0);
+    return task;
+}
+
 /* 0 for a job that has no journal. */
 static uint64_t journal_bytes_needed(const struct named_job *job, const struct task *given) {
     if (!named_job_is_journalled(job, given))
         return 0;
-    struct task task = *given;
-    task.remainders = remainders_for(job->buffers[ROLE_OUTPUT], given, 0);
+    struct task task = with_remainders(job, given);
     return journal_bytes(&task);
 }
 
@@ -57,11 +62,20 @@ static bool has_totals_to_forget(const struct named_job *job, const struct task 
            !role_is_atomic_target(&task->recipe, role) && job->buffers[role]->remainders.serial;
 }
 
+/* An atomic task was given its size before its target's remainders were known. */
+static bool keeps_its_size(const struct named_job *job, const struct task *given) {
+    if (given->size != TASK_MEDIUM || given->recipe.kind != KIND_ATOMIC ||
+        !job->buffers[ROLE_OUTPUT])
+        return true;
+    struct task task = with_remainders(job, given);
+    return device->size_of(&task) == TASK_MEDIUM;
+}
+
 bool named_job_is_quick(const struct named_job *job, const struct task *task) {
     for (int role = 0; role < ROLE_END; role++)
         if (has_totals_to_forget(job, task, role))
             return false;
-    return has_room(job, task);
+    return has_room(job, task) && keeps_its_size(job, task);
 }
 
 bool named_job_forget_totals(const struct named_job *job, const struct task *task,

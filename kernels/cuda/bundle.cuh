@@ -78,6 +78,7 @@ struct bundler {
                    struct gate gate);
 };
 
+const struct bundler *atomic_bundler();
 const struct bundler *convert_bundler();
 const struct bundler *fill_bundler();
 const struct bundler *reduce_bundler();

@@ -2,6 +2,7 @@
  * memory into its outcome. */
 #pragma once
 
+#include "kernels/cuda/atomic/device.cuh"
 #include "kernels/cuda/convert/edges.cuh"
 #include "kernels/cuda/fill_fused.cuh"
 #include "kernels/cuda/reduce/conclude.cuh"
@@ -17,6 +18,8 @@ static __device__ __noinline__ void conclude(const struct task *task, struct scr
         convert_conclude(task, (struct tally_scratch *)scratch.address, outcome);
     else if (task->recipe.kind == KIND_FILL)
         fill_conclude(task, (const struct tally_slot *)scratch.address, outcome);
+    else if (task->recipe.kind == KIND_ATOMIC)
+        atomic_conclude_medium(task, (const struct report *)scratch.address, outcome);
     else
         scale_conclude(task, (const struct tally_scratch *)scratch.address, outcome);
     __syncthreads();

@@ -33,14 +33,14 @@ static const struct bundler *bundler_of(const struct task *task) {
            : kind == KIND_FILL   ? fill_bundler()
            : kind == KIND_REDUCE ? reduce_bundler()
            : kind == KIND_SCALE  ? scale_bundler()
-                                 : NULL;
+                                 : atomic_bundler();
 }
 
 static enum task_size size_of(const struct task *task) {
     if (fused_takes(task))
         return TASK_SMALL;
     const struct bundler *bundler = bundler_of(task);
-    bool medium = bundler && task_cost(task) <= MOST_MEDIUM_COST && bundler->takes(task) &&
+    bool medium = task_cost(task) <= MOST_MEDIUM_COST && bundler->takes(task) &&
                   bundler->scratch_bytes(task) <= STREAM_SCRATCH_BYTES;
     return medium ? TASK_MEDIUM : TASK_LARGE;
 }

@@ -13,6 +13,7 @@ struct changes {
     uint64_t *elements;   /* each slot's, or NO_ELEMENT; NULL if dense */
     void *values;         /* each slot's, in the target's type */
     uint64_t *remainders; /* each slot's word; NULL unless the task stores them */
+    uint32_t row_width;   /* if not 0, `elements` has only the first of each row of so many */
 };
 
 /* No denser than this, so that the changes fit journal_bytes. Dense changes do not tell which
@@ -36,12 +37,15 @@ PORTABLE struct changes changes_at(void *memory, uint64_t count, bool dense, boo
     uint64_t *remainders = (uint64_t *)memory + (dense ? 0 : count);
     struct changes changes = {count, dense ? NULL : (uint64_t *)memory,
                               has_remainders ? remainders + count : remainders,
-                              has_remainders ? remainders : NULL};
+                              has_remainders ? remainders : NULL, 0};
     return changes;
 }
 
 PORTABLE struct changes journal_changes(struct journal *journal, const struct journal *header) {
-    return changes_at(journal + 1, header->entries, header->dense, header->has_remainders);
+    struct changes changes =
+        changes_at(journal + 1, header->entries, header->dense, header->has_remainders);
+    changes.row_width = header->row_width;
+    return changes;
 }
 
 /* The header for changes that lie in a journal, without its stamp. */
@@ -51,6 +55,7 @@ PORTABLE struct journal journal_header(const struct changes *changes, uint64_t l
     header.entries = changes->count;
     header.dense = !changes->elements;
     header.has_remainders = !!changes->remainders;
+    header.row_width = changes->row_width;
     return header;
 }
 
@@ -61,6 +66,7 @@ PORTABLE void changes_store(const struct changes *changes, unsigned size, uint64
         changes->remainders[slot] = remainder;
 }
 
+/* For changes that have no rows. */
 PORTABLE uint64_t changes_element(const struct changes *changes, uint64_t slot) {
     return changes->elements ? changes->elements[slot] : slot;
 }
@@ -70,23 +76,27 @@ PORTABLE uint64_t listed_slot(int type, uint64_t bits) {
     return type == TYPE_I32 ? (uint64_t)(int64_t)(int32_t)bits : bits;
 }
 
-/* Gives an element of the target its new bits, and the remainder in its slot of the changes. */
-PORTABLE void element_commit(const struct task *task, const struct changes *changes, unsigned size,
-                             uint64_t slot, uint64_t element, uint64_t bits) {
+/* Gives an element of the target its new bits, and its remainder if the task stores those. */
+PORTABLE void element_commit(const struct task *task, unsigned size, uint64_t element,
+                             uint64_t bits, const uint64_t *remainder) {
     element_store(task->output.address, size, element, bits);
-    if (changes->remainders)
-        remainder_store(&task->remainders, size, element, bits, changes->remainders[slot]);
+    if (remainder)
+        remainder_store(&task->remainders, size, element, bits, *remainder);
     else if (task->remainders.words)
         remainders_forget(&task->remainders, size, element);
 }
 
-/* Safe to repeat. The check also covers a journal that is damaged. */
+PORTABLE const uint64_t *changes_remainder(const struct changes *changes, uint64_t slot) {
+    return changes->remainders ? &changes->remainders[slot] : NULL;
+}
+
+/* Safe to repeat. The check also covers a journal that is damaged. Not for changes with rows. */
 PORTABLE void changes_commit(const struct changes *changes, const struct task *task, unsigned size,
                              uint64_t slot) {
     uint64_t element = changes_element(changes, slot);
     if (element < task->output.count)
-        element_commit(task, changes, size, slot, element,
-                       element_load(changes->values, size, slot));
+        element_commit(task, size, element, element_load(changes->values, size, slot),
+                       changes_remainder(changes, slot));
 }
 
 /* Whether a journal with this header is the task's, and can be copied to its target. */

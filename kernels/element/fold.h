@@ -15,7 +15,10 @@ enum fold {
     FOLD_OR,  /* of inverted bits for and */
     FOLD_XOR,
     FOLD_MODULO,
-    FOLD_FLOAT, /* a relaxed add in f32, which only the CUDA backend chooses */
+
+    /* Only the CUDA backend chooses these: */
+    FOLD_FLOAT, /* a relaxed add in f32 */
+    FOLD_SUM,   /* an exact add of i32 in 64 bits */
 };
 
 PORTABLE enum fold fold_of(const struct task *task) {

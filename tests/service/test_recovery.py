@@ -66,7 +66,7 @@ def test_twenty_faults_under_load_lose_nothing(faulty, backend, monkeypatch):
     assert Path(f"/proc/{faulty.pid}/comm").read_text() == f"{faults.TEST_DAEMON.name}\n"
 
 
-@pytest.mark.parametrize("count", [100, 1 << 18], ids=["fused", "alone"])
+@pytest.mark.parametrize("count", [100, 20_000, 1 << 19], ids=["small", "medium", "large"])
 @pytest.mark.parametrize(
     "fault, ran",
     [(faults.STICKY_BEFORE, False), (faults.STICKY_MIDWAY, None), (faults.STICKY_AFTER, True)],
@@ -84,6 +84,19 @@ def test_an_atomic_job_is_wholly_in_or_out_and_its_client_learns_which(faulty, c
         assert bins.read().tolist() == [10] * 3 + [10 if error else 10.25] * count
         assert error.effect == "did not run" if error else job.tallies.left_out == 2
         assert ran in (None, not error)
+
+
+def test_an_add_of_rows_that_is_cut_short_is_finished_from_its_journal(faulty):
+    index, values = np.arange(900) * 7 % 500, np.arange(900.0 * 33).reshape(900, 33)
+    expected = np.zeros((600, 33))
+    np.add.at(expected, index, values)
+    with faulty.connect() as client:
+        table = client.create_named("table", expected.shape, "f64")
+        updates = client.to_device(index), client.to_device(values)
+        job = client.submit.atomic(table, "add", *updates, rows=True, seed=faults.STICKY_MIDWAY)
+        assert job.exception() is None
+        recover(client)
+        assert (table.read() == expected).all()
 
 
 @pytest.mark.usefixtures("transport")

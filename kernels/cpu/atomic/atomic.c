@@ -69,8 +69,8 @@ static void fetch_in_order(struct cpu_scatter *scatter) {
         uint64_t value = update_value(&task, update, span_element(&task.input, update)).bits;
         uint64_t expected = task.recipe.op == OP_CAS ? span_element(&task.aux, update) : 0;
         uint64_t old = element_load(task.output.address, size, elements[update]);
-        element_commit(&task, &(struct changes){0}, size, 0, elements[update],
-                       fetch_step(&task, update, old, value, expected));
+        element_commit(&task, size, elements[update],
+                       fetch_step(&task, update, old, value, expected), NULL);
         element_store(task.fetch.address, size, update, old);
     }
 }

@@ -5,20 +5,43 @@
 /* A longer task keeps its new values in scratch, so that it can be cancelled to the last. */
 enum { MOST_IN_PLACE = 1 << 25 };
 
+enum { COMMITS_AT_ONCE = 4 };
+
 static __global__ void seal(const __grid_constant__ struct task task, struct changes changes,
                             const struct report *report) {
     if (!report_has_fault(report))
         journal_seal(&task, &changes, report);
 }
 
+static __device__ uint64_t element_in_rows(const struct changes &changes, uint64_t slot) {
+    uint64_t width = changes.row_width;
+    return width ? changes.elements[slot / width] + slot % width : changes_element(&changes, slot);
+}
+
+/* As changes_commit, with several loads in flight. */
 template <unsigned size>
 static __global__ void __launch_bounds__(ATOMIC_THREADS)
     commit(struct changes changes, const __grid_constant__ struct task task,
            const struct report *report, struct range slots) {
+    const unsigned tile = COMMITS_AT_ONCE * ATOMIC_THREADS;
     if (report && report_has_fault(report))
         return;
-    EACH_IN_GRID (slot, slots)
-        changes_commit(&changes, &task, size, slot);
+    for (uint64_t at = slots.begin + blockIdx.x * tile + threadIdx.x; at < slots.end;
+         at += gridDim.x * tile) {
+        uint64_t elements[COMMITS_AT_ONCE], values[COMMITS_AT_ONCE], words[COMMITS_AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < COMMITS_AT_ONCE; i++) {
+            uint64_t slot = at_most(at + i * ATOMIC_THREADS, slots.end - 1);
+            values[i] = element_load(changes.values, size, slot);
+            words[i] = changes.remainders ? changes.remainders[slot] : 0;
+            elements[i] = element_in_rows(changes, slot);
+        }
+#pragma unroll
+        for (int i = 0; i < COMMITS_AT_ONCE; i++)
+            if (at + i * ATOMIC_THREADS < slots.end && elements[i] < task.output.count)
+                element_commit(&task, size, elements[i], values[i],
+                               changes.remainders ? &words[i] : NULL);
+    }
 }
 
 static void scatter_commit(struct scatter *scatter) {
@@ -26,19 +49,13 @@ static void scatter_commit(struct scatter *scatter) {
     unsigned size = type_size(target.type);
     auto kernel = size == 1 ? commit<1> : size == 2 ? commit<2> : size == 4 ? commit<4> : commit<8>;
     scatter->target_changing = true;
-    for_chunks(scatter, scatter->changes.count, target.memory,
-               [&](unsigned blocks, struct range slots) {
-                   run_launch(scatter->run, kernel, blocks, ATOMIC_THREADS, 0, scatter->changes,
-                              scatter->task, scatter->report, slots);
-               });
-}
-
-/* Whether new values can go to the target as they are found: nothing can fail by then. */
-static bool finishes_in_place(const struct task *task) {
-    bool can_overflow = task->recipe.op == OP_ADD && task->recipe.overflow == OVERFLOW_ERROR;
-    return !can_overflow && !task->journal && !task->remainders.words &&
-           task->fetch.memory == MEMORY_NONE &&
-           std::max(atomic_update_count(task), atomic_slot_count(task)) <= MOST_IN_PLACE;
+    for_chunks(
+        scatter, scatter->changes.count, target.memory, [&](unsigned blocks, struct range slots) {
+            blocks = at_most(blocks,
+                             divide_up(slots.end - slots.begin, COMMITS_AT_ONCE * ATOMIC_THREADS));
+            run_launch(scatter->run, kernel, blocks, ATOMIC_THREADS, 0, scatter->changes,
+                       scatter->task, scatter->report, slots);
+        });
 }
 
 void scatter_place_changes(struct scatter *scatter, uint64_t count, bool dense, bool in_place) {
@@ -57,8 +74,10 @@ void scatter_place_changes(struct scatter *scatter, uint64_t count, bool dense, 
 
 static void find_changes(struct scatter *scatter) {
     const struct task *task = &scatter->task;
-    scatter_place_changes(scatter, atomic_slot_count(task), atomic_is_dense(task),
-                          finishes_in_place(task));
+    uint64_t count = atomic_slot_count(task);
+    scatter_place_changes(scatter, count, atomic_is_dense(task),
+                          finishes_in_place(task) &&
+                              std::max(scatter->updates, count) <= MOST_IN_PLACE);
     scatter_prepare(scatter);
     if (task->fetch.memory == MEMORY_NONE)
         scatter_fold(scatter);
@@ -66,18 +85,22 @@ static void find_changes(struct scatter *scatter) {
         scatter_fetch(scatter);
 }
 
+static void scatter_in_steps(struct scatter *scatter) {
+    scatter->report = (struct report *)run_zeros(scatter->run, sizeof *scatter->report).address;
+    if (!scatter_rows(scatter))
+        find_changes(scatter);
+    if (scatter->task.journal)
+        run_launch(scatter->run, seal, 1, 1, 0, scatter->task, scatter->changes, scatter->report);
+    if (scatter->changes.values)
+        scatter_commit(scatter);
+}
+
 void cuda_atomic(struct run *run) {
     struct task given = *run->task;
     atomic_resolve(&given);
     struct scatter scatter = {run, given, atomic_update_count(&given)};
-    scatter.report = (struct report *)run_scratch(run, sizeof *scatter.report);
-    run_memset(run, scatter.report, 0, sizeof *scatter.report);
-    if (!scatter_rows(&scatter))
-        find_changes(&scatter);
-    if (given.journal)
-        run_launch(run, seal, 1, 1, 0, given, scatter.changes, scatter.report);
-    if (scatter.changes.values)
-        scatter_commit(&scatter);
+    if (!scatter_at_once(&scatter))
+        scatter_in_steps(&scatter);
     if (const struct report *report = scatter_wait(&scatter))
         report_conclude(report, &given, run->outcome);
 }

@@ -19,13 +19,10 @@ struct scatter {
     uint64_t updates;
     struct span listed;     /* each update's slot; one that is out of range is skipped */
     bool unchecked;         /* `listed` is the index operand, and none has looked at it yet */
+    bool surveyed;          /* the report has the values' extremes */
     struct changes changes; /* without values where they go straight to the target */
     struct report *report;
     bool target_changing; /* so the watcher is no longer asked */
-};
-
-struct range {
-    uint64_t begin, end;
 };
 
 #define EACH_IN_GRID(at, range)                                                                    \
@@ -58,6 +55,9 @@ void scatter_place_changes(struct scatter *scatter, uint64_t count, bool dense, 
 
 /* With any edges in device memory. */
 struct binning scatter_binning(struct scatter *scatter);
+
+/* Runs a task that is no larger than a medium one, in one kernel. False for any other. */
+bool scatter_at_once(struct scatter *scatter);
 
 /* Works out the changes of an add of wide rows. False if the task must go the general way. */
 bool scatter_rows(struct scatter *scatter);

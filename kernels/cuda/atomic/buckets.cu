@@ -59,7 +59,7 @@ static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
     if (buckets.counted && blockIdx.x >= buckets.census->share_count)
         return;
     struct bucket_share share =
-        buckets.counted ? buckets.shares[blockIdx.x] : (struct bucket_share){blockIdx.x};
+        buckets.counted ? buckets.shares[blockIdx.x] : (struct bucket_share){blockIdx.x, 0};
     struct room room = buckets.room(share.bucket);
     unsigned shares = buckets.counted ? shares_of(room.capacity) : 1;
     unsigned first = share.bucket << buckets.slot_bits;
@@ -73,17 +73,17 @@ static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
 
     const Record *records = (Record *)buckets.records + room.start;
     for (unsigned tile = begin; tile < size; tile += LOADS_AT_ONCE * BUCKET_THREADS) {
-        Record batch[LOADS_AT_ONCE];
+        Record loaded[LOADS_AT_ONCE];
 #pragma unroll
         for (int i = 0; i < LOADS_AT_ONCE; i++) {
             unsigned at = tile + i * BUCKET_THREADS + threadIdx.x;
-            batch[i] = records[min(at, size - 1)];
+            loaded[i] = records[min(at, size - 1)];
         }
 #pragma unroll
         for (int i = 0; i < LOADS_AT_ONCE; i++) {
             bool exists = tile + i * BUCKET_THREADS + threadIdx.x < size;
-            unsigned slot = exists ? batch[i].slot - first : NO_SLOT;
-            auto term = Folder::term(pass, batch[i].bits, &slot);
+            unsigned slot = exists ? loaded[i].slot - first : NO_SLOT;
+            auto term = Folder::term(pass, loaded[i].bits, &slot);
             if (slot != NO_SLOT)
                 Folder::template add<true>(slots, slot, term);
             __syncwarp();
@@ -216,13 +216,14 @@ static struct buckets plan_buckets(const struct scatter *scatter, const struct p
 /* Atomics are as quick on words or blind digits that fit the L2 cache, and on other digits that
  * nearly fit a block. */
 static bool buckets_pay(const struct scatter *scatter, const struct pass &pass) {
-    size_t few = pass.form.fold == FOLD_DIGITS && !pass.blind ? 2 * device_limits.shared_bytes
-                                                              : device_limits.l2_bytes / 2;
+    size_t few = pass.form.fold == FOLD_SUM                     ? device_limits.l2_bytes
+                 : pass.form.fold == FOLD_DIGITS && !pass.blind ? 2 * device_limits.shared_bytes
+                                                                : device_limits.l2_bytes / 2;
     return !pass.changes.elements && pass.task.output.memory == MEMORY_DEVICE &&
            scatter_updates_memory(scatter) == MEMORY_DEVICE &&
            pass.changes.count * slot_bytes(pass.form) > few &&
            scatter->updates >= FEWEST_UPDATES_PER_SM * device_limits.multiprocessors &&
-           tile_space<record<wide>>::bytes(deal_batch<wide> * BUCKET_THREADS, MOST_BUCKETS) <=
+           tile_space<record<wide>>::bytes(dealt_at_once<wide> * BUCKET_THREADS, MOST_BUCKETS) <=
                device_limits.shared_bytes;
 }
 

@@ -3,7 +3,7 @@
  * one does not fit, or an index is bad, the report says that the deal has declined. */
 #pragma once
 
-#include "kernels/cuda/atomic/folders.cuh"
+#include "kernels/cuda/atomic/passes.cuh"
 
 enum {
     BUCKET_THREADS = 512,
@@ -28,12 +28,13 @@ using record_of = record<std::conditional_t<sizeof(Bits) == sizeof(wide), wide, 
 /* In place of an index type: the pass lists records, which are all its own, as TYPE_NONE. */
 struct dealt;
 
-template <class Loader, int threads, int count> struct update_batch<Loader, dealt, threads, count> {
+template <class Loader, int threads, int count>
+struct loaded_updates<Loader, dealt, threads, count> {
     typename Loader::Bits bits[count];
     unsigned slots[count];
 
     template <class Bad>
-    __device__ update_batch(const struct pass &pass, struct range range, unsigned at, Bad) {
+    __device__ loaded_updates(const struct pass &pass, struct range range, unsigned at, Bad) {
         auto *records = (record_of<typename Loader::Bits> *)pass.listed.address + range.begin;
         unsigned last = (unsigned)(range.end - range.begin) - 1;
 #pragma unroll
@@ -96,17 +97,17 @@ template <class Loader, class Index>
 static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
     count_updates(const __grid_constant__ struct pass pass, struct buckets buckets,
                   struct range updates) {
-    const int batch_size = 2 * LOADS_AT_ONCE, tile = batch_size * BUCKET_THREADS;
+    const int at_once = 2 * LOADS_AT_ONCE, tile = at_once * BUCKET_THREADS;
     unsigned *counts = (unsigned *)dynamic_shared();
     for (unsigned at = threadIdx.x; at < buckets.count; at += BUCKET_THREADS)
         counts[at] = 0;
     __syncthreads();
     for (unsigned at = blockIdx.x * tile; at < updates.end - updates.begin;
          at += gridDim.x * tile) {
-        update_batch<Loader, Index, BUCKET_THREADS, batch_size> batch(
+        loaded_updates<Loader, Index, BUCKET_THREADS, at_once> loaded(
             pass, updates, at + threadIdx.x, [](uint64_t, uint64_t) {});
 #pragma unroll
-        for (unsigned slot : batch.slots)
+        for (unsigned slot : loaded.slots)
             if (slot != NO_SLOT)
                 atomicAdd(&counts[slot >> buckets.slot_bits], 1U);
     }
@@ -140,7 +141,7 @@ static __global__ void allot(const __grid_constant__ struct pass pass, struct bu
 }
 
 /* Updates that a thread deals at once. */
-template <class Bits> constexpr int deal_batch = 128 / sizeof(record_of<Bits>);
+template <class Bits> constexpr int dealt_at_once = 128 / sizeof(record_of<Bits>);
 
 /* A tile of updates on its way through shared memory, where it is put in order of bucket so that
  * its writes to each are neighbours. */
@@ -190,7 +191,7 @@ template <class Loader, class Index>
 static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
     deal(const __grid_constant__ struct pass pass, struct buckets buckets, struct range updates) {
     using Record = record_of<typename Loader::Bits>;
-    const int count = deal_batch<typename Loader::Bits>;
+    const int count = dealt_at_once<typename Loader::Bits>;
     const tile_space<Record> space(count * BUCKET_THREADS, buckets.count);
     for (unsigned at = threadIdx.x; at <= 2 * buckets.count; at += BUCKET_THREADS)
         space.cursors[at] = 0;
@@ -198,13 +199,13 @@ static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
         return;
 
     bool declines = false;
-    update_batch<Loader, Index, BUCKET_THREADS, count> batch(
+    loaded_updates<Loader, Index, BUCKET_THREADS, count> loaded(
         pass, updates, blockIdx.x * count * BUCKET_THREADS + threadIdx.x,
         [&](uint64_t, uint64_t) { declines = true; });
 #pragma unroll
     for (int i = 0; i < count; i++)
-        if (batch.slots[i] != NO_SLOT)
-            atomicAdd(&space.cursors[batch.slots[i] >> buckets.slot_bits], 1U);
+        if (loaded.slots[i] != NO_SLOT)
+            atomicAdd(&space.cursors[loaded.slots[i] >> buckets.slot_bits], 1U);
     __syncthreads();
     declines |= !space.reserve(buckets);
     if (__syncthreads_or(declines)) {
@@ -214,9 +215,9 @@ static __global__ void __launch_bounds__(BUCKET_THREADS, 2)
 
 #pragma unroll
     for (int i = 0; i < count; i++)
-        if (unsigned slot = batch.slots[i]; slot != NO_SLOT)
+        if (unsigned slot = loaded.slots[i]; slot != NO_SLOT)
             space.records[atomicAdd(&space.cursors[slot >> buckets.slot_bits], 1U)] = {
-                batch.bits[i], slot};
+                loaded.bits[i], slot};
     __syncthreads();
 #pragma unroll 4
     for (unsigned place = threadIdx.x; place < *space.total; place += BUCKET_THREADS) {
@@ -233,7 +234,7 @@ static void deal_all(struct scatter *scatter, const struct pass &pass,
     auto kernel = pass.listed.type == TYPE_NONE      ? deal<Loader, dealt>
                   : type_size(pass.listed.type) == 4 ? deal<Loader, unsigned>
                                                      : deal<Loader, wide>;
-    unsigned tile = deal_batch<typename Loader::Bits> * BUCKET_THREADS;
+    unsigned tile = dealt_at_once<typename Loader::Bits> * BUCKET_THREADS;
     run_memset(run, buckets.sizes, 0, buckets.count * sizeof *buckets.sizes);
     for_chunks(scatter, pass.listed.count, MEMORY_DEVICE, [&](unsigned, struct range updates) {
         run_launch(run, kernel, divide_up(updates.end - updates.begin, tile), BUCKET_THREADS,

@@ -12,13 +12,17 @@
 /* The 64-bit type that CUDA's atomics and shuffles take. */
 typedef unsigned long long wide;
 
-/* Lanes that part at a loop around an atomic do not join again by themselves, and go on one at a
+/* Threads of a warp that part at a loop around an atomic do not join again, and go on one at a
  * time, at a fraction of the speed. So whole warps run this loop, and join after each turn. */
 #define EACH_TOGETHER(at, begin, end, stride)                                                      \
     for (auto at = (begin); at - threadIdx.x % WARP < (end); at += (stride), __syncwarp())         \
         if (at < (end))
 
-enum { CROWD = 4 }; /* lanes with one slot that are worth combining */
+struct range {
+    uint64_t begin, end;
+};
+
+enum { CROWD = 4 }; /* threads of a warp with one slot that are worth combining */
 
 enum { FAULT_PARTS = 4, FAULT_PART_BITS = 16 };
 
@@ -37,7 +41,7 @@ struct report {
     uint64_t declined; /* a quick way has met what it cannot do, so the general one must run */
 };
 
-/* This and the two after it are for whole warps. */
+/* This and the three after it are for whole warps. */
 static __device__ __forceinline__ void report_fault(struct report *report, enum fault fault,
                                                     struct fault_record found) {
     struct fault_report *record = &report->faults[fault];
@@ -55,12 +59,17 @@ static __device__ __forceinline__ void report_tallies(struct report *report,
     tally_sum((wide *)&report->tallies.left_out, tallies.left_out);
 }
 
-static __device__ __forceinline__ void report_extremes(struct report *report,
-                                                       struct extremes extremes) {
+static __device__ __forceinline__ struct extremes warp_extremes(struct extremes extremes) {
     for (int distance = WARP / 2; distance; distance /= 2)
         extremes_merge(&extremes,
                        {__shfl_xor_sync(FULL_WARP, (wide)extremes.largest, distance),
                         __shfl_xor_sync(FULL_WARP, (wide)extremes.smallest_inverted, distance)});
+    return extremes;
+}
+
+static __device__ __forceinline__ void report_extremes(struct report *report,
+                                                       struct extremes extremes) {
+    extremes = warp_extremes(extremes);
     if (threadIdx.x % WARP)
         return;
     volatile struct extremes *known = &report->extremes;
@@ -77,6 +86,10 @@ PORTABLE bool report_has_fault(const struct report *report) {
 
 PORTABLE void report_conclude(const struct report *report, const struct task *task,
                               struct outcome *outcome) {
+    if (!report_has_fault(report)) {
+        outcome->tallies = report->tallies;
+        return;
+    }
     struct fault_record faults[FAULT_END];
     for (int fault = 0; fault < FAULT_END; fault++) {
         const struct fault_report *record = &report->faults[fault];
@@ -85,6 +98,14 @@ PORTABLE void report_conclude(const struct report *report, const struct task *ta
             faults[fault].bits |= (uint64_t)(uint16_t)record->first[part] << part * FAULT_PART_BITS;
     }
     atomic_conclude(task, faults, report->tallies, outcome);
+}
+
+/* A medium task's scratch starts with its report. */
+static __device__ __forceinline__ void atomic_conclude_medium(const struct task *task,
+                                                              const struct report *report,
+                                                              struct outcome *outcome) {
+    if (!threadIdx.x)
+        report_conclude(report, task, outcome);
 }
 
 static __device__ __forceinline__ void report_checks(struct report *report,
@@ -161,6 +182,23 @@ static __device__ __forceinline__ void fold_in_shared(enum fold fold, wide *addr
     }
 }
 
+template <bool in_shared, class Word>
+static __device__ __forceinline__ void fold_word(enum fold fold, Word *address, Word word) {
+    if (in_shared)
+        fold_in_shared(fold, address, word);
+    else
+        fold_atomic(fold, address, word);
+}
+
+template <bool in_shared>
+static __device__ __forceinline__ void add_to_word(const struct slots &slots, unsigned slot,
+                                                   wide word) {
+    if (slots.form.word_size == sizeof(wide))
+        fold_word<in_shared>(slots.form.fold, (wide *)slots.words + slot, word);
+    else
+        fold_word<in_shared>(slots.form.fold, (unsigned *)slots.words + slot, (unsigned)word);
+}
+
 /* A block takes too few updates for a digit in its shared memory to wrap. */
 template <bool in_shared>
 static __device__ __forceinline__ void add_to_digit(const struct slots &slots, unsigned slot,
@@ -196,6 +234,13 @@ PORTABLE bool adds_as_hardware(const struct task *task) {
            task->recipe.overflow == OVERFLOW_IEEE;
 }
 
+/* Whether new values can go to the target as they are found: nothing can fail by then. */
+PORTABLE bool finishes_in_place(const struct task *task) {
+    bool can_overflow = task->recipe.op == OP_ADD && task->recipe.overflow == OVERFLOW_ERROR;
+    return !can_overflow && !task->journal && !task->remainders.words &&
+           task->fetch.memory == MEMORY_NONE;
+}
+
 /* This and the next are for f32 and f16. */
 static __device__ __forceinline__ float float_of(int type, unsigned bits) {
     return type == TYPE_F32 ? bits_as<float>(bits) : __half2float(__ushort_as_half(bits));
@@ -226,6 +271,14 @@ static __device__ __forceinline__ void journal_stamp(struct journal *journal, ui
     __threadfence();
     *(volatile uint64_t *)&journal->stamp = stamp;
     __threadfence();
+}
+
+/* For all of a block's threads. The stamp's first fence then covers what any of them wrote. */
+static __device__ __forceinline__ void journal_stamp_for_block(const struct task *task) {
+    __syncthreads();
+    if (!threadIdx.x)
+        journal_stamp(task->journal, task->stamp);
+    __syncthreads();
 }
 
 static __device__ __forceinline__ void

@@ -10,7 +10,7 @@ enum { LEAST_SAFE_F32 = 24 << 23 };
 /* Atomics on one cache line take turns, so a few words are spaced out. */
 enum { FEW_WORDS = 1 << 16, MOST_SPACING_BITS = 6 };
 
-/* A hot word is likely to be one of these lanes'. */
+/* A hot word is likely to be one of these threads'. */
 enum { SAMPLE_STRIDE = 8 };
 
 struct fetching {
@@ -107,20 +107,21 @@ static __device__ uint64_t slot_of(const struct fetching &job, uint64_t update,
     return NO_ELEMENT;
 }
 
-/* The lanes that `join` take their turns in order, with one atomic at the leader's address. */
+/* The threads that `join` take their turns in order, with one atomic at the leader's address. */
 template <class Word>
 static __device__ Word fold_as_crowd(enum fold fold, Word *address, Word word, bool joins,
                                      unsigned leader) {
-    unsigned lane = threadIdx.x % WARP;
+    unsigned thread = threadIdx.x % WARP;
     word = joins ? word : 0;
     for (unsigned distance = 1; distance < WARP; distance *= 2) {
         Word earlier = __shfl_up_sync(FULL_WARP, word, distance);
-        word = lane >= distance ? (Word)fold_combine(fold, earlier, word) : word;
+        word = thread >= distance ? (Word)fold_combine(fold, earlier, word) : word;
     }
     Word all = __shfl_sync(FULL_WARP, word, WARP - 1);
-    Word old = __shfl_sync(FULL_WARP, lane == leader ? fold_atomic(fold, address, all) : 0, leader);
+    Word old =
+        __shfl_sync(FULL_WARP, thread == leader ? fold_atomic(fold, address, all) : 0, leader);
     Word earlier = __shfl_up_sync(FULL_WARP, word, 1);
-    return lane ? (Word)fold_combine(fold, old, earlier) : old;
+    return thread ? (Word)fold_combine(fold, old, earlier) : old;
 }
 
 /* For whole warps. Returns the word that was there. */

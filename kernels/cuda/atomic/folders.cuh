@@ -2,15 +2,15 @@
  * and one size of value:
  *
  *   load    an update's value, where they are not all the same
- *   term    what its slot takes. Whole warps call it, and it may give a lane's term to another and
- *           leave the first with NO_SLOT
+ *   term    what its slot takes. Whole warps call it, and it may give one thread's term to another
+ *           and leave the first with NO_SLOT
  *   add     folds a term into a slot, in shared or in global memory
  *   merge   folds a slot in shared memory into one in global memory
  *   finish  the new value of an element
  */
 #pragma once
 
-#include "kernels/cuda/atomic/atomic.cuh"
+#include "kernels/cuda/atomic/device.cuh"
 
 enum { LOADS_AT_ONCE = 4 }; /* in a thread: enough to keep memory busy */
 
@@ -28,13 +28,43 @@ struct pass {
     bool checks_indices, same_values, blind;
 };
 
+/* Whether a task's sums need neither carries nor marks, which an integer's sum of zero can do
+ * without. Its atomics then return nothing, and no thread waits for one. */
+PORTABLE bool adds_blindly(const struct task &task) {
+    return fold_of(&task) == FOLD_DIGITS &&
+           (task.input.type == TYPE_I32 || task.input.type == TYPE_I64) &&
+           task.output.type == task.input.type && !task.ceiling &&
+           atomic_update_count(&task) < 1U << 31;
+}
+
+/* For a pass that has its task, its list and its changes. */
+PORTABLE void pass_open(struct pass *pass, bool checks_indices) {
+    uint64_t count = pass->changes.count;
+    pass->first = 0;
+    pass->index_limit = pass->listed.type == TYPE_I32 ? at_most(count, 1U << 31) : count;
+    pass->checks_indices = checks_indices;
+    pass->same_values =
+        pass->task.input.memory == MEMORY_SCALAR && pass->task.recipe.op != OP_EXCHANGE;
+    pass->blind = adds_blindly(pass->task);
+}
+
+PORTABLE bool pass_sums_i32(const struct pass &pass) {
+    return pass.blind && pass.task.output.type == TYPE_I32;
+}
+
+/* `extremes` are as for slot_form_of. */
+PORTABLE struct slot_form pass_form(const struct pass &pass, struct extremes extremes) {
+    return pass_sums_i32(pass) ? slot_form{FOLD_SUM, sizeof(wide), {0, 1}}
+                               : slot_form_of(&pass.task, extremes);
+}
+
 /* The updates are read once a pass, and are streamed so that the slots stay in the cache. */
 template <class T> struct folder_of {
     using Bits = T;
     using Loader = folder_of; /* the least class that has the same `load` */
     static const unsigned empty = 0;
     static const bool keeps_remainders = false;
-    static const int finish_batch = LOADS_AT_ONCE;
+    static const int finishes_at_once = LOADS_AT_ONCE;
 
     static __device__ Bits load(const struct pass &pass, uint64_t update) {
         return __ldcs((Bits *)pass.task.input.address + update);
@@ -46,14 +76,18 @@ template <class T> struct folder_of {
 /* `type` is that of values and target alike, or TYPE_NONE for any two. */
 template <int type, class Bits> struct digit_folder : folder_of<Bits> {
     using Loader = std::conditional_t<type == TYPE_NONE, digit_folder, folder_of<Bits>>;
-    static const int finish_batch = 1;
+    static const int finishes_at_once = 1;
+
+    static __device__ int input_type(const struct pass &pass) {
+        return type ? type : pass.task.input.type;
+    }
 
     static __device__ Bits load(const struct pass &pass, uint64_t update) {
         return type ? folder_of<Bits>::load(pass, update) : span_element(&pass.task.input, update);
     }
 
     static __device__ struct pieces term(const struct pass &pass, Bits bits, unsigned *) {
-        return pieces_of_value(type ? type : pass.task.input.type, bits, pass.form.window);
+        return pieces_of_value(input_type(pass), bits, pass.form.window);
     }
 
     template <bool in_shared>
@@ -81,42 +115,27 @@ template <int type, class Bits> struct digit_folder : folder_of<Bits> {
     }
 };
 
-/* Whether a task's digits need neither carries nor marks, which an integer's sum of zero can do
- * without. Its atomics then return nothing, and no thread waits for one. */
-PORTABLE bool adds_blindly(const struct task &task) {
-    return (task.input.type == TYPE_I32 || task.input.type == TYPE_I64) &&
-           task.output.type == task.input.type && !task.ceiling && task.index.count < 1U << 31 &&
-           task.recipe.inner <= 1;
-}
-
-/* For i32 and i64. */
-template <int type, class Bits> struct count_folder : digit_folder<type, Bits> {
+/* For i64. */
+struct count_folder : digit_folder<TYPE_I64, wide> {
     struct count {
-        Bits bits;
+        wide bits;
         bool blind;
     };
 
-    static __device__ struct count term(const struct pass &pass, Bits bits, unsigned *) {
+    static __device__ struct count term(const struct pass &pass, wide bits, unsigned *) {
         return {bits, pass.blind};
     }
 
     template <bool in_shared>
     static __device__ void add(const struct slots &slots, unsigned slot, struct count count) {
         int64_t low = (int32_t)count.bits; /* signed, so that a small value has no high part */
-        int64_t high = type == TYPE_I32 ? 0 : ((int64_t)count.bits >> DIGIT_BITS) + (low < 0);
+        int64_t high = ((int64_t)count.bits >> DIGIT_BITS) + (low < 0);
         if (!count.blind)
-            return add_to_digits<in_shared>(slots, slot,
-                                            pieces_of_value(type, count.bits, slots.form.window));
-        add_blindly<in_shared>((wide *)slots.words + slot, low);
+            return add_to_digits<in_shared>(
+                slots, slot, pieces_of_value(TYPE_I64, count.bits, slots.form.window));
+        fold_word<in_shared>(FOLD_MODULO, (wide *)slots.words + slot, (wide)low);
         if (high)
-            add_blindly<in_shared>((wide *)slots.words + slots.count + slot, high);
-    }
-
-    template <bool in_shared> static __device__ void add_blindly(wide *digit, int64_t amount) {
-        if (in_shared)
-            add_by_halves(digit, amount);
-        else
-            atomicAdd(digit, (wide)amount);
+            fold_word<in_shared>(FOLD_MODULO, (wide *)slots.words + slots.count + slot, (wide)high);
     }
 };
 
@@ -160,10 +179,7 @@ template <enum fold fold, int type, class Bits> struct word_folder : folder_of<B
 
     template <bool in_shared>
     static __device__ void add(const struct slots &slots, unsigned slot, Word word) {
-        if (in_shared)
-            fold_in_shared(fold, (Word *)slots.words + slot, word);
-        else
-            fold_atomic(fold, (Word *)slots.words + slot, word);
+        fold_word<in_shared>(fold, (Word *)slots.words + slot, word);
     }
 
     static __device__ void merge(const struct slots &to, unsigned slot, const struct slots &from,
@@ -197,6 +213,38 @@ template <class Word> struct exchange_folder : word_folder<FOLD_MAX, TYPE_NONE, 
     }
 };
 
+static __device__ __noinline__ struct finished finish_integer(const struct task &task,
+                                                              int64_t total, uint64_t element) {
+    return finish_number(&task, task.output.type, number_from_wide(total, 0), element);
+}
+
+/* For FOLD_SUM. */
+struct sum_folder : folder_of<unsigned> {
+    static __device__ wide term(const struct pass &, unsigned bits, unsigned *slot) {
+        *slot = bits ? *slot : NO_SLOT;
+        return (wide)(int32_t)bits;
+    }
+
+    template <bool in_shared>
+    static __device__ void add(const struct slots &slots, unsigned slot, wide amount) {
+        fold_word<in_shared>(FOLD_MODULO, (wide *)slots.words + slot, amount);
+    }
+
+    static __device__ void merge(const struct slots &to, unsigned slot, const struct slots &from,
+                                 unsigned line) {
+        if (wide amount = ((wide *)from.words)[line])
+            add<false>(to, slot, amount);
+    }
+
+    static __device__ struct finished finish(const struct pass &pass, const struct slots &slots,
+                                             unsigned slot, uint64_t element, uint64_t old) {
+        int64_t total = ((int64_t *)slots.words)[slot] + (int32_t)old;
+        if (total == (int32_t)total)
+            return {(uint32_t)total};
+        return finish_integer(pass.task, total, element);
+    }
+};
+
 /* A relaxed add of f32 or f16, in f32. */
 template <int type, class Bits> struct float_folder : folder_of<Bits> {
     static const unsigned empty = 0x80000000; /* -0, the only float that changes no other */
@@ -207,8 +255,8 @@ template <int type, class Bits> struct float_folder : folder_of<Bits> {
         for (unsigned left = __ballot_sync(FULL_WARP, *slot != NO_SLOT); left;) {
             unsigned leader = __ffs(left) - 1;
             bool joins = *slot == __shfl_sync(FULL_WARP, *slot, leader);
-            unsigned lanes = __ballot_sync(FULL_WARP, joins);
-            if (__popc(lanes) < CROWD)
+            unsigned joined = __ballot_sync(FULL_WARP, joins);
+            if (__popc(joined) < CROWD)
                 break;
             float sum = joins ? value : -0.0F;
             for (int distance = WARP / 2; distance; distance /= 2)
@@ -217,7 +265,7 @@ template <int type, class Bits> struct float_folder : folder_of<Bits> {
                 value = sum;
             else if (joins)
                 *slot = NO_SLOT;
-            left &= ~lanes;
+            left &= ~joined;
         }
         return value;
     }
@@ -241,75 +289,16 @@ template <int type, class Bits> struct float_folder : folder_of<Bits> {
     }
 };
 
-template <enum fold fold, class Visit> bool with_word_folder(unsigned size, Visit visit) {
-    return size == 1   ? visit(word_folder<fold, TYPE_NONE, uint8_t>())
-           : size == 2 ? visit(word_folder<fold, TYPE_NONE, uint16_t>())
-           : size == 4 ? visit(word_folder<fold, TYPE_NONE, unsigned>())
-                       : visit(word_folder<fold, TYPE_NONE, wide>());
-}
-
-/* The types that have kernels of their own, where their bits need decoding. */
-#define COMMON_TYPES(X)                                                                            \
-    X(F64, wide) X(F32, unsigned) X(F16, uint16_t) X(BF16, uint16_t) X(I64, wide) X(I32, unsigned)
-
-template <int type, class Bits>
-using common_digit_folder = std::conditional_t<type == TYPE_I32 || type == TYPE_I64,
-                                               count_folder<type, Bits>, digit_folder<type, Bits>>;
-
-template <class Visit> bool with_digit_folder(const struct task &task, Visit visit) {
-    int both = task.input.type == task.output.type ? task.input.type : TYPE_NONE;
-    if (task.remainders.kept)
-        return both == TYPE_F64   ? visit(total_folder<TYPE_F64, wide>())
-               : both == TYPE_F32 ? visit(total_folder<TYPE_F32, unsigned>())
-                                  : visit(total_folder<TYPE_NONE, wide>());
-#define AS_DIGIT_FOLDER(id, Bits)                                                                  \
-    if (both == TYPE_##id)                                                                         \
-        return visit(common_digit_folder<TYPE_##id, Bits>());
-    COMMON_TYPES(AS_DIGIT_FOLDER)
-    return visit(digit_folder<TYPE_NONE, wide>());
-}
-
-template <class Visit> bool with_max_folder(int type, Visit visit) {
-#define AS_MAX_FOLDER(id, Bits)                                                                    \
-    if (type == TYPE_##id)                                                                         \
-        return visit(word_folder<FOLD_MAX, TYPE_##id, Bits>());
-    COMMON_TYPES(AS_MAX_FOLDER)
-    return with_word_folder<FOLD_MAX>(type_size(type), visit);
-}
-
-/* Returns visit(folder) for the folder that suits the pass. */
-template <class Visit> bool with_folder(const struct pass &pass, Visit visit) {
-    unsigned size = type_size(pass.task.output.type);
-    if (pass.task.recipe.op == OP_EXCHANGE)
-        return pass.form.word_size == 4 ? visit(exchange_folder<unsigned>())
-                                        : visit(exchange_folder<wide>());
-    switch (pass.form.fold) {
-    case FOLD_DIGITS:
-        return with_digit_folder(pass.task, visit);
-    case FOLD_MAX:
-        return with_max_folder(pass.task.output.type, visit);
-    case FOLD_OR:
-        return with_word_folder<FOLD_OR>(size, visit);
-    case FOLD_XOR:
-        return with_word_folder<FOLD_XOR>(size, visit);
-    case FOLD_MODULO:
-        return with_word_folder<FOLD_MODULO>(size, visit);
-    default:
-        return size == 4 ? visit(float_folder<TYPE_F32, unsigned>())
-                         : visit(float_folder<TYPE_F16, uint16_t>());
-    }
-}
-
 /* A thread's share of a tile of updates, loaded before any is used. Slots count from the pass's
  * first, and are NO_SLOT outside the pass. */
-template <class Folder, class Index, int threads, int count> struct update_batch {
+template <class Folder, class Index, int threads, int count> struct loaded_updates {
     using Bits = typename Folder::Bits;
     Bits bits[count];
     unsigned slots[count];
 
     /* From the range's update number `at`. Calls bad(update, index) for an index out of range. */
     template <class Bad>
-    __device__ update_batch(const struct pass &pass, struct range range, unsigned at, Bad bad) {
+    __device__ loaded_updates(const struct pass &pass, struct range range, unsigned at, Bad bad) {
 #pragma unroll
         for (int i = 0; i < count; i += LOADS_AT_ONCE)
             load(pass, range, at + i * threads, bits + i, slots + i, bad);
@@ -344,33 +333,62 @@ template <class Folder, class Index, int threads, int count> struct update_batch
     }
 };
 
+/* Out of line, which keeps the record out of the registers. */
+static __device__ __noinline__ void note_fault(struct fault_record *record, uint64_t update,
+                                               uint64_t index) {
+    fault_merge(record, {1, update, index});
+}
+
+/* A block calls add(slot, term) for the updates in every `step`-th tile from number `first`. */
+template <class Folder, class Index, int threads, class Add>
+static __device__ __forceinline__ void fold_tiles(const struct pass &pass, struct range updates,
+                                                  unsigned first, unsigned step, Add add) {
+    const int tile = threads * LOADS_AT_ONCE;
+    struct fault_record bad = {};
+    int count = (int)(updates.end - updates.begin);
+    for (int at = first * tile; at < count; at += step * tile) {
+        loaded_updates<Folder, Index, threads, LOADS_AT_ONCE> loaded(
+            pass, updates, at + threadIdx.x,
+            [&](uint64_t update, uint64_t index) { note_fault(&bad, update, index); });
+#pragma unroll
+        for (int i = 0; i < LOADS_AT_ONCE; i++) {
+            unsigned slot = loaded.slots[i];
+            auto term = Folder::term(pass, loaded.bits[i], &slot);
+            if (slot != NO_SLOT)
+                add(slot, term);
+            __syncwarp();
+        }
+    }
+    report_fault(pass.report, FAULT_INDEX, bad);
+}
+
 /* New values for every `stride`-th of the first `end` slots from `begin`, where `slots` starts with
  * the task's slot `first`. They go to the changes, or to the target if the changes have no values.
  * For whole warps. */
 template <class Folder>
 static __device__ void finish_slots(const struct pass &pass, const struct slots &slots,
                                     uint64_t first, unsigned begin, unsigned end, unsigned stride) {
-    const int batch = Folder::finish_batch;
+    const int at_once = Folder::finishes_at_once;
     void *target = pass.task.output.address;
     unsigned size = Folder::target_size(pass);
     if (!pass.changes.values && report_has_fault(pass.report))
         return;
     struct finisher finisher = {};
-    EACH_TOGETHER (at, begin, end, batch * stride) {
-        uint64_t elements[batch], olds[batch];
+    EACH_TOGETHER (at, begin, end, at_once * stride) {
+        uint64_t elements[at_once], olds[at_once];
 #pragma unroll
-        for (int i = 0; i < batch; i++) {
+        for (int i = 0; i < at_once; i++) {
             elements[i] = changes_element(&pass.changes, first + min(at + i * stride, end - 1));
             olds[i] = element_load(target, size, elements[i] == NO_ELEMENT ? 0 : elements[i]);
         }
 #pragma unroll
-        for (int i = 0; i < batch; i++) {
+        for (int i = 0; i < at_once; i++) {
             unsigned slot = at + i * stride;
             if (slot >= end || elements[i] == NO_ELEMENT)
                 continue;
             struct finished result = Folder::finish(pass, slots, slot, elements[i], olds[i]);
             finisher_note(&finisher, result, elements[i]);
-            if (Folder::keeps_remainders)
+            if (Folder::keeps_remainders && pass.changes.values)
                 changes_store(&pass.changes, size, first + slot, result.bits, result.remainder);
             else if (pass.changes.values)
                 element_store(pass.changes.values, size, first + slot, result.bits);
@@ -380,18 +398,3 @@ static __device__ void finish_slots(const struct pass &pass, const struct slots 
     }
     report_finishes(pass.report, finisher);
 }
-
-/* Calls run(folder) for each pass of up to `width` slots, until one returns false. */
-template <class Run> void fold_in_passes(struct pass *pass, uint64_t width, Run run) {
-    for (; pass->first < pass->changes.count; pass->first += width) {
-        pass->width = std::min(width, pass->changes.count - pass->first);
-        if (!with_folder(*pass, run))
-            return;
-        pass->checks_indices = false;
-    }
-}
-
-/* Both ways to fold start at pass->first, and move it past the slots that they finish. The first
- * may stop anywhere, and the second does all that is left. */
-void fold_in_buckets(struct scatter *scatter, struct pass *pass);
-void fold_by_atomics(struct scatter *scatter, struct pass *pass);

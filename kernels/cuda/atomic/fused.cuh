@@ -3,10 +3,12 @@
  * memory. Nothing is written to the target until every new value is known. */
 #pragma once
 
+#include "kernels/cuda/atomic/dense.cuh"
 #include "kernels/cuda/atomic/quick_add.cuh"
+#include "kernels/cuda/atomic/quick_count.cuh"
 
 enum {
-    FUSED_UPDATES = 4096,
+    FUSED_UPDATES = MOST_COUNTED,
     FUSED_FETCHES = 1024, /* fewer, since those of one element take turns */
     FUSED_POOL_WORDS = (FUSED_SHARED_BYTES - 1024) / sizeof(unsigned),
 };
@@ -103,11 +105,8 @@ static __device__ void fused_fold_update(const struct task *task, const struct s
         return add_to_digits<true>(slots, slot,
                                    pieces_of_value(task->input.type, value, slots.form.window));
     int op = task->recipe.op;
-    wide word = op == OP_EXCHANGE ? number + 1 : word_of_bits(op, task->output.type, value);
-    if (slots.form.word_size == sizeof(wide))
-        fold_in_shared(slots.form.fold, (wide *)slots.words + slot, word);
-    else
-        fold_in_shared(slots.form.fold, (unsigned *)slots.words + slot, (unsigned)word);
+    add_to_word<true>(slots, slot,
+                      op == OP_EXCHANGE ? number + 1 : word_of_bits(op, task->output.type, value));
 }
 
 /* Only a journalled task has any. */
@@ -202,18 +201,15 @@ static __device__ void fused_commit(struct fused_scatter *block, struct held_upd
     }
     EACH_HELD (held, number)
         if (held->owned != FUSED_NONE)
-            element_commit(task, &changes, size, held->slot, held->owned, held->value);
+            element_commit(task, size, held->owned, held->value,
+                           changes_remainder(&changes, held->slot));
 }
 
-static __device__ __noinline__ void atomic_fused(const struct task *task, struct outcome *outcome,
-                                                 void *shared) {
+static __device__ __noinline__ void fused_scatter_run(const struct task *task,
+                                                      struct outcome *outcome, void *shared) {
 #ifdef __CUDA_ARCH__
     __builtin_assume(__isShared(shared));
 #endif
-    int type = quick_add_type(task);
-    if ((type == TYPE_F64 && quick_add_run<TYPE_F64, uint64_t>(task, shared)) ||
-        (type == TYPE_F32 && quick_add_run<TYPE_F32, unsigned>(task, shared)))
-        return;
     struct fused_scatter *block = (struct fused_scatter *)shared;
     struct held_update all_held[FUSED_UPDATES / FUSED_THREADS];
     fused_scatter_open(block, task);
@@ -229,4 +225,24 @@ static __device__ __noinline__ void atomic_fused(const struct task *task, struct
         fused_commit(block, all_held);
     if (threadIdx.x == 0)
         report_conclude(&block->report, &block->task, outcome);
+}
+
+/* The type of an add of listed elements whose values have the target's type, or TYPE_NONE. */
+static __device__ __forceinline__ int plain_add_type(const struct task *task) {
+    const struct recipe *recipe = &task->recipe;
+    bool suits = (recipe->op == OP_ADD) & (recipe->inner <= 1) & !(recipe->flags & ~FLAG_RELAXED) &
+                 (task->fetch.memory == MEMORY_NONE) & (task->input.type == task->output.type) &
+                 (task->index.count != 0) & (type_size(task->index.type) >= sizeof(unsigned));
+    return suits ? task->output.type : TYPE_NONE;
+}
+
+static __device__ __forceinline__ void atomic_fused(const struct task *task,
+                                                    struct outcome *outcome, void *shared) {
+    int type = plain_add_type(task);
+    bool done = type == TYPE_F64   ? quick_add_run<TYPE_F64, uint64_t>(task, shared)
+                : type == TYPE_F32 ? quick_add_run<TYPE_F32, unsigned>(task, shared)
+                : type == TYPE_I32 ? quick_count_run<int32_t>(task, shared)
+                                   : type == TYPE_I64 && quick_count_run<int64_t>(task, shared);
+    if (!done && !dense_run(task, outcome, shared))
+        fused_scatter_run(task, outcome, shared);
 }

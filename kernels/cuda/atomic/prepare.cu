@@ -2,8 +2,9 @@
  * a slot listed for each update, and values in value_type. A task that is in that form already
  * costs nothing here, and has its indices checked by the step that reads them. */
 #include "kernels/cuda/atomic/atomic.cuh"
+#include "kernels/cuda/atomic/listing.cuh"
 
-enum { COPY_CHUNK_BYTES = 32 << 20, SURVEY_BATCH = 8 };
+enum { COPY_CHUNK_BYTES = 32 << 20, SURVEYED_AT_ONCE = 8 };
 
 /* A larger operand might not fit the GPU, and is read where it lies. */
 static const uint64_t MOST_COPIED_BYTES = 4ULL << 30;
@@ -23,56 +24,12 @@ static void copy_to_device(struct run *run, struct span *span) {
     span->memory = MEMORY_DEVICE;
 }
 
-/* An array is NULL where it is not needed. */
-struct staging {
-    wide *slots, *elements, *table;
-    wide table_size;
-    void *values;
-};
-
-static __device__ wide claim_slot(const struct staging &staging, wide element, wide update) {
-    staging.elements[update] = element;
-    if (element == NO_ELEMENT)
-        return NO_ELEMENT;
-    __threadfence();
-    wide slot = claim(staging.table, staging.table_size, staging.elements, element, update);
-    if (slot != update)
-        staging.elements[update] = NO_ELEMENT;
-    return slot;
-}
-
 static __global__ void __launch_bounds__(ATOMIC_THREADS, 4)
-    stage(const __grid_constant__ struct task task, const __grid_constant__ struct binning binning,
-          struct staging staging, struct report *report, struct range updates) {
-    struct checker checker = {};
-    EACH_IN_GRID (number, updates) {
-        struct update update = update_read(&task, &binning, number, &checker);
-        if (staging.values)
-            element_store(staging.values, type_size(value_type(&task)), number, update.value);
-        staging.slots[number] =
-            staging.table ? claim_slot(staging, update.element, number) : update.element;
-    }
-    report_checks(report, checker);
-}
-
-static struct span device_span(void *address, uint64_t count, int type) {
-    struct span span = {{address}, count, (uint8_t)type, MEMORY_DEVICE};
-    return span;
-}
-
-static struct staging allocate_staging(struct scatter *scatter) {
-    struct run *run = scatter->run;
-    const struct task *task = &scatter->task;
-    struct staging staging = {NULL, (wide *)scatter->changes.elements};
-    staging.slots = (wide *)run_scratch(run, scatter->updates * sizeof(wide));
-    if (!atomic_is_dense(task)) {
-        staging.table_size = 2 * scatter->updates;
-        staging.table = (wide *)run_scratch(run, staging.table_size * sizeof(wide));
-        run_memset(run, staging.table, 0, staging.table_size * sizeof(wide));
-    }
-    if (value_type(task) != task->input.type || task->input.memory == MEMORY_HOST)
-        staging.values = run_scratch(run, scatter->updates * type_size(value_type(task)));
-    return staging;
+    list_all(const __grid_constant__ struct listing listing, struct report *report,
+             struct range updates) {
+    report_extremes(report, list_updates(listing, report,
+                                         updates.begin + blockIdx.x * blockDim.x + threadIdx.x,
+                                         updates.end, gridDim.x * blockDim.x));
 }
 
 struct binning scatter_binning(struct scatter *scatter) {
@@ -101,21 +58,23 @@ void scatter_prepare(struct scatter *scatter) {
         return;
     }
 
-    /* Staging reads host memory where it lies, so that its work hides behind the transfer. But it
+    /* Listing reads host memory where it lies, so that its work hides behind the transfer. But it
      * takes a point's coordinates one by one, and a row's index for each column, which would bring
      * them across several times. */
     if (binning.rank > 1 || row_width(&task->recipe) > 1)
         copy_to_device(scatter->run, &task->index);
     scatter->listed = task->index;
-    struct staging staging = allocate_staging(scatter);
+    struct listing listing = {*task, binning, (wide *)scatter->changes.elements};
+    listing_place(&listing, run_scratch(scatter->run, listing_bytes(task)),
+                  listing.elements ? run_zeros(scatter->run, table_bytes(task)).address : NULL);
     for_chunks(scatter, scatter->updates, scatter_updates_memory(scatter),
                [&](unsigned blocks, struct range updates) {
-                   run_launch(scatter->run, stage, blocks, ATOMIC_THREADS, 0, *task, binning,
-                              staging, scatter->report, updates);
+                   run_launch(scatter->run, list_all, blocks, ATOMIC_THREADS, 0, listing,
+                              scatter->report, updates);
                });
-    scatter->listed = device_span(staging.slots, scatter->updates, TYPE_U64);
-    if (staging.values)
-        task->input = device_span(staging.values, scatter->updates, value_type(task));
+    scatter->surveyed = values_need_survey(task);
+    scatter->listed = listing_slots(listing);
+    task->input = listing_values(listing);
 }
 
 template <int type>
@@ -124,15 +83,15 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
     struct extremes extremes = {};
     uint64_t threads = gridDim.x * (uint64_t)blockDim.x;
     for (uint64_t at = updates.begin + blockIdx.x * blockDim.x + threadIdx.x; at < updates.end;
-         at += SURVEY_BATCH * threads) {
-        uint64_t bits[SURVEY_BATCH];
+         at += SURVEYED_AT_ONCE * threads) {
+        uint64_t bits[SURVEYED_AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < SURVEY_BATCH; i++) {
+        for (int i = 0; i < SURVEYED_AT_ONCE; i++) {
             uint64_t update = at + i * threads;
             bits[i] = update < updates.end ? element_load(values, type_size(type), update) : 0;
         }
 #pragma unroll
-        for (int i = 0; i < SURVEY_BATCH; i++)
+        for (int i = 0; i < SURVEYED_AT_ONCE; i++)
             extremes_merge(&extremes, extremes_of(type, bits[i]));
     }
     report_extremes(report, extremes);
@@ -145,7 +104,7 @@ struct extremes scatter_survey(struct scatter *scatter) {
     auto kernel = values.type == TYPE_F64   ? survey<TYPE_F64>
                   : values.type == TYPE_F32 ? survey<TYPE_F32>
                                             : survey<TYPE_BF16>;
-    for_chunks(scatter, scatter->updates, values.memory,
+    for_chunks(scatter, scatter->surveyed ? 0 : scatter->updates, values.memory,
                [&](unsigned blocks, struct range updates) {
                    run_launch(scatter->run, kernel, divide_up(blocks, 4), ATOMIC_THREADS, 0,
                               values.address, scatter->report, updates);

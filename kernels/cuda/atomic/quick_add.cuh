@@ -23,17 +23,6 @@ struct quick_add {
 
 static_assert(sizeof(struct quick_add) <= FUSED_SHARED_BYTES, "it is all that a block has");
 
-/* The type of a task that suits, or TYPE_NONE. */
-static __device__ __forceinline__ int quick_add_type(const struct task *task) {
-    const struct recipe *recipe = &task->recipe;
-    bool suits = recipe->op == OP_ADD && recipe->round == ROUND_NEAREST && recipe->inner <= 1 &&
-                 !(recipe->flags & ~FLAG_RELAXED) && task->fetch.memory == MEMORY_NONE &&
-                 task->input.type == task->output.type && task->index.count - 1 < QUICK_UPDATES &&
-                 task->index.count <= LONGEST_LIST * task->output.count &&
-                 type_size(task->index.type) >= sizeof(unsigned);
-    return suits ? task->output.type : TYPE_NONE;
-}
-
 /* Returns whether all of this thread's indices are in range. */
 template <class Bits>
 static __device__ __forceinline__ bool quick_add_link(const struct task *task,
@@ -118,24 +107,25 @@ static __device__ __forceinline__ void quick_add_commit(const struct task *task,
             changes_store(&changes, type_size(type), slot, block->values[last],
                           block->remainders[last]);
         }
-        __syncthreads(); /* so the stamp's first fence covers the whole block's writes */
-        if (!threadIdx.x)
-            journal_stamp(task->journal, task->stamp);
-        __syncthreads();
+        journal_stamp_for_block(task);
     }
-    struct changes nearby = {0, NULL, NULL, changes.remainders ? block->remainders : NULL};
     for (unsigned slot = threadIdx.x; slot < block->elements; slot += FUSED_THREADS) {
         unsigned place = block->places[slot], last = block->lasts[place] - 1;
-        element_commit(task, &nearby, type_size(type), last, block->keys[place] - 1,
-                       block->values[last]);
+        element_commit(task, type_size(type), block->keys[place] - 1, block->values[last],
+                       changes.remainders ? &block->remainders[last] : NULL);
     }
 }
 
-/* All threads call it. Returns whether the task is done. */
+/* For a plain_add_type of f32 or f64. All threads call it. Returns whether the task is done. */
 template <int type, class Bits>
-static __device__ __forceinline__ bool quick_add_run(const struct task *task, void *shared) {
+static __device__ __noinline__ bool quick_add_run(const struct task *task, void *shared) {
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isShared(shared));
+#endif
     struct quick_add *block = (struct quick_add *)shared;
-    if (!__syncthreads_and(quick_add_link<Bits>(task, block)))
+    if (task->recipe.round != ROUND_NEAREST || task->index.count > QUICK_UPDATES ||
+        task->index.count > LONGEST_LIST * task->output.count ||
+        !__syncthreads_and(quick_add_link<Bits>(task, block)))
         return false;
     bool usual = true;
     EACH_TOGETHER (slot, threadIdx.x, block->elements, FUSED_THREADS)

@@ -21,7 +21,8 @@ struct alignas(16) row_list {
     unsigned first, count; /* its members */
     unsigned group;        /* its row of the changes */
     unsigned first_part;
-    unsigned partial; /* its row of the partial sums, or NO_ROW if its group has one part */
+    unsigned partial;    /* its row of the partial sums, or NO_ROW if its group has one part */
+    unsigned first_pick; /* of a part, so that its row can be loaded at once */
 };
 
 /* Starts as zeros. */
@@ -65,12 +66,12 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
 
 /* atomicAdd for whole warps, with one atomic. */
 static __device__ unsigned take(unsigned *counter, unsigned amount) {
-    unsigned lane = threadIdx.x % WARP, through = amount;
+    unsigned thread = threadIdx.x % WARP, through = amount;
     for (unsigned distance = 1; distance < WARP; distance *= 2) {
         unsigned earlier = __shfl_up_sync(FULL_WARP, through, distance);
-        through += lane >= distance ? earlier : 0;
+        through += thread >= distance ? earlier : 0;
     }
-    unsigned first = lane == WARP - 1 && through ? atomicAdd(counter, through) : 0;
+    unsigned first = thread == WARP - 1 && through ? atomicAdd(counter, through) : 0;
     return __shfl_sync(FULL_WARP, first, WARP - 1) + through - amount;
 }
 
@@ -105,6 +106,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
     if (rank % PART_ROWS)
         return;
     list.first += rank;
+    list.first_pick = pick;
     list.count = min(list.count - rank, (unsigned)PART_ROWS);
     list.partial += list.partial == NO_ROW ? 0 : rank / PART_ROWS;
     plan.parts[list.first_part + rank / PART_ROWS] = list;
@@ -127,24 +129,41 @@ finish_any(const struct row_plan &plan, unsigned first, unsigned count, uint64_t
     return finished_within_limits(task, task->output.type, result);
 }
 
+/* As remainder_load, but with no load that waits for another. */
+struct old_total {
+    uint64_t bits, word, stored_bits;
+
+    __device__ uint64_t remainder() const { return stored_bits == bits ? word : 0; }
+};
+
+static __device__ __forceinline__ struct old_total old_total_at(const struct task *task,
+                                                                unsigned size, uint64_t element) {
+    const struct remainders *all = &task->remainders;
+    uint64_t bits = element_load(task->output.address, size, element);
+    uint64_t at = all->target_start + element;
+    if (!atomic_stores_remainders(task))
+        return {bits};
+    return {bits, all->words[at], element_load(all->words + all->elements, size, at)};
+}
+
 /* `usual` is the type of target for which it needs no call. */
 template <int usual>
 static __device__ __forceinline__ void
-finish_column(const struct row_plan &plan, const struct row_list &group, uint64_t column,
-              struct short_sum sum, uint64_t old, struct finisher *finisher) {
+finish_column(const struct row_plan &plan, int type, const struct row_list &group, unsigned column,
+              struct short_sum sum, struct old_total old, struct finisher *finisher) {
     const struct task *task = &plan.task;
-    unsigned size = type_size(task->output.type);
     uint64_t element = group.start + column, slot = group.group * task->recipe.inner + column;
-    uint64_t remainder =
-        task->remainders.kept ? remainder_load(&task->remainders, size, element, old) : 0;
     struct finished result;
-    if (task->output.type == usual && finish_short_sum(task, usual, sum, old, remainder, &result))
+    if (type == usual && finish_short_sum(task, usual, sum, old.bits, old.remainder(), &result))
         result = finished_within_limits(task, usual, result);
     else
-        result = finish_any(plan, group.first, group.count, column, sum, element, old, remainder);
-    finisher_note(finisher, result, element);
-    plan.changes.elements[slot] = element;
-    changes_store(&plan.changes, size, slot, result.bits, result.remainder);
+        result = finish_any(plan, group.first, group.count, column, sum, element, old.bits,
+                            old.remainder());
+    if (result.event || result.remainder == NO_ROOM)
+        finisher_note(finisher, result, element);
+    if (!column)
+        plan.changes.elements[group.group] = element;
+    changes_store(&plan.changes, type_size(type), slot, result.bits, result.remainder);
 }
 
 template <int type, class Bits> static __device__ double as_double(Bits bits) {
@@ -153,32 +172,46 @@ template <int type, class Bits> static __device__ double as_double(Bits bits) {
                                : float_of(type, bits);
 }
 
-/* A thread takes one part's columns that lie `spacing` apart. */
-template <int type, class Bits>
+/* A thread takes one part's columns that lie `spacing` apart. `target` is the target's type, or
+ * TYPE_NONE for any. */
+template <int type, class Bits, int target>
 static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
-    sum_parts(const __grid_constant__ struct row_plan plan, uint64_t spacing,
+    sum_parts(const __grid_constant__ struct row_plan plan, unsigned spacing,
               struct range threads) {
     const struct task *task = &plan.task;
-    const uint64_t width = task->recipe.inner;
+    const unsigned width = task->recipe.inner;
+    const int target_type = target ? target : task->output.type;
     struct finisher finisher = {};
     EACH_IN_GRID (thread, threads) {
         const struct row_list part = plan.parts[thread / spacing];
-        uint64_t first = thread % spacing, olds[COLUMNS_AT_ONCE];
-        auto column = [&](int i) { return at_most(first + i * spacing, width - 1); };
+        unsigned first = thread % spacing;
+        auto column = [&](int i) { return min(first + i * spacing, width - 1); };
+        auto value = [&](uint64_t pick, int i) {
+            return __ldcs((Bits *)task->input.address + pick * width + column(i));
+        };
         struct short_sum sums[COLUMNS_AT_ONCE];
+        struct old_total olds[COLUMNS_AT_ONCE];
+        Bits bits[ROWS_AT_ONCE][COLUMNS_AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < COLUMNS_AT_ONCE; i++)
+            bits[0][i] = value(part.first_pick, i);
+#pragma unroll
+        for (int i = 0; i < COLUMNS_AT_ONCE; i++)
+            olds[i] = part.partial == NO_ROW
+                          ? old_total_at(task, type_size(target_type), part.start + column(i))
+                          : old_total{0, 0, 0};
 #pragma unroll
         for (int i = 0; i < COLUMNS_AT_ONCE; i++) {
-            sums[i] = short_sum_empty();
-            olds[i] = span_element(&task->output, part.start + column(i));
+            double high = as_double<type>(bits[0][i]);
+            sums[i] = {high, 0, !isfinite(high)};
         }
-        for (unsigned done = 0; done < part.count; done += ROWS_AT_ONCE) {
-            Bits bits[ROWS_AT_ONCE][COLUMNS_AT_ONCE];
+        for (unsigned done = 1; done < part.count; done += ROWS_AT_ONCE) {
 #pragma unroll
             for (int row = 0; row < ROWS_AT_ONCE; row++) {
                 unsigned pick = plan.members[part.first + min(done + row, part.count - 1)];
 #pragma unroll
                 for (int i = 0; i < COLUMNS_AT_ONCE; i++)
-                    bits[row][i] = __ldcs((Bits *)task->input.address + pick * width + column(i));
+                    bits[row][i] = value(pick, i);
             }
 #pragma unroll
             for (int row = 0; row < ROWS_AT_ONCE; row++)
@@ -193,14 +226,18 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
             if (first + i * spacing >= width)
                 continue;
             if (part.partial == NO_ROW)
-                finish_column<type == TYPE_F64 ? TYPE_F64 : TYPE_F32>(plan, part, column(i),
-                                                                      sums[i], olds[i], &finisher);
+                finish_column<target ? target : TYPE_F32>(plan, target_type, part, column(i),
+                                                          sums[i], olds[i], &finisher);
             else
-                plan.partials[part.partial * width + column(i)] = {
+                plan.partials[(uint64_t)part.partial * width + column(i)] = {
                     sums[i].high, sums[i].lost ? NAN : sums[i].low};
         }
     }
     report_finishes(plan.report, finisher);
+}
+
+template <int type, class Bits> static auto sum_parts_into(int target) {
+    return target == type ? sum_parts<type, Bits, type> : sum_parts<type, Bits, TYPE_NONE>;
 }
 
 /* A thread takes one column of a long group. */
@@ -211,7 +248,8 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
     EACH_IN_GRID (thread, threads) {
         const struct row_list group = plan.groups[plan.long_leaders[thread / width]];
         uint64_t column = thread % width;
-        uint64_t old = span_element(&plan.task.output, group.start + column);
+        struct old_total old =
+            old_total_at(&plan.task, type_size(plan.task.output.type), group.start + column);
         unsigned parts = (group.count + PART_ROWS - 1) / PART_ROWS;
         struct short_sum sum = short_sum_empty();
         for (unsigned done = 0; done < parts; done += PARTS_AT_ONCE) {
@@ -228,7 +266,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
                     short_sum_add(&sum, partials[i].y);
             }
         }
-        finish_column<TYPE_F32>(plan, group, column, sum, old, &finisher);
+        finish_column<TYPE_F32>(plan, plan.task.output.type, group, column, sum, old, &finisher);
     }
     report_finishes(plan.report, finisher);
 }
@@ -236,7 +274,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
 static bool groups_pay(const struct task *task) {
     const struct recipe *recipe = &task->recipe;
     uint64_t picks = atomic_pick_count(task);
-    return recipe->op == OP_ADD && recipe->inner >= NARROWEST_ROW &&
+    return recipe->op == OP_ADD && recipe->inner >= NARROWEST_ROW && recipe->inner <= INT32_MAX &&
            recipe->round == ROUND_NEAREST && task->fetch.memory == MEMORY_NONE &&
            type_is_float(task->output.type) && type_is_float(task->input.type) &&
            type_size(task->input.type) > 1 && task->input.memory != MEMORY_SCALAR &&
@@ -294,14 +332,15 @@ bool scatter_rows(struct scatter *scatter) {
         return false;
     }
     uint64_t width = plan.task.recipe.inner, spacing = divide_up(width, COLUMNS_AT_ONCE);
-    int type = plan.task.input.type;
+    int type = plan.task.input.type, target = plan.task.output.type;
     scatter_place_changes(scatter, counts.groups * width, false, false);
+    scatter->changes.row_width = width;
     plan.changes = scatter->changes;
     plan.partials = (double2 *)run_scratch(run, counts.partials * width * sizeof(double2));
-    auto sum = type == TYPE_F64   ? sum_parts<TYPE_F64, wide>
-               : type == TYPE_F32 ? sum_parts<TYPE_F32, unsigned>
-               : type == TYPE_F16 ? sum_parts<TYPE_F16, uint16_t>
-                                  : sum_parts<TYPE_BF16, uint16_t>;
+    auto sum = type == TYPE_F64   ? sum_parts_into<TYPE_F64, wide>(target)
+               : type == TYPE_F32 ? sum_parts_into<TYPE_F32, unsigned>(target)
+               : type == TYPE_F16 ? sum_parts_into<TYPE_F16, uint16_t>(target)
+                                  : sum_parts_into<TYPE_BF16, uint16_t>(target);
     for_chunks(scatter, counts.parts * spacing, plan.task.input.memory,
                [&](unsigned blocks, struct range threads) {
                    run_launch(run, sum, blocks, ATOMIC_THREADS, 0, plan, spacing, threads);
