@@ -129,3 +129,11 @@ def test_small_counts_whose_sum_nearly_fills_32_bits(client, cpu_client, type, v
     )
     assert endings == expected
     assert_same_bits(result, reference)
+
+
+@pytest.mark.parametrize("count", [1 << 27, (1 << 27) + 1])
+def test_the_most_points_that_one_kernel_counts_and_the_next(client, count):
+    with client.device_array(count, "f32") as points:
+        client.fill(points, 1.5, stride=3)
+        counts = client.bin(unnamed(client, 2, "i64"), points, (0, 2))
+        assert counts.read().tolist() == [count * 2 // 3, (count + 2) // 3]

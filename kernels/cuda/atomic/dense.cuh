@@ -1,24 +1,27 @@
-/* A small task with plain updates and few elements. Its one block is a team, with all the slots in
- * shared memory. */
+/* A small task with few elements, and plain updates or points to count. Its one block is a team,
+ * with all the slots in shared memory. */
 #pragma once
 
 #include "kernels/cuda/atomic/steps.cuh"
 #include "kernels/cuda/fused.cuh"
 
-enum { DENSE_POOL_BYTES = FUSED_SHARED_BYTES - 1024 };
+enum { DENSE_POOL_BYTES = FUSED_SHARED_BYTES - 1536 };
 
 struct dense_block {
     struct pass pass;
     struct report report;
+    struct binning binning;
     alignas(wide) char pool[DENSE_POOL_BYTES]; /* the changes, and then the slots */
 };
 
 static_assert(sizeof(struct dense_block) <= FUSED_SHARED_BYTES, "it is all that a block has");
+static_assert(MOST_COUNTED_BINS * sizeof(wide) <= DENSE_POOL_BYTES / 2, "counts take one pass");
 static_assert((int)TEAM_THREADS == (int)FUSED_THREADS, "a block of the fused kernel is a team");
 
 struct lone_block {
     void *words;
     unsigned room;
+    const struct binning &binning;
 
     template <class Work> __device__ __forceinline__ void last(Work work) { work({0, 1}); }
 
@@ -43,6 +46,10 @@ struct lone_block {
         });
     }
 
+    __device__ void count(const struct pass &pass, const struct slots &, struct range points) {
+        count_points<TEAM_THREADS>(pass, binning, points, (wide *)words);
+    }
+
     __device__ void release(const struct slots &, struct range) {}
 };
 
@@ -57,7 +64,7 @@ template <class Folder> static __device__ __noinline__ void dense_steps(struct d
     __builtin_assume(__isShared(block));
 #endif
     unsigned taken = dense_changes_bytes(&block->pass.task);
-    struct lone_block team = {block->pool + taken, DENSE_POOL_BYTES - taken};
+    struct lone_block team = {block->pool + taken, DENSE_POOL_BYTES - taken, block->binning};
     team_run<Folder>(team, block->pass);
 }
 
@@ -73,7 +80,11 @@ static __device__ __forceinline__ bool dense_open(struct dense_block *block) {
     pass->report = &block->report;
     pass_open(pass, true);
     pass->blind = false;
-    return updates_are_plain(task) && dense_changes_bytes(task) <= DENSE_POOL_BYTES / 2;
+    pass->counts_points = counts_points(task);
+    if (pass->counts_points)
+        binning_prepare(&block->binning, task);
+    return (pass->counts_points || updates_are_plain(task)) &&
+           dense_changes_bytes(task) <= DENSE_POOL_BYTES / 2;
 }
 
 /* All threads call it. Returns whether the task has ended. */

@@ -26,6 +26,7 @@ struct pass {
     uint64_t first, width;
     uint64_t index_limit; /* the number of slots, or less where that makes an i32 negative */
     bool checks_indices, same_values, blind;
+    bool counts_points; /* `listed` has points; see points.cuh */
 };
 
 /* Whether a task's sums need neither carries nor marks, which an integer's sum of zero can do
@@ -54,8 +55,9 @@ PORTABLE bool pass_sums_i32(const struct pass &pass) {
 
 /* `extremes` are as for slot_form_of. */
 PORTABLE struct slot_form pass_form(const struct pass &pass, struct extremes extremes) {
-    return pass_sums_i32(pass) ? slot_form{FOLD_SUM, sizeof(wide), {0, 1}}
-                               : slot_form_of(&pass.task, extremes);
+    if (pass_sums_i32(pass) || pass.counts_points)
+        return {FOLD_SUM, sizeof(wide), {0, 1}};
+    return slot_form_of(&pass.task, extremes);
 }
 
 /* The updates are read once a pass, and are streamed so that the slots stay in the cache. */
@@ -214,7 +216,7 @@ template <class Word> struct exchange_folder : word_folder<FOLD_MAX, TYPE_NONE, 
 };
 
 static __device__ __noinline__ struct finished finish_integer(const struct task &task,
-                                                              int64_t total, uint64_t element) {
+                                                              __int128 total, uint64_t element) {
     return finish_number(&task, task.output.type, number_from_wide(total, 0), element);
 }
 

@@ -11,11 +11,14 @@ enum {
     NEARBY_BYTES = 16 << 10,
     BLOCKS_PER_SM = 4,
     UPDATES_PER_BLOCK = 512,
+    MOST_POINTS = 1 << 27,   /* so that the kernel stays brief */
     MOST_I32_SUMS = 1 << 23, /* updates. Past these limits, a lane's kernels are quicker. */
     MOST_UPDATES = 1 << 19,
     MOST_SLOTS = 1 << 18,
     MOST_ON_HOST = 1 << 17,
 };
+
+static_assert(MOST_COUNTED_BINS * sizeof(wide) <= NEARBY_BYTES, "a block has all the counts");
 
 /* Starts as zeros. */
 struct medium_scratch {
@@ -38,6 +41,7 @@ struct medium_plan {
 struct whole_grid {
     void *words;
     unsigned room;
+    const struct binning &binning;
     struct medium_scratch *scratch;
     unsigned *ticket; /* in shared memory */
     unsigned end;     /* of the tickets of the steps so far */
@@ -86,6 +90,13 @@ struct whole_grid {
         fold_nearby<Folder, Index, TEAM_THREADS>(pass, slots, layout, updates, 0, 1);
     }
 
+    __device__ void count(const struct pass &pass, const struct slots &slots, struct range points) {
+        wide *counts = (wide *)dynamic_shared();
+        count_points<TEAM_THREADS>(pass, binning, points, counts);
+        for (unsigned bin = threadIdx.x; bin < slots.count; bin += TEAM_THREADS)
+            atomic_add_unless_zero((uint64_t *)words + bin, counts[bin]);
+    }
+
     /* Each thread clears the slots that it has finished. */
     __device__ void release(const struct slots &slots, struct range part) {
         for (unsigned slot = part.begin + threadIdx.x; slot < part.end; slot += TEAM_THREADS) {
@@ -115,7 +126,7 @@ static __global__ void __launch_bounds__(TEAM_THREADS, BLOCKS_PER_SM)
         ticket = atomicAdd(&plan.scratch->tickets, 1U);
     __syncthreads();
 
-    struct whole_grid team = {plan.words, plan.room, plan.scratch, &ticket};
+    struct whole_grid team = {plan.words, plan.room, plan.listing.binning, plan.scratch, &ticket};
     const struct listing &listing = plan.listing;
     if (listing.slots)
         team.step([&](struct block_place place) {
@@ -134,7 +145,8 @@ static bool touches_host(const struct task *task) {
 }
 
 static bool needs_listing(const struct task *task) {
-    return !atomic_is_dense(task) || !updates_are_plain(task) || touches_host(task);
+    return !counts_points(task) &&
+           (!atomic_is_dense(task) || !updates_are_plain(task) || touches_host(task));
 }
 
 static uint64_t own_changes_bytes(const struct task *task) {
@@ -146,10 +158,12 @@ static uint64_t own_changes_bytes(const struct task *task) {
 static bool is_medium(const struct task *task) {
     uint64_t updates = atomic_update_count(task), slots = atomic_slot_count(task);
     bool sums = adds_blindly(*task) && task->output.type == TYPE_I32;
-    bool few = touches_host(task) || task->output.memory == MEMORY_HOST ? updates <= MOST_ON_HOST
-               : sums                                                   ? updates <= MOST_I32_SUMS
-                                                                        : updates <= MOST_UPDATES;
-    return few && (sums || slots <= MOST_SLOTS) && updates && slots &&
+    bool on_host = touches_host(task) || task->output.memory == MEMORY_HOST;
+    uint64_t most = on_host               ? MOST_ON_HOST
+                    : counts_points(task) ? MOST_POINTS
+                    : sums                ? MOST_I32_SUMS
+                                          : MOST_UPDATES;
+    return updates <= most && (sums || slots <= MOST_SLOTS) && updates && slots &&
            task->fetch.memory == MEMORY_NONE && task->aux.count == 3 * binning_rank(task) &&
            own_changes_bytes(task) + (needs_listing(task) ? listing_bytes(task) : 0) <=
                HALF_WORKSPACE &&
@@ -169,9 +183,10 @@ static void launch_medium(struct run *run, const struct task *task, void *scratc
                               atomic_slot_count(task), dense, atomic_stores_remainders(task));
     if (finishes_in_place(task))
         pass.changes.values = NULL;
+    pass.counts_points = counts_points(task);
+    plan.listing = {*task, {}, (wide *)pass.changes.elements};
+    binning_prepare(&plan.listing.binning, task);
     if (needs_listing(task)) {
-        plan.listing = {*task, {}, (wide *)pass.changes.elements};
-        binning_prepare(&plan.listing.binning, task);
         listing_place(&plan.listing, rest + own_changes_bytes(task),
                       dense ? NULL : zeros + plan.room);
         pass.listed = listing_slots(plan.listing);
@@ -182,8 +197,8 @@ static void launch_medium(struct run *run, const struct task *task, void *scratc
         at_most(divide_up(std::max(pass.listed.count, pass.changes.count), UPDATES_PER_BLOCK),
                 BLOCKS_PER_SM * device_limits.multiprocessors);
     auto kernel = with_team_folder(pass, [](auto folder) { return run_medium<decltype(folder)>; });
-    run_launch(run, pass_sums_i32(pass) ? run_medium<sum_folder> : kernel, blocks, TEAM_THREADS,
-               NEARBY_BYTES, plan);
+    run_launch(run, pass_sums_i32(pass) && !pass.counts_points ? run_medium<sum_folder> : kernel,
+               blocks, TEAM_THREADS, NEARBY_BYTES, plan);
 }
 
 bool scatter_at_once(struct scatter *scatter) {

@@ -4,12 +4,13 @@
  *   last     the same, but need not wait
  *   note     adds a thread's extremes to the report
  *   fold     folds a part of the updates into the slots
+ *   count    the same for points.cuh
  *   release  is told that a part of the slots has been finished
  *
  * All of a block's threads call these. The team has `room` bytes for slots, at `words`. */
 #pragma once
 
-#include "kernels/cuda/atomic/folders.cuh"
+#include "kernels/cuda/atomic/points.cuh"
 #include "kernels/cuda/bundle.cuh"
 
 enum { TEAM_THREADS = 256 };
@@ -59,6 +60,8 @@ struct any_folder : slot_folder<TYPE_NONE, wide> {
 template <class Visit>
 __host__ __device__ __forceinline__ auto with_team_folder(const struct pass &pass, Visit visit) {
     const struct task &task = pass.task;
+    if (pass.counts_points)
+        return visit(point_counter());
     bool adds_own = fold_of(&task) == FOLD_DIGITS && task.input.type == task.output.type;
     int type = adds_own ? task.output.type : TYPE_NONE;
     return type == TYPE_F32   ? visit(slot_folder<TYPE_F32, unsigned>())
@@ -108,7 +111,8 @@ static __device__ __forceinline__ void commit_part(const struct pass &pass, unsi
 template <class Folder, class Team>
 static __device__ __forceinline__ void team_run(Team &team, struct pass &pass) {
     const unsigned updates = pass.listed.count, count = pass.changes.count;
-    if constexpr (!std::is_same_v<Folder, sum_folder>)
+    constexpr bool counts = std::is_same_v<Folder, point_counter>;
+    if constexpr (!counts && !std::is_same_v<Folder, sum_folder>)
         if (pass.checks_indices && values_need_survey(&pass.task))
             team.step([&](struct block_place place) {
                 team.note(pass.report, survey_part<Folder>(pass, part_of(updates, place)));
@@ -125,14 +129,16 @@ static __device__ __forceinline__ void team_run(Team &team, struct pass &pass) {
         width = pass.width;
         const struct slots slots = {team.words, width, pass.form};
         team.step([&](struct block_place place) {
-            if (pass.task.journal && !place.block && !threadIdx.x)
-                *pass.task.journal = journal_header(&pass.changes, pass.report->tallies.left_out);
-            if (type_size(pass.listed.type) == sizeof(unsigned))
+            if constexpr (counts)
+                team.count(pass, slots, part_of(updates, place));
+            else if (type_size(pass.listed.type) == sizeof(unsigned))
                 team.template fold<Folder, unsigned>(pass, slots, part_of(updates, place));
             else
                 team.template fold<Folder, wide>(pass, slots, part_of(updates, place));
         });
         team.step([&](struct block_place place) {
+            if (pass.task.journal && !place.block && !threadIdx.x)
+                *pass.task.journal = journal_header(&pass.changes, pass.report->tallies.left_out);
             struct range part = part_of(width, place);
             finish_slots<Folder>(pass, slots, first, part.begin + threadIdx.x, part.end,
                                  TEAM_THREADS);
