@@ -13,7 +13,7 @@
 /* Waking a thread costs more than a medium job, so a lane first waits awake for the next. */
 static const uint64_t SPIN_TIME = 200 * MICROSECONDS;
 
-/* Of task_cost. A follower can be cancelled only once it runs, so its wait must be short. */
+/* Of task_cost. A follower's cancel is answered only when its wait ends, so that must be short. */
 static const uint64_t MOST_FOLLOWED_COST = 16ULL << 30;
 
 struct lane_watcher {
@@ -31,10 +31,10 @@ static struct lane {
     pthread_t thread;
     sem_t has_job; /* hands `run` to the thread, and `finished` hands it back */
     atomic_bool finished, cancelled, closing;
+    bool follows; /* whether it began with one ahead, which only the loop may look at */
     _Atomic uint64_t progress;
     struct lane_run run;
     uint64_t deadline;
-    bool follows; /* whether it began with one ahead, which only the loop may look at */
     struct lane_watcher watcher, firm_watcher;
 } lanes[LANES];
 
@@ -66,7 +66,10 @@ static void *lane_thread(void *argument) {
             lane_run_upload(&lane->run);
             await_job(lane);
         }
-        lane_run_job(&lane->run);
+        if (lane->follows && lane->cancelled)
+            lane_run_withdraw(&lane->run);
+        else
+            lane_run_job(&lane->run);
         lane->finished = true;
         loop_wake();
     }

@@ -136,6 +136,18 @@ void lane_run_upload(struct lane_run *run) {
     upload(run, ROLE_INPUT);
 }
 
+static void release_uploads(struct lane_run *run) {
+    FOR_EACH_ROLE (role, run->uploaded_roles) {
+        device->release(run->task.spans[role].address, span_bytes(&run->task.spans[role]));
+    }
+    run->uploaded_roles = 0;
+}
+
+void lane_run_withdraw(struct lane_run *run) {
+    fail(&run->failure, STATUS_CANCELLED, "the job was cancelled before it began");
+    release_uploads(run);
+}
+
 /* Memory that was freed a moment ago may still be on its way back. */
 void lane_run_job(struct lane_run *run) {
     const struct failure *failure = &run->failure;
@@ -145,8 +157,5 @@ void lane_run_job(struct lane_run *run) {
         blocking_await_releases();
         attempt(run);
     }
-    FOR_EACH_ROLE (role, run->uploaded_roles) {
-        device->release(run->task.spans[role].address, span_bytes(&run->task.spans[role]));
-    }
-    run->uploaded_roles = 0;
+    release_uploads(run);
 }

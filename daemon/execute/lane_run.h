@@ -23,4 +23,7 @@ struct lane_run {
 /* May come first: copies an atomic job's updates from the host to the device, if there is room. */
 void lane_run_upload(struct lane_run *run);
 
+/* In place of lane_run_job, for a job that has been cancelled since its upload began. */
+void lane_run_withdraw(struct lane_run *run);
+
 void lane_run_job(struct lane_run *run);

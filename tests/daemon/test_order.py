@@ -119,6 +119,19 @@ def test_those_behind_a_cancelled_writer_go_ahead(scene):
     assert total.result() == 0
 
 
+@pytest.mark.gpu
+def test_an_add_that_is_cancelled_while_it_uploads_behind_another_does_not_run(scene):
+    array, client = scene.named(LARGE), scene.connect()
+    gate = scene.gate(scene.connect(), array)
+    with scene.adding("running"):
+        add = client.submit.atomic(array, "add", client.host_array(LARGE, "i32"), 1)
+    add.cancel()
+    client.reduce(client.host_array(1, "i32"), "sum")  # so the cancel has arrived
+    scene.open(gate)
+    assert (add.exception().status, add.exception().effect) == ("cancelled", "did not run")
+    assert not array.read().any()
+
+
 def test_clients_take_turns_on_a_named_buffer(scene):
     array = scene.named(LARGE)
     gate = scene.gate(scene.connect(), array)
