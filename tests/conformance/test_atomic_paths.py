@@ -77,6 +77,14 @@ def run_jobs(client, start, jobs, memories):
     return [ending(future) for future in futures], np.array(target)
 
 
+def assert_same_ending(client, cpu_client, start, jobs, memories):
+    context = start.dtype, start.shape, memories, [(job[0], job[3]) for job in jobs]
+    endings, result = run_jobs(client, start, jobs, memories)
+    expected, reference = run_jobs(cpu_client, start, jobs, memories)
+    assert endings == expected, context
+    assert_same_bits(result, reference, context)
+
+
 @pytest.mark.parametrize("updates", SMALL + MEDIUM)
 def test_random_chains_end_as_on_the_cpu(client, cpu_client, updates):
     random = np.random.default_rng(updates)
@@ -88,11 +96,7 @@ def test_random_chains_end_as_on_the_cpu(client, cpu_client, updates):
         )
         start = draw_values(random, elements, type, False)
         jobs = [draw_job(random, updates, elements, type) for _ in range(3)]
-        context = type, elements, memories, [(job[0], job[3]) for job in jobs]
-        endings, result = run_jobs(client, start, jobs, memories)
-        expected, reference = run_jobs(cpu_client, start, jobs, memories)
-        assert endings == expected, context
-        assert_same_bits(result, reference, context)
+        assert_same_ending(client, cpu_client, start, jobs, memories)
 
 
 @pytest.mark.parametrize(
@@ -124,11 +128,7 @@ def test_the_largest_medium_jobs_and_the_next(client, random, type, updates, ele
 def test_small_counts_whose_sum_nearly_fills_32_bits(client, cpu_client, type, value, elements):
     start = np.zeros(elements, gpujob.dtype(type))
     jobs = [("add", np.zeros(FUSED_UPDATES // parts, np.int32), value, {}) for parts in (1, 2)]
-    (endings, result), (expected, reference) = (
-        run_jobs(each, start, jobs, ("named", "device")) for each in (client, cpu_client)
-    )
-    assert endings == expected
-    assert_same_bits(result, reference)
+    assert_same_ending(client, cpu_client, start, jobs, ("named", "device"))
 
 
 @pytest.mark.parametrize("count", [1 << 27, (1 << 27) + 1])

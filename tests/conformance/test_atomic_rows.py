@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from conformance.atomic_oracle import FUSED_UPDATES, OPS, any_bits, check, expect, moderate, typed
 from conformance.test_atomic_large import spread, sums_by_fsum
+from conformance.test_atomic_paths import assert_same_ending
 from support.memory import MEMORIES, Placed, assert_same_bits, from_bits
 
 INDEX_TYPES = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
@@ -73,10 +74,32 @@ def test_float_rows_of_any_bits(client, random, source, type):
         check_rows(client, target, "add", index, values, type, **options)
 
 
-def test_a_sum_of_rows_is_minus_zero_only_if_every_term_is(client):
-    values = np.full((400, 16), -0.0, np.float32)
-    values[399, 1], values[:2, 2] = 0, (1, -1)
-    result = run(client, np.full((2, 16), -0.0, np.float32), "add", np.zeros(400, int), values)
+@pytest.mark.gpu
+@pytest.mark.parametrize("source", ["f64", "f32", "f16", "bf16"])
+@pytest.mark.parametrize("type", ["f64", "f32", "f16", "bf16", "e4m3fnuz"])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_large_adds_of_rows_end_as_on_the_cpu(client, cpu_client, random, source, type, is_named):
+    """Too many updates for a medium job. The first add gives exact totals their remainders."""
+    picks, rows, width = 260, 150, 2019
+    index = np.where(random.random(picks) < 0.3, 7, random.integers(0, rows, picks))
+
+    def matrix(draw, count, type):
+        return np.resize(draw(random, 5003, type), (count, width))
+
+    start, tame = matrix(moderate, rows, type), matrix(moderate, picks, source)
+    wild = np.where(np.arange(width) % 50, tame, matrix(any_bits, picks, source))
+    jobs = [("add", index, values, {"rows": True}) for values in (tame, tame, wild)]
+    jobs.insert(2, ("add", index, wild, {"rows": True, "overflow": "saturate"}))
+    assert_same_ending(
+        client, cpu_client, start, jobs, ("named" if is_named else "device", "device")
+    )
+
+
+@pytest.mark.parametrize("picks", [400, 40_000])
+def test_a_sum_of_rows_is_minus_zero_only_if_every_term_is(client, picks):
+    values = np.full((picks, 16), -0.0, np.float32)
+    values[-1, 1], values[:2, 2] = 0, (1, -1)
+    result = run(client, np.full((2, 16), -0.0, np.float32), "add", np.zeros(picks, int), values)
     assert np.signbit(result).tolist() == [[True, False, False] + [True] * 13, [True] * 16]
 
 
@@ -85,6 +108,7 @@ def test_a_sum_of_rows_is_minus_zero_only_if_every_term_is(client):
     [
         ("device", 5000, 2000, 259, 2),
         ("device", 5000, 500, 64, 1900),
+        pytest.param("device", 500, 1100, 480, 1900, marks=pytest.mark.gpu),
         ("host", 300, 3000, 33, 60),
         ("plain", 100_000, 20, 40, 2),  # only the rows picked go to the daemon
         ("device", 40, 30_000, 2, 60),

@@ -9,16 +9,18 @@ import numpy as np
 import pytest
 from support.memory import Placed
 
-COUNT, ELEMENTS = 20_000, 50
+COUNT, ELEMENTS = 550_000, 50
 DATA_FAILURES = {"bad_index", "does_not_fit", "not_finite"}
-both_forms = pytest.mark.parametrize("count", [1000, COUNT], ids=["fused", "large"])
+all_sizes = pytest.mark.parametrize(
+    "count", [1000, 20_000, COUNT], ids=["small", "medium", "large"]
+)
 
 
 @pytest.fixture
-def changing(client, random):
+def changing(client, random, count):
     """Indices and f64 values that a thread keeps turning from tame to wild and back."""
-    index, values = client.host_array(COUNT, "i64"), client.host_array(COUNT, "f64")
-    tame, wild = random.integers(0, ELEMENTS, COUNT), random.integers(-(2**63), 2**63, COUNT)
+    index, values = client.host_array(count, "i64"), client.host_array(count, "f64")
+    tame, wild = random.integers(0, ELEMENTS, count), random.integers(-(2**63), 2**63, count)
     ended = threading.Event()
 
     def change():
@@ -41,26 +43,26 @@ def assert_harmless(submit, *outputs):
         output.read()
 
 
-@both_forms
+@all_sizes
 @pytest.mark.parametrize("op", ["sum", "var", "argmax"])
 def test_reduce(client, changing, op, count):
-    values, out = changing[1][:count], Placed.blank(client, (), "f64", "device")
+    values, out = changing[1], Placed.blank(client, (), "f64", "device")
     assert_harmless(lambda: client.submit.reduce(values, op, out=out.operand), out)
 
 
-@both_forms
+@all_sizes
 def test_convert_and_quantize(client, changing, count):
-    values, out = changing[1][:count], Placed.blank(client, (10, count // 10), "e4m3fn", "device")
+    values, out = changing[1], Placed.blank(client, (10, count // 10), "e4m3fn", "device")
     singles = values.view(gpujob.dtype("f32"))[:count].reshape(10, -1)
     assert_harmless(lambda: client.submit.convert(values.reshape(10, -1), out=out.operand), out)
     assert_harmless(lambda: client.submit.quantize(singles, "row", out=out.operand), out)
 
 
-@both_forms
+@all_sizes
 @pytest.mark.parametrize("op, fetch", [("add", False), ("add", True), ("exchange", False)])
 @pytest.mark.parametrize("elements", [ELEMENTS, 5 * COUNT], ids=["dense", "sparse"])
 def test_atomic(client, changing, op, fetch, elements, count):
-    index, values = (array[:count] for array in changing)
+    index, values = changing
     target = Placed(client, np.zeros(elements, np.float32), "device")
     assert_harmless(
         lambda: client.submit.atomic(target.operand, op, index, values, fetch=fetch), target

@@ -87,8 +87,9 @@ def test_an_atomic_job_is_wholly_in_or_out_and_its_client_learns_which(faulty, c
 
 
 def test_an_add_of_rows_that_is_cut_short_is_finished_from_its_journal(faulty):
-    index, values = np.arange(900) * 7 % 500, np.arange(900.0 * 33).reshape(900, 33)
-    expected = np.zeros((600, 33))
+    """It is too large for a medium job, so on the GPU its journal lists rows."""
+    index, values = np.arange(900) * 7 % 500, np.arange(900.0 * 601).reshape(900, 601)
+    expected = np.zeros((600, 601))
     np.add.at(expected, index, values)
     with faulty.connect() as client:
         table = client.create_named("table", expected.shape, "f64")
