@@ -83,6 +83,7 @@ static void launch_bundles(struct run *run, struct step *step, struct gate gate)
             if (last < first + bundler->capacity && bundler_of(other->task) == bundler &&
                 bundler->alike(first->task, other->task))
                 std::swap(*last++, *other);
+        gate.after = first->task->after;
         bundler->launch(run, first, (unsigned)(last - first), gate);
     }
 }
@@ -109,8 +110,7 @@ static device_code launch_in_steps(struct stream *stream, const struct task *tas
     struct step step;
     for (step.end = 0; step.end < count && run_ok(&run);) {
         plan_step(&step, stream, tasks, count);
-        launch_bundles(&run, &step,
-                       {&stream->progress->failed, launch.first_serial, tasks[step.begin].after});
+        launch_bundles(&run, &step, {&stream->progress->failed, launch.first_serial});
         launch.begin = step.begin;
         launch.end = step.end;
         launch.settled = step.settled;

@@ -104,6 +104,31 @@ def test_random_chains_end_as_their_jobs_do_singly_on_the_cpu(client, cpu_client
         assert counted(client, "medium") > before[1]
 
 
+@pytest.mark.parametrize("memory", ["device", "named"])
+@pytest.mark.parametrize("size", [3000, 200_000])
+def test_each_job_of_a_chain_runs_once_whatever_fails_beside_it(client, size, memory):
+    """Without the failure, the sums' kernels would follow the fill's at once."""
+    wide, narrow = client.device_array(5, "f32"), client.device_array(5, "f16")
+    values, halves = client.device_array(size, "f32"), client.device_array(size, "f16")
+    index, total = client.to_device(np.arange(size) % 100), make_array(client, memory, 100, "f64")
+    sums, adds = [], []
+    for value in range(1, 9):
+        with pytest.raises(gpujob.Error), client.batch() as batch:
+            batch.fill(wide, 1e6)
+            batch.convert(wide, out=narrow)
+            batch.fill(values, value)
+            if value % 2:
+                sums.append(batch.reduce(values, "sum"))
+            batch.atomic(total, "add", index, values)
+            batch.fill(values, 1e6)
+            batch.convert(values, out=halves)
+            if value == 8:
+                adds.append(batch.atomic(total, "add", index, halves))
+    assert [each.result() for each in sums] == [value * size for value in (1, 3, 5, 7)]
+    assert adds[0].exception().status == "input_failed"
+    assert np.asarray(total).tolist() == [36 * size / 100] * 100
+
+
 @pytest.mark.parametrize("size", [5, 20_000])
 def test_a_chain_longer_than_a_launch_holds(client, size):
     arrays = [client.device_array(size, "f32") for _ in range(3)]
