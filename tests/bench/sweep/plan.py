@@ -58,13 +58,13 @@ WORKS = (
 )
 CHAINED = (*MAIN_WORKS, Atomic("i32", "add"))
 NEVER_OVERFLOW = Convert("e5m2", "f32"), Convert("i8", "bf16")
-# PyTorch's eager kernels for these are far below memory speed at odd offsets.
+# PyTorch's eager kernels for these are far below memory speed at odd offsets. So is its fill of
+# e4m3fn, which Triton 3.6 cannot compile.
 SLOW_WHEN_EAGER = (
     *NEVER_OVERFLOW,
     Convert("bf16", "e4m3fn"),
     Fill("f32"),
     Fill("bf16"),
-    Fill("e4m3fn"),
 )
 
 
