@@ -71,6 +71,11 @@ PORTABLE uint64_t changes_element(const struct changes *changes, uint64_t slot) 
     return changes->elements ? changes->elements[slot] : slot;
 }
 
+PORTABLE uint64_t changes_element_in_rows(const struct changes *changes, uint64_t slot) {
+    uint64_t width = changes->row_width;
+    return width ? changes->elements[slot / width] + slot % width : changes_element(changes, slot);
+}
+
 /* A list of each update's slot is of i32, u32 or 64-bit words. This is index_row for those. */
 PORTABLE uint64_t listed_slot(int type, uint64_t bits) {
     return type == TYPE_I32 ? (uint64_t)(int64_t)(int32_t)bits : bits;
@@ -90,10 +95,10 @@ PORTABLE const uint64_t *changes_remainder(const struct changes *changes, uint64
     return changes->remainders ? &changes->remainders[slot] : NULL;
 }
 
-/* Safe to repeat. The check also covers a journal that is damaged. Not for changes with rows. */
+/* Safe to repeat. The check also covers a journal that is damaged. */
 PORTABLE void changes_commit(const struct changes *changes, const struct task *task, unsigned size,
                              uint64_t slot) {
-    uint64_t element = changes_element(changes, slot);
+    uint64_t element = changes_element_in_rows(changes, slot);
     if (element < task->output.count)
         element_commit(task, size, element, element_load(changes->values, size, slot),
                        changes_remainder(changes, slot));

@@ -1,23 +1,17 @@
 /* Atomic tasks on the CPU. Every update is checked before the target changes. A task that fetches
- * then applies them in order; any other commits the changes that fold.c works out. */
+ * then applies them in order; any other commits the changes that fold.c or rows.c works out. */
 #include "kernels/cpu/atomic/atomic.h"
 
 #include <omp.h>
-#include <stdatomic.h>
 #include <stdlib.h>
+
+#include "kernels/element/rows.h"
 
 static void commit(const struct changes *changes, const struct task *task) {
     unsigned size = type_size(task->output.type);
 #pragma omp parallel for if (changes->count > ATOMIC_CHUNK)
     for (uint64_t slot = 0; slot < changes->count; slot++)
         changes_commit(changes, task, size, slot);
-}
-
-/* The fences keep every write of the body and of the target on its own side of the stamp. */
-static void journal_stamp(struct journal *journal, uint64_t stamp) {
-    atomic_thread_fence(memory_order_seq_cst);
-    *(volatile uint64_t *)&journal->stamp = stamp;
-    atomic_thread_fence(memory_order_seq_cst);
 }
 
 /* Gives each update a slot: the index as it is, the point's element, or the slot claimed. */
@@ -31,23 +25,25 @@ static bool find_slots(struct cpu_scatter *scatter, uint64_t *listed) {
     return scatter_check(scatter, elements) && scatter_claim(scatter, listed);
 }
 
+static void scatter_singly(struct cpu_scatter *scatter) {
+    const struct task *task = &scatter->task;
+    bool dense = atomic_is_dense(task);
+    bool lists_slots = !dense || !updates_are_plain(task);
+    uint64_t *listed =
+        lists_slots ? scatter_allocate(scatter, scatter->updates * sizeof *listed) : NULL;
+    if ((listed || !lists_slots) &&
+        scatter_place_changes(scatter, atomic_slot_count(task), dense) &&
+        find_slots(scatter, listed))
+        scatter_fold(scatter);
+}
+
 static void fold_and_commit(struct cpu_scatter *scatter) {
     const struct task *task = &scatter->task;
     struct journal *journal = task->journal;
-    bool dense = atomic_is_dense(task);
-    bool lists_slots = !dense || !updates_are_plain(task);
-    uint64_t count = atomic_slot_count(task);
-    void *body = journal ? NULL : scatter_allocate(scatter, changes_bytes(task, count, dense));
-    uint64_t *listed =
-        lists_slots ? scatter_allocate(scatter, scatter->updates * sizeof *listed) : NULL;
-    if ((!journal && !body) || (lists_slots && !listed))
-        return;
-    if (journal)
-        journal_stamp(journal, 0);
-    scatter->changes =
-        changes_at(journal ? journal + 1 : body, count, dense, atomic_stores_remainders(task));
-    if (find_slots(scatter, listed))
-        scatter_fold(scatter);
+    if (rows_can_be_grouped(task))
+        scatter_rows(scatter);
+    else
+        scatter_singly(scatter);
     if (!scatter_conclude(scatter))
         return;
     if (journal) {

@@ -35,6 +35,11 @@ struct cpu_scatter {
 /* Zeroed memory until the task ends, or NULL with the outcome set. */
 void *scatter_allocate(struct cpu_scatter *scatter, uint64_t bytes);
 
+/* Finds room for so many changes, in the journal if there is one. False if the task has failed. */
+bool scatter_place_changes(struct cpu_scatter *scatter, uint64_t count, bool dense);
+
+void journal_stamp(struct journal *journal, uint64_t stamp);
+
 /* Starts as zeros. */
 struct chunk {
     uint64_t begin, end;
@@ -46,8 +51,9 @@ bool scatter_next_chunk(struct cpu_scatter *scatter, uint64_t total, struct chun
 /* Fails the task on the faults found so far. False if it has failed, on those or otherwise. */
 bool scatter_conclude(struct cpu_scatter *scatter);
 
-/* Any thread may call it. */
+/* Any thread may call these. */
 void findings_merge(struct findings *findings, const struct findings *part);
+void findings_merge_finisher(struct findings *findings, const struct finisher *finisher);
 
 /* Checks the updates into the findings, and keeps each one's element unless `elements` is NULL.
  * This and the next return false if the task has failed. */
@@ -58,6 +64,9 @@ bool scatter_claim(struct cpu_scatter *scatter, uint64_t *slots);
 
 /* Fills in the changes' values. */
 void scatter_fold(struct cpu_scatter *scatter);
+
+/* Checks a task whose rows can be grouped, and makes its changes. */
+void scatter_rows(struct cpu_scatter *scatter);
 
 static inline void prefetch_element(const struct span *target, uint64_t element) {
     if (element < target->count)

@@ -180,10 +180,7 @@ PORTABLE void finish_slots_as(int type, struct cpu_scatter *scatter, struct slot
         changes_store(&changes, type_size(type), slot, result.bits, result.remainder);
         finisher_note(&finisher, result, element);
     }
-    struct findings found = {.tallies = finisher.tallies};
-    found.faults[FAULT_SUM] = finisher.overflows;
-    found.faults[FAULT_ROOM].count = finisher.lacking_room;
-    findings_merge(&scatter->findings, &found);
+    findings_merge_finisher(&scatter->findings, &finisher);
 }
 
 /* Slots `begin` to `end` of a part that starts at slot `first`. */

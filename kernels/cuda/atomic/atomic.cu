@@ -13,11 +13,6 @@ static __global__ void seal(const __grid_constant__ struct task task, struct cha
         journal_seal(&task, &changes, report);
 }
 
-static __device__ uint64_t element_in_rows(const struct changes &changes, uint64_t slot) {
-    uint64_t width = changes.row_width;
-    return width ? changes.elements[slot / width] + slot % width : changes_element(&changes, slot);
-}
-
 /* As changes_commit, with several loads in flight. */
 template <unsigned size>
 static __global__ void __launch_bounds__(ATOMIC_THREADS)
@@ -34,7 +29,7 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
             uint64_t slot = at_most(at + i * ATOMIC_THREADS, slots.end - 1);
             values[i] = element_load(changes.values, size, slot);
             words[i] = changes.remainders ? changes.remainders[slot] : 0;
-            elements[i] = element_in_rows(changes, slot);
+            elements[i] = changes_element_in_rows(&changes, slot);
         }
 #pragma unroll
         for (int i = 0; i < COMMITS_AT_ONCE; i++)
