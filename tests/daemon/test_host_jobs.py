@@ -26,6 +26,8 @@ def place_of(scene, call, *arguments):
 def test_where_jobs_run(scene):
     client = scene.observer
     assert place_of(scene, client.reduce, np.ones(5000, np.float32), "sum") == "host"
+    assert place_of(scene, client.reduce, np.ones(16_000, np.float32), "sum") == "host"
+    assert place_of(scene, client.reduce, np.ones(16_000, np.float32), "var") == "batch"
     assert place_of(scene, client.convert, np.ones(5000, np.float32), "f16") == "host"
     assert place_of(scene, client.fill, client.host_array(SMALL, "i32"), 1) == "host"
     assert place_of(scene, client.atomic, np.zeros(4), "add", [1, 1], 1) == "host"
