@@ -85,8 +85,10 @@ static __device__ __forceinline__ void gather_totals(const struct task *task,
         unsigned nans = survey(&words, &strip.bounds);
         memcpy(values, &words, sizeof values);
         unsigned wide = !strip_is_narrow(strip, type, with_squares);
-        if (has_bins) /* threads that went different ways would not rejoin */
-            wide = __any_sync(__activemask(), wide);
+        /* Threads that went different ways, or parted in a loop of atomics, would not rejoin.
+         * Without padding, all of a warp's threads have as many strips. */
+        if (has_bins)
+            wide = __any_sync(pad == PAD_NOTHING ? FULL_WARP : __activemask(), wide);
         if (has_bins && wide && tiling->bins)
             return false;
         census->nans += nans;
