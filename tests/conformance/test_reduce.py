@@ -77,6 +77,24 @@ def test_a_trifle_far_below_decides_a_tie(client, to, padding):
             check(client, op, array, Exact(array, "f64"), to=to, round=round)
 
 
+@pytest.mark.parametrize("pairs", [1, 100, LARGE // 2])
+@pytest.mark.parametrize("to", ["f64", "f32"])
+def test_a_spread_on_a_tie_or_a_trifle_from_it(client, to, pairs):
+    """The std is about `half`, and the var its square. The means cancel from 0 to 66 bits."""
+    bits = FLOATS[to].fraction_bits + 1
+    for half in (2**bits + 1, 2**bits + 3, math.isqrt(2 ** (bits + 1)) - 2 | 1):
+        for mean, nudge in itertools.product((0, 1, 3**6, 3**7, 3**14, 3**21), (-1, 0, 1)):
+            if (mean + 1) * half < 2**63:
+                array = np.tile([-half, half], pairs) + mean * half
+                array[:2] += nudge
+                array[0] += nudge * (mean % 2)
+                for op in ("var", "std"):
+                    check(client, op, array, Exact(array, "i64"), to=to)
+        array = np.zeros(2 * pairs, np.int64)
+        for array[-2:] in ((half, 0), (half, 1), (half - 1, math.isqrt(2 * half - 1))):
+            check(client, "norm", array, Exact(array, "i64"), to=to)
+
+
 @pytest.mark.parametrize("count", [40, LARGE])
 @pytest.mark.parametrize("type", ["f64", "f32", "bf16"])
 def test_a_small_value_survives_beside_large_ones_at_any_distance(client, type, count):

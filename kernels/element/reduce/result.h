@@ -4,6 +4,7 @@
 
 #include "kernels/element/conversion.h"
 #include "kernels/element/reduce/difference.h"
+#include "kernels/element/reduce/estimate.h"
 #include "kernels/element/reduce/leading.h"
 #include "kernels/element/reduce/report.h"
 #include "kernels/element/reduce/state.h"
@@ -37,6 +38,11 @@ PORTABLE uint64_t reduce_first_element(const struct recipe *recipe, uint64_t out
     return row * recipe->length * recipe->inner + (output - row * recipe->inner);
 }
 
+/* Whether rounding it to f32 can neither overflow nor flush. */
+PORTABLE bool is_well_within_f32(double x) {
+    return (fabs(x) > 0x1p-126 || x == 0) && fabs(x) < 0x1p127;
+}
+
 PORTABLE_CALL struct verdict result_write(const struct task *task, uint64_t output,
                                           struct number number) {
     struct rounding how = rounding_of_output(&task->recipe, output);
@@ -44,6 +50,22 @@ PORTABLE_CALL struct verdict result_write(const struct task *task, uint64_t outp
     element_store(task->output.address, type_size(task->output.type), output, rounded.bits);
     return verdict_of((enum incident)rounded.event,
                       rounded.event == EVENT_OVERFLOW ? nearest_bits(TYPE_F64, number) : 0);
+}
+
+/* Writes a result of which only the nearest f64 is known, or returns false if that is too little.
+ */
+PORTABLE bool result_write_nearest(const struct task *task, uint64_t output, double nearest) {
+    enum { DROPPED_BITS = 29 }; /* by f32 */
+    if (isnan(nearest) || task->recipe.round != ROUND_NEAREST)
+        return false;
+    bool on_a_tie = low_bits_of(f64_to_bits(nearest), DROPPED_BITS) == 1U << (DROPPED_BITS - 1);
+    if (task->output.type == TYPE_F64)
+        ((double *)task->output.address)[output] = nearest;
+    else if (task->output.type == TYPE_F32 && !on_a_tie && is_well_within_f32(nearest))
+        ((float *)task->output.address)[output] = (float)nearest;
+    else
+        return false;
+    return true;
 }
 
 /* A sum with a NaN or an infinity among its terms. */
@@ -76,7 +98,7 @@ PORTABLE struct leading result_variance(struct totals totals, uint64_t count, ui
 /* Any result that comes from the squares or products. */
 PORTABLE_CALL struct number result_spread(struct totals totals, uint64_t sightings, uint64_t count,
                                           int op, uint64_t ddof) {
-    bool centered = op == OP_VAR || op == OP_STD;
+    bool centered = op_is_centered(op);
     if (sightings & (SAW_NAN | SAW_INFINITY)) {
         if (op == OP_DOT)
             return result_not_finite(sightings);
@@ -85,8 +107,7 @@ PORTABLE_CALL struct number result_spread(struct totals totals, uint64_t sightin
     }
     struct leading square =
         centered ? result_variance(totals, count, ddof) : leading_of_limbs(totals.squares);
-    bool root = op == OP_STD || op == OP_NORM || op == OP_DIST;
-    return root ? leading_square_root(square) : leading_to_number(square);
+    return op_takes_root(op) ? leading_square_root(square) : leading_to_number(square);
 }
 
 /* A sum of products of integers can be so large that its lowest bits are not among a number's. This
@@ -102,7 +123,7 @@ PORTABLE struct number result_wrapping_as(struct limbs whole) {
 PORTABLE uint64_t result_widest_bits(int type, int op, uint64_t rank) {
     uint64_t bits = value_of_rank(type, op, rank);
     if (type_is_float(type))
-        return nearest_bits(TYPE_F64, number_decode(type, bits));
+        return f64_to_bits(value_as_double(type, bits));
     return (uint64_t)value_as_integer(type, bits);
 }
 
@@ -116,11 +137,15 @@ PORTABLE_CALL void result_write_stats(const struct task *task, int type, uint64_
     if (finite) {
         stats.min_bits = result_widest_bits(type, OP_MIN, census.min_rank);
         stats.max_bits = result_widest_bits(type, OP_MAX, census.max_rank);
+        stats.mean = estimate_mean(totals, finite);
+    }
+    if (finite && (isnan(stats.mean) || !sightings))
         stats.mean =
             f64_from_bits(nearest_bits(TYPE_F64, result_quotient(totals, sightings, finite, true)));
-    }
     uint64_t ddof = task->recipe.ddof;
     if (finite > ddof)
+        stats.std = estimate_spread(totals, finite, OP_STD, ddof);
+    if (finite > ddof && isnan(stats.std))
         stats.std = f64_from_bits(
             nearest_bits(TYPE_F64, result_spread(totals, sightings, finite, OP_STD, ddof)));
     ((struct stats *)task->output.address)[output] = stats;
@@ -148,12 +173,15 @@ PORTABLE struct verdict totals_finish(const struct task *task, int type, uint64_
     }
     uint64_t count = census.count - census.nans;
     uint64_t ddof = task->recipe.ddof;
-    bool divides = op == OP_MEAN || op == OP_VAR || op == OP_STD;
+    bool divides = op == OP_MEAN || op_is_centered(op);
     if (divides && count <= ddof && !(census.sightings & SAW_NAN))
         return verdict_of(INCIDENT_EMPTY, 0);
     if (!totals.squares.count)
         return result_write(task, output,
                             result_quotient(totals, census.sightings, count, op == OP_MEAN));
+    if (!(census.sightings & (SAW_NAN | SAW_INFINITY)) &&
+        result_write_nearest(task, output, estimate_spread(totals, count, op, ddof)))
+        return verdict_of(INCIDENT_NONE, 0);
     struct number result = result_spread(totals, census.sightings, count, op, ddof);
     bool wraps =
         task->recipe.overflow == OVERFLOW_WRAP && result.significand && result.exponent > 0;

@@ -72,8 +72,7 @@ PORTABLE bool short_sum_store(const struct task *task, uint64_t output, struct s
     bool nearest = task->recipe.round == ROUND_NEAREST;
     if (to == TYPE_F64 && nearest) {
         ((double *)task->output.address)[output] = sum.high;
-    } else if (to == TYPE_F32 && nearest && (fabs(sum.high) > 0x1p-126 || sum.high == 0) &&
-               fabs(sum.high) < 0x1p127) {
+    } else if (to == TYPE_F32 && nearest && is_well_within_f32(sum.high)) {
         /* An odd last bit stands for the low part, so that rounding again is harmless. */
         uint64_t bits = f64_to_bits(sum.high);
         if (sum.low != 0)
@@ -114,19 +113,6 @@ PORTABLE bool reduce_can_be_short(const struct recipe *recipe) {
     return recipe->length && !op_needs_squares(recipe->op) && !op_takes_pairs(recipe->op) &&
            !(recipe->flags & FLAG_FROM_STATES) &&
            (op_seeks_extreme(recipe->op) || !(recipe->flags & FLAG_TO_STATE));
-}
-
-/* It is lost unless the limbs that are not zero are few, and well within f64's range. */
-PORTABLE struct short_sum short_sum_of_limbs(struct limbs limbs) {
-    int top = limbs_highest_below(limbs, (int)limbs.count);
-    int exponent = limbs.exponent + top * LIMB_BITS;
-    double unit = f64_power_of_two(exponent);
-    struct short_sum sum = {limb_or_zero(limbs, top) * unit, 0, exponent < -900 || exponent > 900};
-    sum.low = add_with_error(&sum.high, limb_or_zero(limbs, top - 1) * (unit * 0x1p-32));
-    short_sum_add(&sum, limb_or_zero(limbs, top - 2) * (unit * 0x1p-64));
-    short_sum_add(&sum, limb_or_zero(limbs, top - 3) * (unit * 0x1p-96));
-    sum.lost |= limbs_highest_below(limbs, top - 3) >= 0;
-    return sum;
 }
 
 /* As totals_finish, but most sums and means take a fraction of its steps. */

@@ -58,6 +58,10 @@ PORTABLE bool op_needs_squares(int op) {
            (op_takes_pairs(op) && op != OP_MAXDIFF);
 }
 
+PORTABLE bool op_is_centered(int op) { return op == OP_VAR || op == OP_STD; }
+
+PORTABLE bool op_takes_root(int op) { return op == OP_STD || op == OP_NORM || op == OP_DIST; }
+
 /* Without squares, `squares` has no limbs. Its limbs follow those of `sum` in memory. */
 struct totals {
     struct limbs sum, squares;
