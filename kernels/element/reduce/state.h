@@ -86,12 +86,28 @@ PORTABLE void state_put_limbs(struct state_cursor *cursor, struct limbs limbs, i
                               (uint64_t)limb_or_zero(limbs, index + 1) << LIMB_BITS);
 }
 
-PORTABLE void state_add_limbs(struct state_cursor *cursor, struct limbs limbs, unsigned words) {
-    for (unsigned k = 0; k < words; k++) {
-        uint64_t word = state_get(cursor);
-        limbs_add_at(limbs, 2 * k, (int32_t)word);
-        limbs_add_at(limbs, 2 * k + 1, (int32_t)(word >> LIMB_BITS));
+PORTABLE void limbs_add_word(struct limbs limbs, unsigned index, uint64_t word) {
+    if (word) {
+        limbs_add_at(limbs, 2 * index, (int32_t)word);
+        limbs_add_at(limbs, 2 * index + 1, (int32_t)(word >> LIMB_BITS));
     }
+}
+
+/* Many loads at a time keep a GPU thread from waiting for each, often across PCIe. */
+PORTABLE void state_add_limbs(struct state_cursor *cursor, struct limbs limbs, unsigned words) {
+    enum { TOGETHER = 11 };
+    unsigned done = 0;
+    for (; state_is_aligned(cursor) && done + TOGETHER <= words; done += TOGETHER) {
+        uint64_t loaded[TOGETHER];
+        for (unsigned k = 0; k < TOGETHER; k++)
+            loaded[k] = ((const uint64_t *)cursor->at)[k];
+        for (unsigned k = 0; k < TOGETHER; k++) {
+            state_pass(cursor, loaded[k]);
+            limbs_add_word(limbs, done + k, loaded[k]);
+        }
+    }
+    for (; done < words; done++)
+        limbs_add_word(limbs, done, state_get(cursor));
 }
 
 /* The type that a state records. Where merged states had several, it is their joint type. */
