@@ -125,7 +125,7 @@ def test_a_spread_fails_only_where_too_few_values_are_left(client, shape):
 @pytest.mark.parametrize("type", ["f64", "f32", "bf16", "i16"])
 def test_many_short_columns_give_the_bits_of_the_cpu(client, cpu_client, type, kind):
     random = np.random.default_rng([TYPES.index(type), len(kind)])
-    for shape in ((4300, 3, 259), (9, 8, 5001), (300, 17, 17), (17, 65, 1001)):
+    for shape in ((16_800, 2, 259), (9, 8, 5001), (300, 17, 17), (17, 65, 1001)):
         array = sample(random, type, kind, shape)
         array[:, -1] = 0  # so that skipping NaNs leaves no axis empty
         source = Placed(client, array, "device", offset=1).operand

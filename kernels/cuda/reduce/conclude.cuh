@@ -41,7 +41,7 @@ static __device__ __forceinline__ struct verdict conclude_extreme(const struct t
         extreme_merge(&extreme, extreme_entry(take_afresh(&entries[k])));
     extreme = block_extreme(extreme);
     return threadIdx.x ? verdict_of(INCIDENT_NONE, 0)
-                       : extreme_finish(task, task->input.type, 0, extreme);
+                       : extreme_finish(task, reduce_value_type(task), 0, extreme);
 }
 
 /* All TILE_THREADS threads call it. It leaves the scratch memory as zeros. */

@@ -68,7 +68,7 @@ static __device__ __forceinline__ void load_strip(const struct span *span, struc
     } else {
 #pragma unroll
         for (unsigned k = 0; k < strip_length; k++, from += place.step)
-            take(k, k < place.count ? *from : 0);
+            take(k, k < place.count ? __ldcs(from) : 0);
     }
 }
 
@@ -197,89 +197,105 @@ walk_like_pairs(const struct task *task, const struct tiling *tiling, struct sea
     });
 }
 
-template <bool dot>
-static __device__ __forceinline__ void
-gather_like_pairs(const struct task *task, const struct tiling *tiling, struct seat seat,
-                  int32_t *column, struct census *census) {
-    struct totals totals =
-        totals_without_sum(totals_at(column, tiling_columns(tiling), true, TYPE_F32, true));
-    __builtin_assume(__isShared(totals.squares.first));
-    if (task->input.type == TYPE_F32)
-        walk_like_pairs<TYPE_F32, dot>(task, tiling, seat, totals, census);
-    else if (task->input.type == TYPE_BF16)
-        walk_like_pairs<TYPE_BF16, dot>(task, tiling, seat, totals, census);
-    else
-        walk_like_pairs<TYPE_F16, dot>(task, tiling, seat, totals, census);
-}
+/* The ways to add a seat's part of the input to its totals. */
+template <bool dot> struct like_pairs {
+    static constexpr int resident_blocks = PAIR_RESIDENT_BLOCKS;
 
-template <bool dot>
-static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
-    like_pairs_kernel(const __grid_constant__ reduce_bundle parts) {
-    parts.run([](const reduce_part &part, struct block_place block) INLINED {
-        auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
-            gather_like_pairs<dot>(&part.task, &part.tiling, seat, totals.squares.first, census);
+    static __device__ __forceinline__ void gather(const struct task *task,
+                                                  const struct tiling *tiling, struct seat seat,
+                                                  int32_t *column, struct census *census) {
+        struct totals totals =
+            totals_without_sum(totals_at(column, tiling_columns(tiling), true, TYPE_F32, true));
+        __builtin_assume(__isShared(totals.squares.first));
+        if (task->input.type == TYPE_F32)
+            walk_like_pairs<TYPE_F32, dot>(task, tiling, seat, totals, census);
+        else if (task->input.type == TYPE_BF16)
+            walk_like_pairs<TYPE_BF16, dot>(task, tiling, seat, totals, census);
+        else
+            walk_like_pairs<TYPE_F16, dot>(task, tiling, seat, totals, census);
+    }
+};
+
+struct any_pairs {
+    static constexpr int resident_blocks = PRODUCT_RESIDENT_BLOCKS;
+
+    static __device__ __forceinline__ void gather(const struct task *task,
+                                                  const struct tiling *tiling, struct seat seat,
+                                                  int32_t *column, struct census *census) {
+        struct totals totals = reduce_totals_at(task, true, column, tiling_columns(tiling), true);
+        __builtin_assume(__isShared(totals.squares.first));
+        auto add_strip = [&](struct pair_strip strip) INLINED {
+            if (task->recipe.op == OP_DOT)
+                limbs_add_products(totals.squares, strip, strip.a, strip.b);
+            else
+                limbs_add_squared_differences(totals.squares, strip);
         };
-        tile_totals(&part.task, TYPE_F64, true, &part.tiling, &part.partials,
-                    part.first_block + block.block, dynamic_shared(), gather);
-    });
-}
+        walk_pairs(task, tiling, seat, add_strip,
+                   [&](uint64_t at) INLINED { totals_add_pair(totals, census, task, at); });
+    }
+};
 
-template <bool dot>
-static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
-    whole_like_pairs_kernel(const __grid_constant__ whole_bundle parts) {
-    whole_totals<MOST_SUM_LIMBS>(
-        parts, [](const whole_view &view, int32_t *column, struct census *census) INLINED {
-            gather_like_pairs<dot>(&view.task, &view.tiling, view.seat, column, census);
-        });
-}
-
-/* It is quicker with fewer blocks than with its strips spilled from the registers. */
-static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS - 1)
+template <class Way>
+static __global__ void __launch_bounds__(TILE_THREADS, Way::resident_blocks)
     products_kernel(const __grid_constant__ reduce_bundle parts) {
     parts.run([](const reduce_part &part, struct block_place block) INLINED {
-        const struct task *task = &part.task;
         auto gather = [&](struct seat seat, struct totals totals, struct census *census) INLINED {
-            __builtin_assume(__isShared(totals.squares.first));
-            auto add_strip = [&](struct pair_strip strip) INLINED {
-                if (task->recipe.op == OP_DOT)
-                    limbs_add_products(totals.squares, strip, strip.a, strip.b);
-                else
-                    limbs_add_squared_differences(totals.squares, strip);
-            };
-            walk_pairs(task, &part.tiling, seat, add_strip,
-                       [&](uint64_t at) INLINED { totals_add_pair(totals, census, task, at); });
+            Way::gather(&part.task, &part.tiling, seat, totals.squares.first, census);
         };
-        tile_totals(task, reduce_value_type(task), true, &part.tiling, &part.partials,
+        tile_totals(&part.task, reduce_value_type(&part.task), true, &part.tiling, &part.partials,
                     part.first_block + block.block, dynamic_shared(), gather);
     });
+}
+
+template <class Way>
+static __global__ void __launch_bounds__(TILE_THREADS, Way::resident_blocks)
+    whole_products_kernel(const __grid_constant__ whole_bundle parts) {
+    whole_totals<MOST_TOTALS_LIMBS - MOST_SUM_LIMBS>(
+        parts, [](const whole_view &view, int32_t *column, struct census *census)
+                   INLINED { Way::gather(&view.task, &view.tiling, view.seat, column, census); });
+}
+
+static __device__ __forceinline__ struct extreme
+gather_maxdiff(const struct task *task, const struct tiling *tiling, struct seat seat) {
+    struct extreme extreme = extreme_none();
+    struct widest_pair widest = {};
+    walk_pairs(
+        task, tiling, seat,
+        [&](struct pair_strip strip) INLINED { widest_pair_add_strip(&widest, strip); },
+        [&](uint64_t at) INLINED { extreme_merge(&extreme, extreme_of_pair(task, at)); });
+    extreme_merge(&extreme, extreme_of_widest_pair(widest));
+    return extreme;
 }
 
 static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
     maxdiff_kernel(const __grid_constant__ reduce_bundle parts) {
     parts.run([](const reduce_part &part, struct block_place block) INLINED {
         const struct task *task = &part.task;
-        auto gather = [&](struct seat seat) INLINED {
-            struct extreme extreme = extreme_none();
-            struct widest_pair widest = {};
-            walk_pairs(
-                task, &part.tiling, seat,
-                [&](struct pair_strip strip) INLINED { widest_pair_add_strip(&widest, strip); },
-                [&](uint64_t at) INLINED { extreme_merge(&extreme, extreme_of_pair(task, at)); });
-            extreme_merge(&extreme, extreme_of_widest_pair(widest));
-            return extreme;
-        };
         tile_extreme(task, reduce_value_type(task), &part.tiling, &part.partials,
-                     part.first_block + block.block, dynamic_shared(), gather);
+                     part.first_block + block.block, dynamic_shared(),
+                     [&](struct seat seat)
+                         INLINED { return gather_maxdiff(task, &part.tiling, seat); });
+    });
+}
+
+static __global__ void __launch_bounds__(TILE_THREADS, PAIR_RESIDENT_BLOCKS)
+    whole_maxdiff_kernel(const __grid_constant__ whole_bundle parts) {
+    whole_extreme(parts, [](const whole_view &view) INLINED {
+        return gather_maxdiff(&view.task, &view.tiling, view.seat);
     });
 }
 
 reduce_kernel *pairs_kernel(const struct task *task) {
-    if (has_like_pairs(task))
-        return task->recipe.op == OP_DOT ? like_pairs_kernel<true> : like_pairs_kernel<false>;
-    return task->recipe.op == OP_MAXDIFF ? maxdiff_kernel : products_kernel;
+    if (!has_like_pairs(task))
+        return task->recipe.op == OP_MAXDIFF ? maxdiff_kernel : products_kernel<any_pairs>;
+    return task->recipe.op == OP_DOT ? products_kernel<like_pairs<true>>
+                                     : products_kernel<like_pairs<false>>;
 }
 
 whole_kernel *whole_pairs_kernel(const struct task *task) {
-    return task->recipe.op == OP_DOT ? whole_like_pairs_kernel<true>
-                                     : whole_like_pairs_kernel<false>;
+    if (!has_like_pairs(task))
+        return task->recipe.op == OP_MAXDIFF ? whole_maxdiff_kernel
+                                             : whole_products_kernel<any_pairs>;
+    return task->recipe.op == OP_DOT ? whole_products_kernel<like_pairs<true>>
+                                     : whole_products_kernel<like_pairs<false>>;
 }

@@ -9,12 +9,13 @@
 enum {
     SHORT_LENGTH = 64,
     SHORT_COLUMN_LENGTH = 256,
-    MOST_SHORT_ROUNDS = 8,   /* outputs for each thread of a kernel for short axes */
+    MOST_SHORT_ROUNDS = 8,   /* for a thread of a kernel for short axes */
     LEAST_ROUNDS_TO_CUT = 4, /* fewer take less time than a merge of segments */
     STRIPS_FOR_EACH_THREAD = 16,
     MOST_SHARED_BYTES = 40 << 10,
 };
 static constexpr uint64_t DEVICE_SEGMENT_BYTES = 2 << 20, HOST_SEGMENT_BYTES = 128 << 10;
+static constexpr uint64_t WHOLE_SEGMENT_BYTES = 1 << 20; /* which cost less to merge */
 static constexpr uint64_t DEVICE_CHUNK_BYTES = 2ULL << 30, HOST_CHUNK_BYTES = 32 << 20;
 
 static __global__ void __launch_bounds__(TILE_THREADS, RESIDENT_BLOCKS)
@@ -74,14 +75,19 @@ static const void *kernel_for(const struct task *task) {
 }
 
 static unsigned resident_blocks(const struct task *task) {
+    if (!reads_pairs(task))
+        return device_limits.multiprocessors * RESIDENT_BLOCKS;
+    bool widens = task->recipe.op != OP_MAXDIFF && !has_like_pairs(task);
     return device_limits.multiprocessors *
-           (reads_pairs(task) ? PAIR_RESIDENT_BLOCKS : RESIDENT_BLOCKS);
+           (widens ? PRODUCT_RESIDENT_BLOCKS : PAIR_RESIDENT_BLOCKS);
 }
 
 /* So many blocks are brief, and fill `places` on the GPU a whole number of times. */
 static uint64_t even_blocks(const struct task *task, uint64_t places) {
     bool on_host = task->input.memory == MEMORY_HOST || task->aux.memory == MEMORY_HOST;
-    uint64_t bytes = on_host ? HOST_SEGMENT_BYTES : DEVICE_SEGMENT_BYTES;
+    uint64_t bytes = on_host          ? HOST_SEGMENT_BYTES
+                     : is_whole(task) ? WHOLE_SEGMENT_BYTES
+                                      : DEVICE_SEGMENT_BYTES;
     return divide_up(input_bytes(task) + 1, bytes * places) * places;
 }
 
@@ -106,10 +112,10 @@ static uint64_t threads_for_axis(const struct task *task, uint64_t strips) {
                                              : max(usual / 2, min(usual, 2UL));
 }
 
-/* A tile is as many rounds of TILE_THREADS outputs as its segment has spans. */
+/* A tile is TILE_THREADS outputs for each span of its segment. */
 static struct tiling plan_short_tiles(const struct task *task, uint64_t outputs, uint64_t places) {
     uint64_t together = outputs_together(task);
-    uint64_t most_rounds = task->recipe.length > SHORT_LENGTH ? 1 : MOST_SHORT_ROUNDS;
+    uint64_t most_rounds = task->recipe.length > SHORT_LENGTH ? 1 : MOST_SHORT_ROUNDS * together;
     uint64_t rounds = min(outputs / (places * TILE_THREADS), most_rounds);
     rounds = max(rounds - rounds % together, together);
     return {outputs, divide_up(outputs, rounds * TILE_THREADS), rounds, 1, 1, 1, 1};
@@ -176,7 +182,7 @@ static void launch_wholes(struct run *run, const struct piece *pieces, unsigned 
         const struct task *task = each->task;
         parts.add({task->input.address, task->aux.address, each->scratch, task->recipe.length,
                    (unsigned)each->first_block, (uint16_t)each->tiling.segment_spans,
-                   task->recipe.flags, task->recipe.op, task->input.type,
+                   task->recipe.flags, task->recipe.op, task->input.type, task->aux.type,
                    (uint8_t)(column_limbs(task) + each->tiling.bins)},
                   (unsigned)each->blocks);
     }

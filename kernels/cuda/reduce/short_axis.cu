@@ -149,7 +149,7 @@ static __device__ __forceinline__ unsigned reduce_quickly(const struct task *tas
         Way::template reduce<type>(task, firsts, [&](int j, auto write) INLINED {
             unsigned place = k + j * TILE_THREADS;
             if (place < range.count && !write(range.first + place))
-                undone |= 1 << place / TILE_THREADS;
+                undone |= 1U << place / TILE_THREADS;
         });
     }
     return undone;

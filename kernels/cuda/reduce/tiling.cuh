@@ -17,6 +17,7 @@ enum {
     STRIP_BYTES = STRIP_PACKS * PACK_BYTES,
     RESIDENT_BLOCKS = 4, /* on a multiprocessor */
     PAIR_RESIDENT_BLOCKS = 3,
+    PRODUCT_RESIDENT_BLOCKS = 2, /* quicker than more, with strips spilled from the registers */
     PAIR_STRIP_BITS = 3,
     LIKE_STRIP_BITS = 4,
     SUM_BINS = 72, /* in a column: see bins.cuh */
@@ -61,8 +62,7 @@ PORTABLE bool has_like_pairs(const struct task *task) {
 /* Whether whole.cuh takes the task, in the place of tiles. */
 PORTABLE bool is_whole(const struct task *task) {
     const struct recipe *recipe = &task->recipe;
-    return recipe->outer == 1 && recipe->inner == 1 && !(recipe->flags & FLAG_FROM_STATES) &&
-           (!op_takes_pairs(recipe->op) || has_like_pairs(task));
+    return recipe->outer == 1 && recipe->inner == 1 && !(recipe->flags & FLAG_FROM_STATES);
 }
 
 /* Whether short_axis.cu can write most of a short axis's results with the hardware's rounding. */

@@ -10,7 +10,7 @@ struct whole_part {
     uint64_t count;
     unsigned first_segment;
     uint16_t segment_spans, flags;
-    uint8_t op, type, rows;
+    uint8_t op, type, aux_type, rows;
 };
 
 enum { WHOLES_IN_A_BUNDLE = 32 }; /* larger arguments would slow every launch */
@@ -39,7 +39,8 @@ static __device__ __forceinline__ struct whole_view whole_view_of(const struct w
     view.task.recipe.length = part.count;
     view.task.input.address = part.input;
     view.task.aux.address = part.aux;
-    view.task.input.type = view.task.aux.type = part.type;
+    view.task.input.type = part.type;
+    view.task.aux.type = part.aux_type;
     view.tiling = {1, 1, part.segment_spans, UINT32_MAX, WARP, TILE_WARPS, 0, SUM_BINS};
     view.seat.segment = part.first_segment + place.block;
     view.seat.share = threadIdx.x / WARP;

@@ -59,27 +59,32 @@ PORTABLE_CALL struct number pair_add_term(struct limbs products, bool dot, int a
     return number_special(NUMBER_FINITE, false);
 }
 
+PORTABLE uint64_t operand_load(const struct span *span, uint64_t at) {
+    return element_load(span->address, type_size(span->type), at);
+}
+
 PORTABLE void totals_add_pair(struct totals totals, struct census *census, const struct task *task,
                               uint64_t at) {
-    int a_type = task->input.type;
-    int b_type = task->aux.type;
     struct number term =
-        pair_add_term(totals.squares, task->recipe.op == OP_DOT, a_type,
-                      element_load(task->input.address, type_size(a_type), at), b_type,
-                      element_load(task->aux.address, type_size(b_type), at));
+        pair_add_term(totals.squares, task->recipe.op == OP_DOT, task->input.type,
+                      operand_load(&task->input, at), task->aux.type, operand_load(&task->aux, at));
     if (term.category != NUMBER_FINITE)
         census_add_special(census, term.category == NUMBER_NAN, term.negative);
 }
 
+PORTABLE_CALL struct extreme pair_extreme(bool skip_nan, int a_type, uint64_t a, int b_type,
+                                          uint64_t b) {
+    struct number distance = number_distance(number_decode(a_type, a), number_decode(b_type, b));
+    if (distance.category == NUMBER_NAN && skip_nan)
+        return extreme_none();
+    return extreme_of_difference(distance);
+}
+
 /* For maxdiff: any one pair of a task's inputs. */
-PORTABLE_CALL struct extreme extreme_of_pair(const struct task *task, uint64_t at) {
-    int a_type = task->input.type;
-    int b_type = task->aux.type;
-    struct number distance = number_distance(
-        number_decode(a_type, element_load(task->input.address, type_size(a_type), at)),
-        number_decode(b_type, element_load(task->aux.address, type_size(b_type), at)));
-    bool skipped = distance.category == NUMBER_NAN && task->recipe.flags & FLAG_SKIP_NAN;
-    return skipped ? extreme_none() : extreme_of_difference(distance);
+PORTABLE struct extreme extreme_of_pair(const struct task *task, uint64_t at) {
+    return pair_extreme(task->recipe.flags & FLAG_SKIP_NAN, task->input.type,
+                        operand_load(&task->input, at), task->aux.type,
+                        operand_load(&task->aux, at));
 }
 
 /* None of the pairs is odd. A pair of zeros changes no result, so it can stand in for one. */
