@@ -1,11 +1,10 @@
-/* Adds wide rows of floats with no atomic on any value. The rows that pick one row of the target
- * are listed together, as a group; a thread then sums a few columns of a group in registers. A long
+/* Adds wide rows of floats by groups. A thread sums a few columns of a group in registers. A long
  * list is cut into parts, whose sums a second kernel joins. The changes hold only the rows picked,
  * so time follows the updates however large the target is. */
 #include "kernels/cuda/atomic/atomic.cuh"
+#include "kernels/element/rows.h"
 
 enum {
-    NARROWEST_ROW = 16,
     PART_ROWS = 32,
     MOST_GROUP_ROWS = 1 << 16, /* one thread may have to go through them all */
     COLUMNS_AT_ONCE = 4,
@@ -112,58 +111,56 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
     plan.parts[list.first_part + rank / PART_ROWS] = list;
 }
 
-/* For a target of any type. Where doubles do not serve, it reads the column again. */
-static __device__ __noinline__ struct finished
-finish_any(const struct row_plan &plan, unsigned first, unsigned count, uint64_t column,
-           struct short_sum sum, uint64_t element, uint64_t old, uint64_t remainder) {
+/* For a target of any type, and any result. Where doubles do not serve, it reads the column again.
+ * Out of line, which keeps the finisher out of the registers. */
+static __device__ __noinline__ void finish_any(const struct row_plan &plan, unsigned first,
+                                               unsigned count, uint64_t slot, uint64_t element,
+                                               struct short_sum sum, struct finisher *finisher) {
     const struct task *task = &plan.task;
+    const int type = task->output.type;
+    uint64_t old = element_load(task->output.address, type_size(type), element);
+    uint64_t remainder = task->remainders.kept
+                             ? remainder_load(&task->remainders, type_size(type), element, old)
+                             : 0;
     struct finished result;
-    if (!finish_short_sum(task, task->output.type, sum, old, remainder, &result)) {
-        struct long_sum all = {};
-        for (unsigned member = first; member < first + count; member++)
-            long_sum_add_value(
-                &all, task->input.type,
-                span_element(&task->input, plan.members[member] * task->recipe.inner + column));
-        result = long_sum_finish(task, &all, element, old, remainder);
-    }
-    return finished_within_limits(task, task->output.type, result);
+    if (!finish_short_sum(task, type, sum, old, remainder, &result))
+        result = finish_long_column(task, plan.members + first, count, slot % task->recipe.inner,
+                                    element, old, remainder);
+    result = finished_within_limits(task, type, result);
+    finisher_note(finisher, result, element);
+    changes_store(&plan.changes, type_size(type), slot, result.bits, result.remainder);
 }
 
-/* As remainder_load, but with no load that waits for another. */
-struct old_total {
-    uint64_t bits, word, stored_bits;
-
-    __device__ uint64_t remainder() const { return stored_bits == bits ? word : 0; }
+/* An element and its remainder as they lie in memory. remainder_load would not do here, since its
+ * loads wait for each other. */
+template <class Bits> struct old_total {
+    Bits bits, stored_bits;
+    uint64_t word;
 };
 
-static __device__ __forceinline__ struct old_total old_total_at(const struct task *task,
-                                                                unsigned size, uint64_t element) {
+template <class Bits, bool totals>
+static __device__ __forceinline__ old_total<Bits> old_total_at(const struct task *task,
+                                                               uint64_t element) {
     const struct remainders *all = &task->remainders;
-    uint64_t bits = element_load(task->output.address, size, element);
-    uint64_t at = all->target_start + element;
-    if (!atomic_stores_remainders(task))
-        return {bits};
-    return {bits, all->words[at], element_load(all->words + all->elements, size, at)};
+    old_total<Bits> old = {((Bits *)task->output.address)[element], 0, 0};
+    if (totals) {
+        old.word = all->words[all->target_start + element];
+        old.stored_bits = ((Bits *)(all->words + all->elements))[all->target_start + element];
+    }
+    return old;
 }
 
-/* `usual` is the type of target for which it needs no call. */
-template <int usual>
-static __device__ __forceinline__ void
-finish_column(const struct row_plan &plan, int type, const struct row_list &group, unsigned column,
-              struct short_sum sum, struct old_total old, struct finisher *finisher) {
-    const struct task *task = &plan.task;
-    uint64_t element = group.start + column, slot = group.group * task->recipe.inner + column;
+/* Returns false if the element needs finish_any. */
+template <int type, class Bits, bool totals>
+static __device__ __forceinline__ bool finish_usual(const struct row_plan &plan, uint64_t slot,
+                                                    struct short_sum sum, old_total<Bits> old) {
     struct finished result;
-    if (type == usual && finish_short_sum(task, usual, sum, old.bits, old.remainder(), &result))
-        result = finished_within_limits(task, usual, result);
-    else
-        result = finish_any(plan, group.first, group.count, column, sum, element, old.bits,
-                            old.remainder());
-    if (result.event || result.remainder == NO_ROOM)
-        finisher_note(finisher, result, element);
-    if (!column)
-        plan.changes.elements[group.group] = element;
-    changes_store(&plan.changes, type_size(type), slot, result.bits, result.remainder);
+    bool usual = finish_short_sum(&plan.task, type, sum, old.bits,
+                                  old.stored_bits == old.bits ? old.word : 0, &result);
+    ((Bits *)plan.changes.values)[slot] = (Bits)result.bits;
+    if (totals)
+        plan.changes.remainders[slot] = result.remainder;
+    return usual && (totals || !result.remainder || !plan.task.remainders.kept);
 }
 
 template <int type, class Bits> static __device__ double as_double(Bits bits) {
@@ -173,14 +170,15 @@ template <int type, class Bits> static __device__ double as_double(Bits bits) {
 }
 
 /* A thread takes one part's columns that lie `spacing` apart. `target` is the target's type, or
- * TYPE_NONE for any. */
-template <int type, class Bits, int target>
+ * TYPE_NONE for any task, and `totals` tells whether the task stores remainders. */
+template <int type, class Bits, int target, bool totals>
 static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
     sum_parts(const __grid_constant__ struct row_plan plan, unsigned spacing,
               struct range threads) {
+    constexpr int usual = target ? target : TYPE_F32;
+    using TargetBits = std::conditional_t<target == type, Bits, unsigned>;
     const struct task *task = &plan.task;
     const unsigned width = task->recipe.inner;
-    const int target_type = target ? target : task->output.type;
     struct finisher finisher = {};
     EACH_IN_GRID (thread, threads) {
         const struct row_list part = plan.parts[thread / spacing];
@@ -190,16 +188,15 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
             return __ldcs((Bits *)task->input.address + pick * width + column(i));
         };
         struct short_sum sums[COLUMNS_AT_ONCE];
-        struct old_total olds[COLUMNS_AT_ONCE];
+        old_total<TargetBits> olds[COLUMNS_AT_ONCE] = {};
         Bits bits[ROWS_AT_ONCE][COLUMNS_AT_ONCE];
 #pragma unroll
         for (int i = 0; i < COLUMNS_AT_ONCE; i++)
             bits[0][i] = value(part.first_pick, i);
 #pragma unroll
         for (int i = 0; i < COLUMNS_AT_ONCE; i++)
-            olds[i] = part.partial == NO_ROW
-                          ? old_total_at(task, type_size(target_type), part.start + column(i))
-                          : old_total{0, 0, 0};
+            if (target && part.partial == NO_ROW)
+                olds[i] = old_total_at<TargetBits, totals>(task, part.start + column(i));
 #pragma unroll
         for (int i = 0; i < COLUMNS_AT_ONCE; i++) {
             double high = as_double<type>(bits[0][i]);
@@ -221,23 +218,43 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS, 3)
                         short_sum_add(&sums[i], as_double<type>(bits[row][i]));
                 }
         }
+        if (part.partial != NO_ROW) {
 #pragma unroll
-        for (int i = 0; i < COLUMNS_AT_ONCE; i++) {
-            if (first + i * spacing >= width)
-                continue;
-            if (part.partial == NO_ROW)
-                finish_column<target ? target : TYPE_F32>(plan, target_type, part, column(i),
-                                                          sums[i], olds[i], &finisher);
-            else
-                plan.partials[(uint64_t)part.partial * width + column(i)] = {
-                    sums[i].high, sums[i].lost ? NAN : sums[i].low};
+            for (int i = 0; i < COLUMNS_AT_ONCE; i++)
+                if (first + i * spacing < width)
+                    plan.partials[(uint64_t)part.partial * width + column(i)] = {
+                        sums[i].high, sums[i].lost ? NAN : sums[i].low};
+            continue;
         }
+        const uint64_t row = (uint64_t)part.group * width;
+        unsigned left = 0; /* a bit for each column: a call before the last would cause spills */
+        if (!first)
+            plan.changes.elements[part.group] = part.start;
+#pragma unroll
+        for (int i = 0; i < COLUMNS_AT_ONCE; i++)
+            if (first + i * spacing < width &&
+                !(target &&
+                  finish_usual<usual, TargetBits, totals>(plan, row + column(i), sums[i], olds[i])))
+                left |= 1U << i;
+#pragma unroll
+        for (int i = 0; i < COLUMNS_AT_ONCE; i++)
+            if (left >> i & 1)
+                finish_any(plan, part.first, part.count, row + column(i), part.start + column(i),
+                           sums[i], &finisher);
     }
     report_finishes(plan.report, finisher);
 }
 
-template <int type, class Bits> static auto sum_parts_into(int target) {
-    return target == type ? sum_parts<type, Bits, type> : sum_parts<type, Bits, TYPE_NONE>;
+template <int type, class Bits, int target> static auto sum_parts_into(const struct task &task) {
+    return atomic_stores_remainders(&task) ? sum_parts<type, Bits, target, true>
+                                           : sum_parts<type, Bits, target, false>;
+}
+
+template <int type, class Bits> static auto sum_parts_for(const struct task &task) {
+    int target = task.ceiling ? TYPE_NONE : task.output.type;
+    return target == type       ? sum_parts_into<type, Bits, type>(task)
+           : target == TYPE_F32 ? sum_parts_into<type, Bits, TYPE_F32>(task)
+                                : sum_parts<type, Bits, TYPE_NONE, false>;
 }
 
 /* A thread takes one column of a long group. */
@@ -248,8 +265,6 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
     EACH_IN_GRID (thread, threads) {
         const struct row_list group = plan.groups[plan.long_leaders[thread / width]];
         uint64_t column = thread % width;
-        struct old_total old =
-            old_total_at(&plan.task, type_size(plan.task.output.type), group.start + column);
         unsigned parts = (group.count + PART_ROWS - 1) / PART_ROWS;
         struct short_sum sum = short_sum_empty();
         for (unsigned done = 0; done < parts; done += PARTS_AT_ONCE) {
@@ -266,20 +281,17 @@ static __global__ void __launch_bounds__(ATOMIC_THREADS)
                     short_sum_add(&sum, partials[i].y);
             }
         }
-        finish_column<TYPE_F32>(plan, plan.task.output.type, group, column, sum, old, &finisher);
+        if (!column)
+            plan.changes.elements[group.group] = group.start;
+        finish_any(plan, group.first, group.count, group.group * width + column,
+                   group.start + column, sum, &finisher);
     }
     report_finishes(plan.report, finisher);
 }
 
 static bool groups_pay(const struct task *task) {
-    const struct recipe *recipe = &task->recipe;
-    uint64_t picks = atomic_pick_count(task);
-    return recipe->op == OP_ADD && recipe->inner >= NARROWEST_ROW && recipe->inner <= INT32_MAX &&
-           recipe->round == ROUND_NEAREST && task->fetch.memory == MEMORY_NONE &&
-           type_is_float(task->output.type) && type_is_float(task->input.type) &&
-           type_size(task->input.type) > 1 && task->input.memory != MEMORY_SCALAR &&
-           !values_may_be_skipped(task) && picks && picks <= INT32_MAX &&
-           picks / MOST_GROUP_ROWS < task->output.count / recipe->inner;
+    return rows_can_be_grouped(task) &&
+           atomic_pick_count(task) / MOST_GROUP_ROWS < task->output.count / task->recipe.inner;
 }
 
 template <class T> static void carve(char **memory, T **array, uint64_t count) {
@@ -332,15 +344,15 @@ bool scatter_rows(struct scatter *scatter) {
         return false;
     }
     uint64_t width = plan.task.recipe.inner, spacing = divide_up(width, COLUMNS_AT_ONCE);
-    int type = plan.task.input.type, target = plan.task.output.type;
+    int type = plan.task.input.type;
     scatter_place_changes(scatter, counts.groups * width, false, false);
     scatter->changes.row_width = width;
     plan.changes = scatter->changes;
     plan.partials = (double2 *)run_scratch(run, counts.partials * width * sizeof(double2));
-    auto sum = type == TYPE_F64   ? sum_parts_into<TYPE_F64, wide>(target)
-               : type == TYPE_F32 ? sum_parts_into<TYPE_F32, unsigned>(target)
-               : type == TYPE_F16 ? sum_parts_into<TYPE_F16, uint16_t>(target)
-                                  : sum_parts_into<TYPE_BF16, uint16_t>(target);
+    auto sum = type == TYPE_F64   ? sum_parts_for<TYPE_F64, wide>(plan.task)
+               : type == TYPE_F32 ? sum_parts_for<TYPE_F32, unsigned>(plan.task)
+               : type == TYPE_F16 ? sum_parts_for<TYPE_F16, uint16_t>(plan.task)
+                                  : sum_parts_for<TYPE_BF16, uint16_t>(plan.task);
     for_chunks(scatter, counts.parts * spacing, plan.task.input.memory,
                [&](unsigned blocks, struct range threads) {
                    run_launch(run, sum, blocks, ATOMIC_THREADS, 0, plan, spacing, threads);
