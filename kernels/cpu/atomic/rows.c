@@ -58,19 +58,19 @@ static bool make_groups(struct cpu_scatter *scatter, struct row_groups *groups) 
 }
 
 /* Some columns of a group, and their short sums. */
-struct stretch {
+struct column_sums {
     const uint32_t *picks;
     uint32_t rows;
     uint64_t slot, element, column; /* of the first */
-    unsigned columns;
+    unsigned count;
     double high[STRETCH], low[STRETCH];
     uint64_t lost[STRETCH];
 };
 
-PORTABLE void sum_as(int type, const struct task *task, struct stretch *restrict stretch) {
+PORTABLE void sum_as(int type, const struct task *task, struct column_sums *restrict stretch) {
     const uint64_t size = type_size(type), pitch = task->recipe.inner * size;
     const char *first = (const char *)task->input.address + stretch->column * size;
-    const unsigned columns = stretch->columns;
+    const unsigned columns = stretch->count;
     for (unsigned i = 0; i < columns; i++) {
         stretch->high[i] = short_sum_empty().high;
         stretch->low[i] = 0;
@@ -93,8 +93,8 @@ PORTABLE void sum_as(int type, const struct task *task, struct stretch *restrict
 }
 
 PORTABLE void finish_as(int type, const struct task *restrict task, struct changes changes,
-                        const struct stretch *restrict stretch, struct finisher *finisher) {
-    for (unsigned i = 0; i < stretch->columns; i++) {
+                        const struct column_sums *restrict stretch, struct finisher *finisher) {
+    for (unsigned i = 0; i < stretch->count; i++) {
         uint64_t element = stretch->element + i;
         uint64_t old = element_load(task->output.address, type_size(type), element);
         uint64_t remainder = task->remainders.kept
@@ -113,7 +113,7 @@ PORTABLE void finish_as(int type, const struct task *restrict task, struct chang
 
 #define WIDE_FLOATS(X) X(F64) X(F32) X(F16) X(BF16)
 
-VECTORISED static void add_stretch(const struct cpu_scatter *scatter, struct stretch *stretch,
+VECTORISED static void add_stretch(const struct cpu_scatter *scatter, struct column_sums *stretch,
                                    struct finisher *finisher) {
     const struct task *task = &scatter->task;
 #define SUM_AS(id)                                                                                 \
@@ -131,14 +131,14 @@ VECTORISED static void add_stretch(const struct cpu_scatter *scatter, struct str
 static void add_slots(const struct cpu_scatter *scatter, const struct row_groups *groups,
                       uint64_t begin, uint64_t end, struct finisher *finisher) {
     uint64_t width = scatter->changes.row_width;
-    struct stretch stretch;
-    for (stretch.slot = begin; stretch.slot < end; stretch.slot += stretch.columns) {
+    struct column_sums stretch;
+    for (stretch.slot = begin; stretch.slot < end; stretch.slot += stretch.count) {
         const struct row_group *group = &groups->each[stretch.slot / width];
         stretch.picks = groups->members + group->first;
         stretch.rows = group->count;
         stretch.column = stretch.slot % width;
         stretch.element = group->start + stretch.column;
-        stretch.columns = (unsigned)at_most(width - stretch.column, end - stretch.slot);
+        stretch.count = (unsigned)at_most(width - stretch.column, end - stretch.slot);
         add_stretch(scatter, &stretch, finisher);
     }
 }
