@@ -30,9 +30,9 @@ static uint64_t traffic_for_each(const struct task *task) {
 
 static void add_part(fill_bundle *fills, const struct task *task, uint64_t bits, uint64_t first,
                      uint64_t count) {
-    unsigned lanes = task->recipe.stride > 1 ? 1 : PACK_BYTES / type_size(task->output.type);
+    unsigned width = task->recipe.stride > 1 ? 1 : PACK_BYTES / type_size(task->output.type);
     fills->add(constant_fill_of(task, bits, first, (unsigned)count),
-               sweep_blocks(task, divide_up(count, lanes * SWEEP_THREADS), 4));
+               sweep_blocks(task, divide_up(count, width * SWEEP_THREADS), 4));
 }
 
 static void fill_all_alike(struct run *run, uint64_t bits) {
@@ -69,7 +69,7 @@ const struct bundler *fill_bundler() {
 
 static void fill_each(struct run *run, struct filling filling, bool writes) {
     const struct task *task = run->task;
-    struct scratch scratch = run_zeros(run, TALLY_BYTES);
+    struct scratch scratch = run_zeros(run, sizeof(struct tally_scratch));
     uint64_t cost = std::max<uint64_t>(traffic_for_each(task), sizeof(uint64_t));
     for_each_chunk(run, fill_count(task), cost, [&](uint64_t first, uint64_t count) {
         unsigned blocks = sweep_blocks(task, divide_up(count, SWEEP_THREADS), 64);

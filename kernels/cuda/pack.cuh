@@ -10,8 +10,8 @@ enum { PACK_BYTES = 16 };
 
 /* Index it with constants only (in unrolled loops), so that it stays in registers. */
 template <class T, int count = PACK_BYTES / sizeof(T)> struct alignas(sizeof(T) * count) pack {
-    static constexpr int lanes = count;
-    T lane[count];
+    static constexpr int width = count;
+    T at[count];
 };
 
 /* The same bits as another type. */

@@ -54,11 +54,6 @@ bool run_wait(struct run *run) {
     return run_check(run, STAGE_EXECUTE, cudaStreamSynchronize(run->queue));
 }
 
-void run_take_outcome(struct run *run) {
-    if (run_wait(run))
-        *run->outcome = *(const struct outcome *)run->mailbox;
-}
-
 bool run_next_chunk(struct run *run) {
     struct stream *stream = run->stream;
     unsigned chunk = stream->chunks++;

@@ -67,9 +67,6 @@ bool run_next_chunk(struct run *run);
 /* Waits for the outcome that a kind's kernels have left in their scratch; see conclude.cuh. */
 void run_conclude(struct run *run, struct scratch scratch);
 
-/* Waits, and takes the outcome that a kernel has put in the mailbox. */
-void run_take_outcome(struct run *run);
-
 void run_launch_untyped(struct run *run, const void *kernel, dim3 blocks, dim3 threads,
                         size_t shared_bytes, void **arguments);
 
@@ -104,18 +101,6 @@ static __device__ __forceinline__ void atomic_add_unless_zero(uint64_t *total, u
 static __device__ __forceinline__ void atomic_raise(uint64_t *highest, uint64_t value) {
     if (value)
         atomicMax((unsigned long long *)highest, value);
-}
-
-/* For a kernel of one block: the first thread posts what conclude(zeroed outcome) leaves. */
-template <class Conclude>
-static __device__ __forceinline__ void post_outcome(struct outcome *mailbox, Conclude conclude) {
-    __shared__ struct outcome outcome;
-    if (!threadIdx.x)
-        outcome = {};
-    __syncthreads();
-    conclude(&outcome);
-    if (!threadIdx.x)
-        *mailbox = outcome;
 }
 
 void cuda_convert(struct run *run);

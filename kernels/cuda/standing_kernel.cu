@@ -2,7 +2,7 @@
 #include "kernels/cuda/small.cuh"
 #include "kernels/cuda/standing.cuh"
 
-static_assert(BOX_WORDS <= 2 * WARP, "one warp polls a box, two words to a lane");
+static_assert(BOX_WORDS <= 2 * WARP, "one warp polls a box, two words to a thread");
 
 /* What a block's first warp keeps from one task to the next. */
 struct vigil {

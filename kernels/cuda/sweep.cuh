@@ -57,8 +57,8 @@ static __device__ __forceinline__ word<bytes> load_misaligned(const char *at, un
         const uint32_t *words = (const uint32_t *)(at - offset);
         pack<uint32_t, bytes / 4> whole;
 #pragma unroll
-        for (int i = 0; i < whole.lanes; i++)
-            whole.lane[i] = __funnelshift_r(words[i], words[i + 1], 8 * offset);
+        for (int i = 0; i < whole.width; i++)
+            whole.at[i] = __funnelshift_r(words[i], words[i + 1], 8 * offset);
         return bits_as<word<bytes>>(whole);
     }
 }
@@ -71,28 +71,27 @@ static __device__ __forceinline__ pack<word<bytes>, count> narrowed(const T (&va
         constexpr unsigned pair = (bytes == 1 ? 0x4040 : 0x5410) + skip * 0x1111;
         pack<uint32_t, bytes * count / 4> words;
 #pragma unroll
-        for (int i = 0; i < words.lanes; i++) {
+        for (int i = 0; i < words.width; i++) {
             const T *from = values + i * 4 / bytes;
-            words.lane[i] = __byte_perm(from[0], from[1], pair);
+            words.at[i] = __byte_perm(from[0], from[1], pair);
             if constexpr (bytes == 1)
-                words.lane[i] =
-                    __byte_perm(words.lane[i], __byte_perm(from[2], from[3], pair), 0x5410);
+                words.at[i] = __byte_perm(words.at[i], __byte_perm(from[2], from[3], pair), 0x5410);
         }
         return bits_as<result>(words);
     } else {
         result plain;
 #pragma unroll
         for (int i = 0; i < count; i++)
-            plain.lane[i] = (word<bytes>)(values[i] >> 8 * skip);
+            plain.at[i] = (word<bytes>)(values[i] >> 8 * skip);
         return plain;
     }
 }
 
 template <int from_bytes, int to_bytes, int depth> struct sweeper {
-    static constexpr int lanes = PACK_BYTES / (from_bytes > to_bytes ? from_bytes : to_bytes);
-    static constexpr int source_bytes = lanes * from_bytes;
-    using input = pack<word<from_bytes>, lanes>;
-    using output = pack<word<to_bytes>, lanes>;
+    static constexpr int width = PACK_BYTES / (from_bytes > to_bytes ? from_bytes : to_bytes);
+    static constexpr int source_bytes = width * from_bytes;
+    using input = pack<word<from_bytes>, width>;
+    using output = pack<word<to_bytes>, width>;
 
     /* Calls work(inputs, group), where inputs[k] is of group + k * SWEEP_THREADS, or of the last
      * group if that is past the end. */

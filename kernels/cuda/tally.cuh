@@ -24,7 +24,6 @@ struct alignas(16) tally_scratch {
     struct tally_slot slots[TALLY_SLOTS];
     uint64_t veto; /* such an offender's index, inverted */
 };
-enum { TALLY_BYTES = TALLY_SLOTS * sizeof(struct tally_slot) };
 
 static __device__ __forceinline__ void tally_add(struct tally *tally, struct tally more) {
     tally->flushed += more.flushed;
@@ -50,7 +49,7 @@ static __device__ __forceinline__ void tally_out_of_range(struct tally *tally, b
         tally_add(tally, {0, 0, (unsigned)__popc(which), ~(index + __ffs(which) - 1)});
 }
 
-/* All lanes of a warp call it. */
+/* All threads of a warp call it. */
 static __device__ __forceinline__ void tally_sum(unsigned long long *total, unsigned count) {
     if (!__any_sync(FULL_WARP, count))
         return;

@@ -1,7 +1,7 @@
 /* A conversion, worked out once for a task, so that the work on each element needs no branch.
  *
  * A decoder turns the source's bits into a carrier, and an encoder turns that into the target's
- * bits (see lanes.h). The carrier is a 32-bit or 64-bit lane: an integer between integer types, and
+ * bits (see cells.h). The carrier is a 32-bit or 64-bit cell: an integer between integer types, and
  * otherwise the bits of an f32 or f64 that holds the value exactly. A few decoders and encoders,
  * steered by the constants here, serve every pair of types. */
 #pragma once
@@ -49,7 +49,7 @@ struct by_sign {
 
 struct conversion {
     int from, to;
-    bool wide; /* the lanes have 64 bits */
+    bool wide; /* the cells have 64 bits */
     bool stochastic, wraps, fails;
     enum decoder decoder;
     enum encoder encoder;

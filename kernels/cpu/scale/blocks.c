@@ -1,5 +1,5 @@
 /* The block formats on the CPU. To quantize, a stretch of slices is laid side by side, so that each
- * vector lane does a slice's work. Validation leaves one block to a row. */
+ * vector element does a slice's work. Validation leaves one block to a row. */
 #include "kernels/element/blocks.h"
 
 #include "kernels/cpu/convert/convert.h"

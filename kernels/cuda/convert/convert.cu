@@ -1,6 +1,6 @@
 /* Medium and large converts. Their aligned groups go to a kernel that copies them, looks them up in
- * a table or works in lanes. */
-#include "kernels/cuda/convert/lanes.cuh"
+ * a table or works in cells. */
+#include "kernels/cuda/convert/cells.cuh"
 
 extern "C" {
 #include "proto/validate.h"
@@ -30,7 +30,7 @@ static __global__ void __launch_bounds__(SWEEP_THREADS)
 template <int to> struct result_table {
     using sweeping = sweeper<1, to, DEPTH>;
     using entry = word<to == 4 ? 8 : 4>;
-    static constexpr int lanes = sweeping::lanes;
+    static constexpr int width = sweeping::width;
     enum { FLUSHED = 1, OUT_OF_RANGE = 1 << 8, COPIES = TABLE_BYTES / 256 / sizeof(entry) };
     entry entries[256][COPIES];
 
@@ -46,15 +46,15 @@ template <int to> struct result_table {
     }
 
     __device__ __forceinline__ void convert(const conversion &plan, const convert_part &part,
-                                            word<lanes> bytes, unsigned group, bool writes,
+                                            word<width> bytes, unsigned group, bool writes,
                                             struct tally *tally) const {
-        auto words = bits_as<pack<uint32_t, lanes / 4>>(bytes);
+        auto words = bits_as<pack<uint32_t, width / 4>>(bytes);
         const char *own_copy = (const char *)&entries[0][threadIdx.x % COPIES];
-        entry found[lanes];
+        entry found[width];
         unsigned sum = 0;
 #pragma unroll
-        for (int i = 0; i < lanes; i++) {
-            unsigned byte = __byte_perm(words.lane[i / 4], 0, 0x4440 + i % 4);
+        for (int i = 0; i < width; i++) {
+            unsigned byte = __byte_perm(words.at[i / 4], 0, 0x4440 + i % 4);
             found[i] = *(const entry *)(own_copy + byte * (unsigned)sizeof entries[0]);
             sum += (unsigned)found[i];
         }
@@ -67,9 +67,9 @@ template <int to> struct result_table {
         } else if (out_of_range) {
             unsigned which = 0;
 #pragma unroll
-            for (int i = 0; i < lanes; i++)
+            for (int i = 0; i < width; i++)
                 which |= (found[i] / OUT_OF_RANGE & 1) << i;
-            tally_out_of_range(tally, true, which, part.sweep.first + (uint64_t)group * lanes);
+            tally_out_of_range(tally, true, which, part.sweep.first + (uint64_t)group * width);
         }
     }
 };
@@ -144,8 +144,8 @@ template <class Add> static void for_each_stretch(const struct task *task, bool 
     if (writes) {
         add(layout.head, layout.groups);
     } else if (task->checks_first) {
-        add(0, layout.count / layout.lanes);
-        add(layout.count - layout.lanes, 1);
+        add(0, layout.count / layout.width);
+        add(layout.count - layout.width, 1);
     }
 }
 
@@ -169,7 +169,7 @@ static bool needs_copy_engine(const struct task *task) {
 
 static bool settles(const struct task *task) {
     struct convert_layout layout = convert_layout_of(task);
-    return layout.groups * layout.lanes == layout.count &&
+    return layout.groups * layout.width == layout.count &&
            !convert_can_fail(&task->recipe, task->input.type, task->output.type);
 }
 
@@ -200,11 +200,11 @@ void cuda_convert(struct run *run) {
         });
     struct scratch scratch = run_zeros(run, sizeof(struct tally_scratch));
     convert_launcher launcher(run, task, {});
-    unsigned group_bytes = layout.lanes * (layout.from + layout.to);
+    unsigned group_bytes = layout.width * (layout.from + layout.to);
     for (bool writes : {false, true})
         for_each_stretch(task, writes, [&](uint64_t first, uint64_t all_groups) {
             for_each_chunk(run, all_groups, group_bytes, [&](uint64_t group, uint64_t groups) {
-                launcher.add({task, scratch.address}, first + group * layout.lanes, groups, writes);
+                launcher.add({task, scratch.address}, first + group * layout.width, groups, writes);
                 launcher.flush();
             });
         });

@@ -9,7 +9,7 @@
 
 /* `head` elements, then the groups, then the rest. A copy's elements are bytes. */
 struct convert_layout {
-    unsigned from, to, lanes; /* bytes in an element, and elements in a group */
+    unsigned from, to, width; /* bytes in an element, and elements in a group */
     uint64_t count, head, groups;
 };
 
@@ -19,12 +19,12 @@ PORTABLE struct convert_layout convert_layout_of(const struct task *task) {
     bool copies = conversion_is_copy(task->input.type, task->output.type);
     unsigned from = copies ? 1 : type_size(task->input.type);
     unsigned to = copies ? 1 : type_size(task->output.type);
-    unsigned lanes = PACK_BYTES / (from > to ? from : to);
+    unsigned width = PACK_BYTES / (from > to ? from : to);
     uint64_t count = copies ? span_bytes(&task->input) : task->input.count;
     unsigned head = (unsigned)(0 - (uintptr_t)task->output.address) % LINE_BYTES / to;
-    unsigned margin = ((uintptr_t)task->input.address + head * from) & (lanes * from - 1) ? 4 : 0;
+    unsigned margin = ((uintptr_t)task->input.address + head * from) & (width * from - 1) ? 4 : 0;
     head = (unsigned)at_most(head < margin ? head + LINE_BYTES / to : head, count);
-    return {from, to, lanes, count, head, (count - at_most(head + margin, count)) / lanes};
+    return {from, to, width, count, head, (count - at_most(head + margin, count)) / width};
 }
 
 static __device__ __noinline__ void
@@ -32,7 +32,7 @@ convert_conclude(const struct task *task, struct tally_scratch *scratch, struct 
     uint64_t veto = task->checks_first ? scratch->veto : 0;
     struct convert_layout layout = convert_layout_of(task);
     bool copies = conversion_is_copy(task->input.type, task->output.type);
-    uint64_t index = threadIdx.x + (threadIdx.x < layout.head ? 0 : layout.groups * layout.lanes);
+    uint64_t index = threadIdx.x + (threadIdx.x < layout.head ? 0 : layout.groups * layout.width);
     struct tally tally = {};
     if (index < layout.count) {
         uint64_t bits = element_load(task->input.address, layout.from, index);

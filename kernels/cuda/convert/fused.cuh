@@ -13,36 +13,36 @@ static inline bool convert_fusable(const struct task *task) {
 
 enum { SMALL_CONVERT_DEPTH = 4, SMALL_CONVERT_ROOM = 32 << 10 };
 
-#define EACH_LANE(k) _Pragma("unroll") for (int k = 0; k < SMALL_CONVERT_DEPTH; k++)
+#define EACH_CELL(k) _Pragma("unroll") for (int k = 0; k < SMALL_CONVERT_DEPTH; k++)
 
 /* Element k has index `index + k * FUSED_THREADS`, which includes the job's base. */
-template <class lane>
+template <class cell>
 static __device__ __forceinline__ void
-convert_lanes(const struct conversion *plan, const uint64_t (&inputs)[SMALL_CONVERT_DEPTH],
+convert_cells(const struct conversion *plan, const uint64_t (&inputs)[SMALL_CONVERT_DEPTH],
               uint64_t index, struct rounded (&results)[SMALL_CONVERT_DEPTH]) {
-    using logic = lanes_of<lane>;
-    lane random[SMALL_CONVERT_DEPTH] = {}, carriers[SMALL_CONVERT_DEPTH];
+    using logic = cells_of<cell>;
+    cell random[SMALL_CONVERT_DEPTH] = {}, carriers[SMALL_CONVERT_DEPTH];
     typename logic::encoded encoded[SMALL_CONVERT_DEPTH];
     if (plan->stochastic)
-        EACH_LANE (k)
-            random[k] = logic::lane_random(plan, index + k * FUSED_THREADS);
-#define AS_DECODING_LANES(decoder)                                                                 \
+        EACH_CELL(k)
+    random[k] = logic::cell_random(plan, index + k * FUSED_THREADS);
+#define AS_DECODING_CELLS(decoder)                                                                 \
     case decoder:                                                                                  \
-        EACH_LANE (k)                                                                              \
-            carriers[k] = logic::lane_decode(plan, decoder, (lane)inputs[k], random[k]);           \
+        EACH_CELL(k)                                                                               \
+        carriers[k] = logic::cell_decode(plan, decoder, (cell)inputs[k], random[k]);               \
         break;
-    switch (plan->decoder) { DECODERS(AS_DECODING_LANES) }
-#define AS_ENCODING_LANES(encoder)                                                                 \
+    switch (plan->decoder) { DECODERS(AS_DECODING_CELLS) }
+#define AS_ENCODING_CELLS(encoder)                                                                 \
     case encoder:                                                                                  \
-        EACH_LANE (k)                                                                              \
-            encoded[k] = logic::lane_encode(plan, encoder, carriers[k], random[k]);                \
+        EACH_CELL(k)                                                                               \
+        encoded[k] = logic::cell_encode(plan, encoder, carriers[k], random[k]);                    \
         break;
-    switch (plan->encoder) { ENCODERS(AS_ENCODING_LANES) }
-    EACH_LANE (k) {
+    switch (plan->encoder) { ENCODERS(AS_ENCODING_CELLS) }
+    EACH_CELL(k) {
         results[k] = rounded_as(encoded[k].bits, encoded[k].flushed ? EVENT_FLUSHED : EVENT_NONE);
         if (encoded[k].exceptional)
-            results[k] = rounded_as(logic::lane_exception(plan, plan->encoder, carriers[k]),
-                                    !logic::lane_is_out_of_range(plan, carriers[k]) ? EVENT_NONE
+            results[k] = rounded_as(logic::cell_exception(plan, plan->encoder, carriers[k]),
+                                    !logic::cell_is_out_of_range(plan, carriers[k]) ? EVENT_NONE
                                     : plan->fails                                   ? EVENT_OVERFLOW
                                                   : EVENT_CLAMPED);
     }
@@ -62,26 +62,26 @@ convert_stretch(const struct task *task, const struct conversion *plan, const ch
     for (unsigned at = first + threadIdx.x; at < end; at += SMALL_CONVERT_DEPTH * FUSED_THREADS) {
         uint64_t inputs[SMALL_CONVERT_DEPTH];
         with_size(from, [&](unsigned size) INLINED {
-            EACH_LANE (k)
-                inputs[k] = at + k * FUSED_THREADS < end
-                                ? element_load(source, size, at - first + k * FUSED_THREADS)
-                                : 0;
+            EACH_CELL(k)
+            inputs[k] = at + k * FUSED_THREADS < end
+                            ? element_load(source, size, at - first + k * FUSED_THREADS)
+                            : 0;
         });
         struct rounded results[SMALL_CONVERT_DEPTH];
         if (plan->wide)
-            convert_lanes<uint64_t>(plan, inputs, task->recipe.base + at, results);
+            convert_cells<uint64_t>(plan, inputs, task->recipe.base + at, results);
         else
-            convert_lanes<uint32_t>(plan, inputs, task->recipe.base + at, results);
+            convert_cells<uint32_t>(plan, inputs, task->recipe.base + at, results);
         with_size(to, [&](unsigned size) INLINED {
-            EACH_LANE (k)
-                if (at + k * FUSED_THREADS < end)
-                    element_store(target, size, at + k * FUSED_THREADS, results[k].bits);
+            EACH_CELL(k)
+            if (at + k * FUSED_THREADS < end)
+                element_store(target, size, at + k * FUSED_THREADS, results[k].bits);
         });
-        EACH_LANE (k)
-            if (results[k].event) { /* never for the zeros past the end */
-                *offender = tally->offending ? *offender : inputs[k];
-                tally_note(tally, results[k].event, at + k * FUSED_THREADS);
-            }
+        EACH_CELL(k)
+        if (results[k].event) { /* never for the zeros past the end */
+            *offender = tally->offending ? *offender : inputs[k];
+            tally_note(tally, results[k].event, at + k * FUSED_THREADS);
+        }
     }
 }
 

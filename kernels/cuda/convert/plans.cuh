@@ -1,4 +1,4 @@
-/* The lanes' logic for both widths, and a table of every conversion's plan. A small convert looks
+/* The cells' logic for both widths, and a table of every conversion's plan. A small convert looks
  * its plan up on the device, since making one takes longer than the convert. */
 #pragma once
 
@@ -6,10 +6,10 @@
 
 #include "kernels/element/conversion.h"
 
-template <class lane_type> struct lanes_of {
-    using lane = lane_type;
-    using real = std::conditional_t<sizeof(lane) == 4, float, double>;
-#include "kernels/element/lanes.h"
+template <class cell_type> struct cells_of {
+    using cell = cell_type;
+    using real = std::conditional_t<sizeof(cell) == 4, float, double>;
+#include "kernels/element/cells.h"
 };
 
 enum { PLANS = TYPE_END * TYPE_END * ROUND_END * OVERFLOW_END };

@@ -65,7 +65,7 @@ static __device__ __forceinline__ struct short_sum short_sum_of_packs(const stru
         if (k + FUSED_THREADS < packs)
             next = from[k + FUSED_THREADS];
 #pragma unroll
-        for (element bits : loaded.lane)
+        for (element bits : loaded.at)
             short_sum_add_value(&sum, type, bits);
     }
     return sum;

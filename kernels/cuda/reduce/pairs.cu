@@ -63,7 +63,7 @@ static __device__ __forceinline__ void load_strip(const struct span *span, struc
                                                        k % run / width);
 #pragma unroll
             for (int j = 0; j < width; j++)
-                take(k + j, loaded.lane[j]);
+                take(k + j, loaded.at[j]);
         }
     } else {
 #pragma unroll

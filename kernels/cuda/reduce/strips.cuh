@@ -146,7 +146,7 @@ static __device__ __forceinline__ strip_words<size> load_packs(const void *first
     using word_type = typename strip_words<size>::word_type;
     pack<word_type> filler;
 #pragma unroll
-    for (word_type &word : filler.lane)
+    for (word_type &word : filler.at)
         word = padding * strip_words<size>::ones;
     auto load = [](const uint4 *address) { return streaming ? __ldcs(address) : *address; };
     strip_packs strip;

@@ -57,7 +57,7 @@ static __device__ __forceinline__ int64_t sum_of_row(const int32_t *row) {
 #pragma unroll
     for (unsigned k = 0; k < PACKS; k++)
 #pragma unroll
-        for (int32_t amount : pack_load<int32_t>(row, (threadIdx.x + k) % PACKS).lane)
+        for (int32_t amount : pack_load<int32_t>(row, (threadIdx.x + k) % PACKS).at)
             sum += amount;
     return sum;
 }

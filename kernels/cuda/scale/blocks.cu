@@ -2,7 +2,7 @@
  * agree on its scale by shuffles. Validation leaves one block to a row. */
 #include "kernels/cuda/scale/blocks.cuh"
 
-#include "kernels/cuda/convert/lanes.cuh"
+#include "kernels/cuda/convert/cells.cuh"
 #include "kernels/element/blocks.h"
 
 struct blocks_launch {
@@ -190,7 +190,7 @@ static __device__ __forceinline__ bool store_values(const blocks_launch &launch,
     bool exceptional = false;
     FOR_EACH_IN_SLICE (i) {
         auto encoded =
-            lanes_of<uint32_t>::lane_encode(&launch.wide, encoder, f32_to_bits(products[i]), 0);
+            cells_of<uint32_t>::cell_encode(&launch.wide, encoder, f32_to_bits(products[i]), 0);
         results.unit[i] = (Unit)encoded.bits;
         flushed += encoded.flushed;
         exceptional |= encoded.exceptional;

@@ -2,7 +2,7 @@
  * out of range or not finite, which the reference then does. The scale is an ordinary one. */
 #pragma once
 
-#include "kernels/cuda/convert/lanes.cuh"
+#include "kernels/cuda/convert/cells.cuh"
 #include "kernels/element/scale.h"
 
 /* Far enough from f32's limits that no step underflows or overflows where the result shows it. */
@@ -11,11 +11,11 @@ static __device__ __forceinline__ bool scale_is_ordinary(float scale) {
 }
 
 template <int type, int count> struct quantizer {
-    static constexpr int lanes = count;
+    static constexpr int width = count;
     static constexpr bool measures = true;
-    using input = pack<word<type == TYPE_F32 ? 4 : 2>, lanes>;
-    using output = pack<uint8_t, lanes>;
-    using logic = lanes_of<uint32_t>;
+    using input = pack<word<type == TYPE_F32 ? 4 : 2>, width>;
+    using output = pack<uint8_t, width>;
+    using logic = cells_of<uint32_t>;
 
     static __device__ __forceinline__ float value_of(const struct conversion &to_f32,
                                                      uint32_t bits) {
@@ -26,8 +26,8 @@ template <int type, int count> struct quantizer {
     /* Magnitudes order as their bits do, so only the largest need be decoded. */
     static __device__ __forceinline__ uint32_t largest(input values, uint32_t so_far) {
 #pragma unroll
-        for (int i = 0; i < lanes; i++)
-            so_far = max(so_far, (uint32_t)values.lane[i] << (type == TYPE_F32 ? 1 : 17));
+        for (int i = 0; i < width; i++)
+            so_far = max(so_far, (uint32_t)values.at[i] << (type == TYPE_F32 ? 1 : 17));
         return so_far;
     }
 
@@ -37,22 +37,22 @@ template <int type, int count> struct quantizer {
     }
 
     static __device__ __forceinline__ output encode(const struct conversion &from_f32,
-                                                    const float (&values)[lanes]) {
+                                                    const float (&values)[width]) {
 #if __CUDA_ARCH__ >= 890
-        pack<uint16_t, (lanes + 1) / 2> pairs;
+        pack<uint16_t, (width + 1) / 2> pairs;
 #pragma unroll
-        for (int i = 0; i < pairs.lanes; i++)
+        for (int i = 0; i < pairs.width; i++)
             asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
-                : "=h"(pairs.lane[i])
-                : "f"(values[(2 * i + 1) % lanes]), "f"(values[2 * i]));
+                : "=h"(pairs.at[i])
+                : "f"(values[(2 * i + 1) % width]), "f"(values[2 * i]));
         output results;
         memcpy(&results, &pairs, sizeof results);
         return results;
 #else
-        uint32_t bits[lanes];
+        uint32_t bits[width];
 #pragma unroll
-        for (int i = 0; i < lanes; i++)
-            bits[i] = logic::lane_nearest_bits(&from_f32, f32_to_bits(values[i]));
+        for (int i = 0; i < width; i++)
+            bits[i] = logic::cell_nearest_bits(&from_f32, f32_to_bits(values[i]));
         return narrowed<1>(bits);
 #endif
     }
@@ -63,11 +63,11 @@ template <int type, int count> struct quantizer {
                                                  const struct conversion &from_f32, input values,
                                                  float scale, float reciprocal, output *results,
                                                  unsigned *flushed) {
-        float quotients[lanes];
+        float quotients[width];
         bool ordinary = true;
 #pragma unroll
-        for (int i = 0; i < lanes; i++) {
-            float value = value_of(to_f32, values.lane[i]);
+        for (int i = 0; i < width; i++) {
+            float value = value_of(to_f32, values.at[i]);
             float estimate = value * reciprocal;
             float quotient = fmaf(-fmaf(estimate, scale, -value), reciprocal, estimate);
             quotients[i] = quotient;
@@ -81,15 +81,15 @@ template <int type, int count> struct quantizer {
 
 /* Rounds to nearest. */
 template <int type, int count> struct dequantizer {
-    static constexpr int lanes = count;
+    static constexpr int width = count;
     static constexpr bool measures = false;
     static constexpr int size = type == TYPE_F64 ? 8 : type == TYPE_F32 ? 4 : 2;
     static constexpr enum encoder encoder = type == TYPE_F16    ? ENCODE_NEAREST
                                             : type == TYPE_BF16 ? ENCODE_BF16
                                                                 : ENCODE_SAME;
-    using input = pack<int8_t, lanes>;
-    using output = pack<word<size>, lanes>;
-    using logic = lanes_of<word<size == 8 ? 8 : 4>>;
+    using input = pack<int8_t, width>;
+    using output = pack<word<size>, width>;
+    using logic = cells_of<word<size == 8 ? 8 : 4>>;
 
     /* With its fields in f32's places, an 8-bit float is only a power of two too small. */
     static __device__ __forceinline__ bool apply(const struct conversion &to_f32,
@@ -101,13 +101,13 @@ template <int type, int count> struct dequantizer {
         uint32_t lone_nan = source.lone_nan << 24;
         float max = f32_from_bits(source.max << source.shift);
         float power = f32_from_bits(source.rebias + f32_to_bits(1));
-        typename logic::lane bits[lanes];
+        typename logic::cell bits[width];
         bool ordinary = true;
 #pragma unroll
-        for (int i = 0; i < lanes; i++) {
-            uint32_t small = (uint32_t)values.lane[i] << source.shift & fields;
+        for (int i = 0; i < width; i++) {
+            uint32_t small = (uint32_t)values.at[i] << source.shift & fields;
             float product = f32_from_bits(small) * power * scale;
-            auto encoded = logic::lane_encode(&from_f32, encoder, logic::lane_of(product), 0);
+            auto encoded = logic::cell_encode(&from_f32, encoder, logic::cell_of(product), 0);
             bits[i] = encoded.bits;
             ordinary &= fabsf(f32_from_bits(small)) <= max && small != lone_nan;
             if (type == TYPE_F16) { /* the others hold every product with an ordinary scale */

@@ -41,12 +41,12 @@ static inline uint64_t round_up(uint64_t count, uint64_t unit) {
     return divide_up(count, unit) * unit;
 }
 
-/* A thread holds `held` groups of `lanes` elements, and a team has at most `largest_team`. */
-static inline struct patching patching_of(const struct recipe *recipe, unsigned lanes,
+/* A thread holds `held` groups of `width` elements, and a team has at most `largest_team`. */
+static inline struct patching patching_of(const struct recipe *recipe, unsigned width,
                                           unsigned held, unsigned largest_team) {
-    struct patching cut = {recipe->outer, recipe->length / lanes,
+    struct patching cut = {recipe->outer, recipe->length / width,
                            std::min(recipe->tile_rows, recipe->outer),
-                           std::min(recipe->tile_columns, recipe->length) / lanes};
+                           std::min(recipe->tile_columns, recipe->length) / width};
     unsigned capacity = largest_team * held;
     uint64_t even_share = divide_up(cut.tile_columns, divide_up(cut.tile_columns, capacity));
     cut.patch_columns = (unsigned)std::min(round_up(even_share, WARP * held), cut.tile_columns);
@@ -58,7 +58,7 @@ static inline struct patching patching_of(const struct recipe *recipe, unsigned 
     uint64_t threads = cut.patch_rows > 1
                            ? divide_up(cut.patch_rows, held) << cut.column_bits
                            : std::max<uint64_t>(divide_up(cut.patch_columns, held),
-                                                std::min(cut.patch_columns, 16 / lanes));
+                                                std::min(cut.patch_columns, 16 / width));
     cut.team = threads > WARP ? (unsigned)round_up(threads, WARP) : 1 << bits_to_count(threads);
     cut.patches_across = divisor_of(divide_up(cut.tile_columns, cut.patch_columns));
     cut.patches_down = divisor_of(divide_up(cut.tile_rows, cut.patch_rows));

@@ -52,9 +52,9 @@ static __global__ void scale_each(const __grid_constant__ struct scale_launch la
     tally_flush(tally, launch.scratch->slots);
 }
 
-static constexpr int groups_held(int lanes) { return lanes > 1 ? 8 : 16; }
+static constexpr int groups_held(int width) { return width > 1 ? 8 : 16; }
 
-template <class Scaler> constexpr int held_by = groups_held(Scaler::lanes);
+template <class Scaler> constexpr int held_by = groups_held(Scaler::width);
 
 /* All of the block's threads call it. */
 template <class Scaler>
@@ -119,7 +119,7 @@ static __device__ __forceinline__ void scale_patch(const scale_launch &launch,
     }
     for (; left_over; left_over &= left_over - 1) {
         uint64_t group = share.first + (__ffs(left_over) - 1) * share.step;
-        tally_add(tally, scale_by_reference(task, scale, group * Scaler::lanes, Scaler::lanes));
+        tally_add(tally, scale_by_reference(task, scale, group * Scaler::width, Scaler::width));
     }
 }
 
@@ -168,41 +168,41 @@ static struct recipe shape_of(const struct task *task) {
 }
 
 /* Groups fill a pack on their wider side if every tile's rows allow it, and are single if not. */
-static int lanes_in_group(const struct task *task) {
+static int group_width(const struct task *task) {
     struct recipe shape = shape_of(task);
     unsigned from = type_size(task->input.type), to = type_size(task->output.type);
-    unsigned lanes = PACK_BYTES / std::max(from, to);
-    bool fits = shape.length % lanes == 0 &&
-                std::min(shape.tile_columns, shape.length) % lanes == 0 &&
-                (uintptr_t)task->input.address % (lanes * from) == 0 &&
-                (uintptr_t)task->output.address % (lanes * to) == 0;
-    return fits ? lanes : 1;
+    unsigned width = PACK_BYTES / std::max(from, to);
+    bool fits = shape.length % width == 0 &&
+                std::min(shape.tile_columns, shape.length) % width == 0 &&
+                (uintptr_t)task->input.address % (width * from) == 0 &&
+                (uintptr_t)task->output.address % (width * to) == 0;
+    return fits ? width : 1;
 }
 
-static struct patching patching_for(const struct task *task, int lanes, unsigned largest_team) {
+static struct patching patching_for(const struct task *task, int width, unsigned largest_team) {
     struct recipe shape = shape_of(task);
-    return patching_of(&shape, lanes, groups_held(lanes), largest_team);
+    return patching_of(&shape, width, groups_held(width), largest_team);
 }
 
-static bool measures_first(const struct task *task, int lanes) {
-    struct patching cut = patching_for(task, lanes, LARGEST_TEAM);
+static bool measures_first(const struct task *task, int width) {
+    struct patching cut = patching_for(task, width, LARGEST_TEAM);
     return task->recipe.op == OP_QUANTIZE && patches_in_tile(&cut) > 1;
 }
 
 template <class Scaler> static void launch_passes(struct run *run, scale_launch launch) {
     const struct task *task = run->task;
-    bool given = task->recipe.op != OP_QUANTIZE, twice = measures_first(task, Scaler::lanes);
+    bool given = task->recipe.op != OP_QUANTIZE, twice = measures_first(task, Scaler::width);
     launch.cut =
-        patching_for(task, Scaler::lanes, given || twice ? SWEEP_THREADS : (int)LARGEST_TEAM);
+        patching_for(task, Scaler::width, given || twice ? SWEEP_THREADS : (int)LARGEST_TEAM);
     if (twice)
         launch_pass<Scaler>(run, launch, PASS_MEASURE);
     launch_pass<Scaler>(run, launch, given ? PASS_GIVEN : twice ? PASS_MEASURED : PASS_WHOLE);
 }
 
-template <template <int, int> class Scaler, int type, int lanes>
+template <template <int, int> class Scaler, int type, int width>
 static void launch_grouped(struct run *run, const scale_launch &launch) {
-    if (lanes_in_group(run->task) == lanes)
-        launch_passes<Scaler<type, lanes>>(run, launch);
+    if (group_width(run->task) == width)
+        launch_passes<Scaler<type, width>>(run, launch);
     else
         launch_passes<Scaler<type, 1>>(run, launch);
 }
@@ -225,7 +225,7 @@ static void launch_each(struct run *run, scale_launch launch) {
 
 /* The tallies, and then each tile's largest magnitude. */
 static size_t scratch_bytes(const struct task *task) {
-    bool measures = task->recipe.format == FORMAT_FP8 && measures_first(task, lanes_in_group(task));
+    bool measures = task->recipe.format == FORMAT_FP8 && measures_first(task, group_width(task));
     return sizeof(struct tally_scratch) + (measures ? span_bytes(&task->aux) : 0);
 }
 

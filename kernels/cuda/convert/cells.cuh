@@ -1,4 +1,4 @@
-/* The convert kernels that work in lanes: one for each encoder and pair of sizes that a plan can
+/* The convert kernels that work in cells: one for each encoder and pair of sizes that a plan can
  * have. The decoder is chosen inside, once a group. */
 #pragma once
 
@@ -48,9 +48,9 @@ struct convert_kernel wide_convert_kernel(const struct conversion *plan);
 
 using encoder_id = enum encoder; /* the keyword in a template head derails clang-format */
 
-template <class lane, int from, int to, encoder_id encoder> struct lane_converter {
-    using logic = lanes_of<lane>;
-    static constexpr bool wide = sizeof(lane) == 8;
+template <class cell, int from, int to, encoder_id encoder> struct cell_converter {
+    using logic = cells_of<cell>;
+    static constexpr bool wide = sizeof(cell) == 8;
     static constexpr bool any_mode = encoder == ENCODE_ANY_FLOAT || encoder == ENCODE_ANY_INTEGER;
     static constexpr bool into_integer = encoder == ENCODE_INTEGER || encoder == ENCODE_TRUNCATED ||
                                          encoder == ENCODE_ROUNDED || encoder == ENCODE_ANY_INTEGER;
@@ -58,7 +58,7 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
     /* Those of any mode have more to compute than to wait for. */
     static constexpr int depth = !any_mode ? 4 : from == 1 && to == 1 ? 1 : 2;
     using sweeping = sweeper<from, to, depth>;
-    static constexpr int lanes = sweeping::lanes;
+    static constexpr int width = sweeping::width;
 
     /* Blocks on a multiprocessor. Four would leave these too few registers. */
     static constexpr int resident = wide && from == 4 && to < 8 ? 3 : 4;
@@ -67,18 +67,18 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
     static constexpr bool needed =
         (from == 8 || to == 8 ? wide : !wide || (from == 4 && !into_integer)) &&
         (from > 1 || to == 8 || any_mode) &&
-        (encoder == ENCODE_SAME   ? to == sizeof(lane)
+        (encoder == ENCODE_SAME   ? to == sizeof(cell)
          : encoder == ENCODE_BF16 ? to == 2 && !wide
-                                  : into_integer || to < sizeof(lane));
+                                  : into_integer || to < sizeof(cell));
 
     static __device__ constexpr bool meets(enum decoder decoder) {
         switch (decoder) {
         case DECODE_BITS:
-            return encoder == ENCODE_INTEGER || from == sizeof(lane);
+            return encoder == ENCODE_INTEGER || from == sizeof(cell);
         case DECODE_TRUTH:
             return from == 1 || (encoder == ENCODE_INTEGER && to == 1);
         case DECODE_INTEGER:
-            return !into_integer && from < sizeof(lane);
+            return !into_integer && from < sizeof(cell);
         case DECODE_LONG:
         case DECODE_LONG_ROUNDED:
             return !into_integer && from == 8;
@@ -90,38 +90,38 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
     }
 
     static __device__ __forceinline__ uint64_t index_of(const convert_part &part, unsigned group) {
-        return part.sweep.first + (uint64_t)group * lanes;
+        return part.sweep.first + (uint64_t)group * width;
     }
 
     static __device__ __forceinline__ void draw(const conversion &plan, const convert_part &part,
-                                                unsigned group, lane (&random)[lanes]) {
+                                                unsigned group, cell (&random)[width]) {
         uint64_t index = part.base + index_of(part, group);
 #pragma unroll
-        for (int i = 0; i < lanes; i++)
-            random[i] = logic::lane_random(&plan, index + i);
+        for (int i = 0; i < width; i++)
+            random[i] = logic::cell_random(&plan, index + i);
     }
 
     template <enum decoder decoder>
     static __device__ __forceinline__ void
     decode(const struct conversion &plan, typename sweeping::input input,
-           const lane (&random)[lanes], lane (&carriers)[lanes]) {
+           const cell (&random)[width], cell (&carriers)[width]) {
         if constexpr (!meets(decoder))
             __builtin_unreachable();
 #pragma unroll
-        for (int i = 0; i < lanes; i++)
-            carriers[i] = logic::lane_decode(&plan, decoder, input.lane[i], random[i]);
+        for (int i = 0; i < width; i++)
+            carriers[i] = logic::cell_decode(&plan, decoder, input.at[i], random[i]);
     }
 
     static __device__ __forceinline__ void encode(const conversion *plan, const convert_part &part,
-                                                  unsigned group, const lane (&carriers)[lanes],
-                                                  const lane (&random)[lanes], bool writes,
+                                                  unsigned group, const cell (&carriers)[width],
+                                                  const cell (&random)[width], bool writes,
                                                   struct tally *tally) {
-        lane results[lanes];
-        bool exceptional[lanes];
+        cell results[width];
+        bool exceptional[width];
         bool any = false;
 #pragma unroll
-        for (int i = 0; i < lanes; i++) {
-            auto encoded = logic::lane_encode(plan, encoder, carriers[i], random[i]);
+        for (int i = 0; i < width; i++) {
+            auto encoded = logic::cell_encode(plan, encoder, carriers[i], random[i]);
             results[i] = encoded.bits;
             tally->flushed += encoded.flushed;
             any |= exceptional[i] = encoded.exceptional;
@@ -129,10 +129,10 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
         if (any) {
             unsigned out_of_range = 0;
 #pragma unroll
-            for (int i = 0; i < lanes; i++) {
-                lane mended = logic::lane_exception(plan, encoder, carriers[i]);
+            for (int i = 0; i < width; i++) {
+                cell mended = logic::cell_exception(plan, encoder, carriers[i]);
                 results[i] = exceptional[i] ? mended : results[i];
-                if (exceptional[i] && logic::lane_is_out_of_range(plan, carriers[i]))
+                if (exceptional[i] && logic::cell_is_out_of_range(plan, carriers[i]))
                     out_of_range |= 1 << i;
             }
             tally_out_of_range(tally, plan->fails, out_of_range, index_of(part, group));
@@ -147,8 +147,8 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
                                                  struct tally *tally) {
 #pragma unroll
         for (int k = 0; k < depth && group < part.sweep.groups; k++, group += SWEEP_THREADS) {
-            lane random[lanes] = {};
-            lane carriers[lanes];
+            cell random[width] = {};
+            cell carriers[width];
             if ((any_mode || (from == 8 && encoder == ENCODE_SAME)) && plan.stochastic)
                 draw(plan, part, group, random);
 #define AS_DECODING(decoder)                                                                       \
@@ -163,7 +163,7 @@ template <class lane, int from, int to, encoder_id encoder> struct lane_converte
 
 template <class Converter>
 static __global__ void __launch_bounds__(SWEEP_THREADS, Converter::resident)
-    convert_in_lanes(const __grid_constant__ struct convert_launch launch) {
+    convert_in_cells(const __grid_constant__ struct convert_launch launch) {
     convert_own_part(launch, [&](auto &part, auto place, bool writes, auto *tally) INLINED {
         Converter::sweeping::for_each_round(
             part.sweep, place, [&](const auto &words, unsigned group) INLINED {
@@ -183,23 +183,23 @@ template <class Choose> struct convert_kernel with_size_of(int type, Choose choo
 
 template <class Converter> struct convert_kernel kernel_of() {
     if constexpr (Converter::needed)
-        return {convert_in_lanes<Converter>, Converter::depth, 1};
+        return {convert_in_cells<Converter>, Converter::depth, 1};
     else
         return {};
 }
 
-template <class lane, encoder_id encoder>
+template <class cell, encoder_id encoder>
 struct convert_kernel kernel_for_sizes(const struct conversion *plan) {
     return with_size_of(plan->from, [&](auto from) {
         return with_size_of(plan->to, [&](auto to) {
             return kernel_of<
-                lane_converter<lane, decltype(from)::value, decltype(to)::value, encoder>>();
+                cell_converter<cell, decltype(from)::value, decltype(to)::value, encoder>>();
         });
     });
 }
 
-template <class lane> struct convert_kernel lane_kernel(const struct conversion *plan) {
-#define AS_KERNEL(encoder) kernel_for_sizes<lane, encoder>,
+template <class cell> struct convert_kernel cell_kernel(const struct conversion *plan) {
+#define AS_KERNEL(encoder) kernel_for_sizes<cell, encoder>,
     struct convert_kernel (*const by_encoder[])(const struct conversion *) = {ENCODERS(AS_KERNEL)};
     return by_encoder[plan->encoder](plan);
 }
