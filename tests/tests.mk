@@ -10,6 +10,8 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*
 $(BUILD)/tests/%_test: $(BUILD)/obj/tests/unit/%_test.o $(filter-out %/main.o,$(DAEMON_OBJECTS))
 	$(LINK) $^ $(DAEMON_LIBS) $(call libs,cmocka)
 
+$(BUILD)/obj/tests/unit/float_modes_test.o: PART_CFLAGS := -fopenmp
+
 # A folder of tests adds the programs that it needs to TEST_PROGRAMS.
 TEST_PROGRAMS := $(UNIT_TESTS)
 include $(wildcard tests/*/programs.mk)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/float_modes.h"
 
 /* A launch runs on the daemon's loop, so each of its tasks must be brief. */
 enum { SMALL_BYTES = 64 << 10 };
@@ -109,6 +110,7 @@ static void run(struct stream *stream, const struct task *task, struct watcher *
     };
     (void)stream;
     *outcome = (struct outcome){0};
+    USE_DEFAULT_FLOAT_MODES;
     kinds[task->recipe.kind](task, watcher, outcome);
     outcome_settle(outcome);
 }

@@ -1,5 +1,6 @@
 /* The CPU backend's job kinds. Each starts from a zeroed outcome and runs to its end, on OpenMP
- * threads where the task is large. Several threads may call them at once. */
+ * threads where the task is large. Several threads may call them at once, each with the default
+ * floating-point modes. */
 #pragma once
 
 #include "kernels/backend.h"

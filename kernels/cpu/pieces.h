@@ -1,5 +1,4 @@
-/* Spreads element-wise work over the threads, in pieces whose outcomes are merged. The work runs
- * with the default floating-point modes, whatever the caller's are. */
+/* Spreads element-wise work over the threads, in pieces whose outcomes are merged. */
 #pragma once
 
 #include "kernels/cpu/cpu.h"

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "kernels/cpu/atomic/atomic.h"
+#include "kernels/cpu/float_modes.h"
 #include "kernels/cpu/vector.h"
 
 enum { RUN = 4096 };
@@ -73,6 +74,7 @@ bool scatter_check(struct cpu_scatter *scatter, uint64_t *elements) {
         for (uint64_t begin = chunk.begin; begin < chunk.end; begin += RUN) {
             uint64_t end = at_most(begin + RUN, chunk.end);
             struct findings found = {0};
+            USE_DEFAULT_FLOAT_MODES;
             if (elements || !check_run_quickly(task, begin, end, &found.extremes))
                 check_run(task, &binning, begin, end, elements, &found);
             findings_merge(&scatter->findings, &found);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/cpu/atomic/atomic.h"
+#include "kernels/cpu/float_modes.h"
 #include "kernels/cpu/vector.h"
 
 enum {
@@ -141,6 +142,7 @@ static void fold_chunk(const struct cpu_scatter *scatter, const struct round_of_
     uint64_t share = divide_up(end - begin, scatter->threads);
 #pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
     for (int thread = 0; thread < scatter->threads; thread++) {
+        USE_DEFAULT_FLOAT_MODES;
         struct slots part = round_part(round, thread);
         if (round->copies)
             fold_updates(scatter, part, 0, begin + thread * share,
@@ -203,6 +205,7 @@ static void finish_chunk(struct cpu_scatter *scatter, const struct round_of_slot
     uint64_t share = divide_up(end - begin, scatter->threads);
 #pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
     for (int thread = 0; thread < scatter->threads; thread++) {
+        USE_DEFAULT_FLOAT_MODES;
         if (round->copies) {
             uint64_t from = begin + thread * share;
             uint64_t to = at_most(from + share, end);

@@ -2,6 +2,7 @@
 #include "kernels/element/rows.h"
 
 #include "kernels/cpu/atomic/atomic.h"
+#include "kernels/cpu/float_modes.h"
 #include "kernels/cpu/vector.h"
 
 enum { STRETCH = 512 };
@@ -155,6 +156,7 @@ void scatter_rows(struct cpu_scatter *scatter) {
     for (struct chunk chunk = {0}; scatter_next_chunk(scatter, scatter->changes.count, &chunk);)
 #pragma omp parallel num_threads(scatter->threads) if (scatter->threads > 1)
     {
+        USE_DEFAULT_FLOAT_MODES;
         struct finisher finisher = {0};
 #pragma omp for schedule(dynamic) nowait
         for (uint64_t begin = chunk.begin; begin < chunk.end; begin += STRETCH)
