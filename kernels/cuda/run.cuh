@@ -39,7 +39,8 @@ bool run_check(struct run *run, enum stage stage, cudaError_t error);
  * A run's first MiB costs no CUDA call, and the rest comes from a pool. */
 void *run_scratch(struct run *run, size_t bytes);
 
-/* WORKSPACE_BYTES on the device. The first half is zeros, which the task is to leave as zeros. */
+/* WORKSPACE_BYTES on the device, or NULL in an urgent stream. The first half is zeros, which the
+ * task is to leave as zeros. */
 char *run_workspace(struct run *run);
 
 void run_memset(struct run *run, void *address, int byte, size_t bytes);

@@ -202,7 +202,7 @@ static void launch_medium(struct run *run, const struct task *task, void *scratc
 }
 
 bool scatter_at_once(struct scatter *scatter) {
-    if (!is_medium(&scatter->task))
+    if (!is_medium(&scatter->task) || !run_workspace(scatter->run))
         return false;
     void *scratch = run_zeros(scatter->run, sizeof(struct medium_scratch)).address;
     scatter->report = (struct report *)scratch;
