@@ -94,8 +94,10 @@ def _skip_without_gpu(request):
 
 
 @pytest.fixture(autouse=True)
-def _ctrl_c_raises():
-    """A script's background job starts with SIGINT ignored, and its children would too."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+def _signals_are_not_ignored():
+    """A script's background job ignores SIGINT, and nohup SIGHUP. Their children would too."""
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: signal.SIG_DFL}
+    previous = {number: signal.signal(number, action) for number, action in usual.items()}
     yield
-    signal.signal(signal.SIGINT, previous)
+    for number, action in previous.items():
+        signal.signal(number, action)

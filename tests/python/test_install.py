@@ -48,7 +48,8 @@ def test_an_installed_package_runs_jobs(source, tmp_path, run_python):
     assert (site / "gpujob" / "py.typed").exists()
     assert (site / "gpujob" / "_strided_copy.ptx").exists()
 
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    example = "\n".join(re.findall(r"^>>> (.*)", (ROOT / "README.md").read_text(), re.MULTILINE))
+    assert "gpujob.reduce" in example
     in_workers = f"""
         import multiprocessing
 
