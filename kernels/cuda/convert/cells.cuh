@@ -24,12 +24,18 @@ struct convert_launch {
     bundle<struct convert_part, CONVERTS_IN_A_BUNDLE> parts;
 };
 
-/* Calls work(part, place, writes, tally) for the calling block. */
+/* Calls work(part, place, writes, tally) for the calling block. It is compiled once for each value
+ * of `writes`, since the loops have no register to spare for it. */
 template <class Work>
 static __device__ __forceinline__ void convert_own_part(const convert_launch &launch, Work work) {
     launch.parts.run([&](const convert_part &part, struct block_place place) INLINED {
         struct tally tally = {};
-        work(part, place, part.sweep.target && !(part.checks_first && part.scratch->veto), &tally);
+        if (part.sweep.target && !(part.checks_first && part.scratch->veto)) {
+            work(part, place, true, &tally);
+            tally_flush(tally, part.scratch->slots);
+            return;
+        }
+        work(part, place, false, &tally);
         if (part.sweep.target)
             tally_flush(tally, part.scratch->slots);
         else if (tally.offending)
