@@ -69,6 +69,9 @@ template <class cell, int from, int to, encoder_id encoder> struct cell_converte
     /* Blocks on a multiprocessor. Four would leave these too few registers. */
     static constexpr int resident = wide && from == 4 && to < 8 ? 3 : 4;
 
+    /* Of a block. Where arithmetic is the limit, a second round shares the cost of its start. */
+    static constexpr unsigned rounds = any_mode || width >= 8 || resident < 4 ? 2 : 1;
+
     /* Whether a plan can need this kernel. One-byte sources mostly go through a table. */
     static constexpr bool needed =
         (from == 8 || to == 8 ? wide : !wide || (from == 4 && !into_integer)) &&
@@ -189,7 +192,7 @@ template <class Choose> struct convert_kernel with_size_of(int type, Choose choo
 
 template <class Converter> struct convert_kernel kernel_of() {
     if constexpr (Converter::needed)
-        return {convert_in_cells<Converter>, Converter::depth, 1};
+        return {convert_in_cells<Converter>, Converter::depth, Converter::rounds};
     else
         return {};
 }
