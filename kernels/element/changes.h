@@ -73,7 +73,8 @@ PORTABLE uint64_t changes_element(const struct changes *changes, uint64_t slot) 
 
 PORTABLE uint64_t changes_element_in_rows(const struct changes *changes, uint64_t slot) {
     uint64_t width = changes->row_width;
-    return width ? changes->elements[slot / width] + slot % width : changes_element(changes, slot);
+    return width ? changes_element(changes, slot / width) + slot % width
+                 : changes_element(changes, slot);
 }
 
 /* A list of each update's slot is of i32, u32 or 64-bit words. This is index_row for those. */
