@@ -2,7 +2,7 @@
  * decode, encode, mend the exceptions, store. The steps combine freely, so there is a loop for
  * each size, decoder and encoder, and none for a pair of types.
  *
- * This is a template, like cells.h: convert32.c and convert64.c each include it once. */
+ * This is a template, like element/cells.h: convert32.c and convert64.c each include it once. */
 #include "kernels/cpu/convert/convert.h"
 #include "kernels/cpu/streaming.h"
 #include "kernels/cpu/vector.h"

@@ -12,7 +12,7 @@ enum {
     BLOCKS_PER_SM = 4,
     UPDATES_PER_BLOCK = 512,
     MOST_POINTS = 1 << 27,   /* so that the kernel stays brief */
-    MOST_I32_SUMS = 1 << 23, /* updates. Past these limits, a cell's kernels are quicker. */
+    MOST_I32_SUMS = 1 << 23, /* updates. Past these limits, a lane's kernels are quicker. */
     MOST_UPDATES = 1 << 19,
     MOST_SLOTS = 1 << 18,
     MOST_ON_HOST = 1 << 17,
