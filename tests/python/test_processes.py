@@ -1,6 +1,7 @@
 """Forked and spawned workers, and the end of a process."""
 
 import pytest
+from support.build import python_environment
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -81,6 +82,8 @@ POOLS = {
 )
 def test_a_worker_loses_no_job_that_it_did_not_wait_for(run_python, named, method, pool, futures):
     """Leaving a Pool's block kills its workers."""
+    if method == "fork" and "libasan" in python_environment().get("LD_PRELOAD", ""):
+        pytest.skip("ZeroMQ's thread, which is connecting, may hold the sanitizer's allocator")
     total = named(1, "i64")
     run_python(f"""
         import multiprocessing, gpujob
