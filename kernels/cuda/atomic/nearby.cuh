@@ -2,7 +2,7 @@
  * slots in its dynamic shared memory, with a small cache for any others that are hot. */
 #pragma once
 
-#include "kernels/cuda/atomic/folders.cuh"
+#include "kernels/cuda/atomic/loops.cuh"
 
 enum { MOST_CACHE_LINE_BITS = 9 };
 

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/atomic/atomic.cuh"
 #include "kernels/cuda/atomic/folders.cuh"
+#include "kernels/cuda/atomic/loops.cuh"
 
 template <enum fold fold, class Visit> bool with_word_folder(unsigned size, Visit visit) {
     return size == 1   ? visit(word_folder<fold, TYPE_NONE, uint8_t>())

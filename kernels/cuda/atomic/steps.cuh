@@ -10,6 +10,7 @@
  * All of a block's threads call these. The team has `room` bytes for slots, at `words`. */
 #pragma once
 
+#include "kernels/cuda/atomic/loops.cuh"
 #include "kernels/cuda/atomic/points.cuh"
 #include "kernels/cuda/bundle.cuh"
 
