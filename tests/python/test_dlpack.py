@@ -105,6 +105,18 @@ def test_a_numpy_view_is_its_buffer_to_later_jobs_too(cpu_client):
         gpujob.fill(view, 0)
 
 
+def test_each_of_many_mappings_is_known_from_end_to_end(own_daemon):
+    with own_daemon.connect() as client:
+        arrays = [client.create_named(f"many-{place}", 2 << 20, "u8") for place in range(6)]
+        views = list(map(np.from_dlpack, arrays))
+        del arrays[2], views[2]
+        for array, view in zip(arrays, views, strict=True):
+            for end in (view[:1], view[-1:]):
+                failed = client.submit.fill(array, 256)
+                assert client.submit.reduce(end, "sum").exception().status == "input_failed"
+                assert failed.exception().status == "does_not_fit"
+
+
 def test_a_view_whose_buffer_is_out_of_reach_is_ordinary_memory(own_daemon, cpu_client):
     with own_daemon.connect() as client:
         view = np.from_dlpack(client.fill(client.create_named("gone", 4, "i32"), 2))

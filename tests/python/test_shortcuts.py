@@ -83,13 +83,20 @@ def described(result):
     return type(result), result.dtype, result.shape, np.asarray(result).tobytes()
 
 
+@contextlib.contextmanager
+def functions_called():
+    called, outer = [], sys.getprofile()
+    sys.setprofile(lambda frame, *_: called.append(frame.f_code.co_name))
+    try:
+        yield called
+    finally:
+        sys.setprofile(outer)
+
+
 def outcome(client, place, job, given, named):
     """The result or the error, and whether the job's planner ran."""
     given, named = list(map(place, given)), {name: place(each) for name, each in named.items()}
-    called = []
-    with contextlib.ExitStack() as stack:
-        stack.callback(sys.setprofile, sys.getprofile())
-        sys.setprofile(lambda frame, *_: called.append(frame.f_code.co_name))
+    with functions_called() as called:
         try:
             result = described(getattr(client, job)(*given, **named))
         except (gpujob.Error, TypeError) as error:
@@ -101,6 +108,19 @@ def outcome(client, place, job, given, named):
 def test_a_shortcut_does_what_its_planner_would(client, place, job, given, named):
     expected, _ = outcome(client, place, job, given, {**named, "flags": 0})  # none takes flags
     assert outcome(client, place, job, given, named)[0] == expected
+
+
+def test_lent_memory_runs_no_python_beside_a_mapping(cpu_client):
+    array = cpu_client.create_named("beside", 4, "f32")
+    cpu_client.remove_named(array.name)
+    mapped = np.from_dlpack(array)
+    for lent in (cpu_client.host_array(8, "f32")[1:], np.frombuffer(bytes(8), "f4")):
+        with functions_called() as called:
+            cpu_client.reduce(lent, "sum")
+        assert "as_named" not in called
+    with functions_called() as called:
+        cpu_client.reduce(mapped, "sum")
+    assert "as_named" in called
 
 
 @pytest.mark.parametrize(("job", "given", "named"), USUAL)

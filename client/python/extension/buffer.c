@@ -42,6 +42,22 @@ PyObject *lender_of(PyObject *array) {
     return array;
 }
 
+uint64_t mapping_start(PyObject *array) {
+    uint64_t address = (uintptr_t)PyArray_DATA((PyArrayObject *)array);
+    for (Py_ssize_t low = 0, high = PyList_Size(core.mapped); low < high;) {
+        Py_ssize_t middle = (low + high) / 2;
+        PyObject *range = PyList_GetItem(core.mapped, middle);
+        uint64_t begin = PyLong_AsSize_t(PyTuple_GetItem(range, 0));
+        if (address < begin)
+            high = middle;
+        else if (address >= PyLong_AsSize_t(PyTuple_GetItem(range, 1)))
+            low = middle + 1;
+        else
+            return begin;
+    }
+    return 0;
+}
+
 gpujob_type type_of_dtype(PyObject *dtype) {
     static uint8_t of_numpys_own[NPY_HALF + 1]; /* hashing a dtype would take longer */
     int number = ((PyArray_Descr *)dtype)->type_num;

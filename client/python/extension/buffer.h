@@ -43,6 +43,9 @@ static inline bool is_host_array(PyObject *array) {
     return lender && Py_IS_TYPE(lender, core.buffer_type);
 }
 
+/* Where the mapping of a named array begins in which this NumPy array begins; or 0. */
+uint64_t mapping_start(PyObject *array);
+
 /* GPUJOB_NO_TYPE unless Python has given this very dtype a code. */
 gpujob_type type_of_dtype(PyObject *dtype);
 

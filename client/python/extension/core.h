@@ -40,7 +40,7 @@ extern struct core {
     PyObject *known_types; /* from whatever has named a type so far to its dtype */
     PyObject *connections; /* those of the package's own functions, by endpoint */
     PyObject *known_ops;   /* from whatever has named an operation so far to its gpujob_op */
-    PyObject *mapped;      /* a list of the addresses at which named arrays are mapped */
+    PyObject *mapped;      /* a sorted list of (begin, end): where named arrays are mapped */
     PyObject *hooks;       /* the Python functions that the extension may call, by name */
     bool is_worker;        /* this process may be ended without warning */
     bool one_thread;       /* for its in-process jobs */

@@ -67,6 +67,10 @@ static PyObject *bounds_function(PyObject *Py_UNUSED(module), PyObject *array) {
     return Py_BuildValue("KK", (uint64_t)bounds.begin, (uint64_t)bounds.end);
 }
 
+static PyObject *mapping_start_function(PyObject *Py_UNUSED(module), PyObject *array) {
+    return PyLong_FromUnsignedLongLong(mapping_start(array));
+}
+
 /* become_worker(one thread) */
 static PyObject *become_worker(PyObject *Py_UNUSED(module), PyObject *one_thread) {
     core.is_worker = true;
@@ -94,6 +98,7 @@ static PyMethodDef functions[] = {
     {"arrays_within", arrays_within, METH_O, NULL},
     {"survey", survey, METH_O, NULL},
     {"bounds_of", bounds_function, METH_O, NULL},
+    {"mapping_start", mapping_start_function, METH_O, NULL},
     {"dlpack_relabel", dlpack_relabel, METH_VARARGS, NULL},
     {"dlpack_import", dlpack_import, METH_O, NULL},
     {"become_worker", become_worker, METH_O, NULL},

@@ -71,7 +71,7 @@ static bool set_numpy(struct planned_job *job, enum role role, PyArrayObject *ar
     if (!PyArray_ISWRITEABLE(array) && job_writes(job, role))
         return raise_invalid("the array to be written is read-only; pass a copy of it");
     /* Jobs know a named array's memory by its buffer, not by its address here. */
-    if (PyList_Size(core.mapped) && lender_of((PyObject *)array)) {
+    if (lender_of((PyObject *)array) && mapping_start((PyObject *)array)) {
         bool is_target = job->fields.kind == GPUJOB_ATOMIC && role == ROLE_OUTPUT;
         OWNED PyObject *named = CALL_HOOK("as_named", "Oi", array, is_target);
         if (named != Py_None)

@@ -44,19 +44,14 @@ class Mapping:
         self.__array_interface__ = layout  # on the GPU, NumPy must never touch the elements
         if array is not None:
             _mappings[self.address] = self
-            bisect.insort(_core.mapped, self.address)
-            weakref.finalize(self, _core.mapped.remove, self.address).atexit = False
+            bounds = self.address, self.address + self.size
+            bisect.insort(_core.mapped, bounds)
+            weakref.finalize(self, _core.mapped.remove, bounds).atexit = False
 
 
 def _mapping_of(layout: NDArray[Any]) -> Mapping | None:
-    if not _core.mapped:
-        return None
-    address = layout.__array_interface__["data"][0]
-    place = bisect.bisect(_core.mapped, address)
-    for start in _core.mapped[place - 1 : place] if place else ():
-        if (mapping := _mappings.get(start)) and 0 <= address - start < mapping.size:
-            return mapping
-    return None
+    start = _core.mapping_start(layout)
+    return _mappings.get(start) if start else None
 
 
 def reachable_mapping(layout: NDArray[Any]) -> Mapping | None:
