@@ -16,8 +16,8 @@ LAYERS = {
     "daemon/": "main process/ server intake/ schedule/ execute/ client/ named/ transport/ base/",
     "client/ctl/": "main command/ operand/ checkpoint/ option stream/ format/ base/",
     "client/lib/": "api/ chunk/ job/ buffer/ connection/ transport/ base/",
-    "client/python/extension/": "module call|connection|dlpack future|single queue|holds|local "
-    "submission|shortcut plan options|buffer errors|waiting core",
+    "client/python/extension/": "module call|connection|dlpack shortcut future|single "
+    "queue|holds|local submission|arguments plan options|buffer errors|waiting core",
     "kernels/": "backend.c merged_add cpu/|cuda/ conversion.c|outcome element/ backend.h task.h",
 }
 # What each part may include of the others.

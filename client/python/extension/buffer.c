@@ -72,6 +72,11 @@ gpujob_type type_of_dtype(PyObject *dtype) {
     return type;
 }
 
+PyObject *dtype_of_type(gpujob_type type) {
+    static PyObject *dtypes[TYPE_END];
+    return dtypes[type] ? dtypes[type] : (dtypes[type] = CALL_HOOK("dtype_of", "i", type));
+}
+
 PyObject *survey(PyObject *Py_UNUSED(module), PyObject *list) {
     OWNED PyObject *shapes = PyList_New(0);
     OWNED PyObject *dtypes = shapes ? PySet_New(NULL) : NULL;

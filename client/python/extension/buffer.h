@@ -49,6 +49,9 @@ uint64_t mapping_start(PyObject *array);
 /* GPUJOB_NO_TYPE unless Python has given this very dtype a code. */
 gpujob_type type_of_dtype(PyObject *dtype);
 
+/* Borrowed. The dtype of a new array of this type. */
+PyObject *dtype_of_type(gpujob_type type);
+
 /* A list's shapes and the set of its dtypes; or None, unless it has only NumPy arrays and slices.
  */
 PyObject *survey(PyObject *module, PyObject *list);

@@ -2,9 +2,10 @@
  *
  *   module
  *   call, connection, dlpack    what Python calls
+ *   shortcut, shortcut_*        the commonest calls' plans
  *   future, single              a job in flight; a job that runs to its end in the calling thread
  *   queue, holds, local         sending and collecting; order among threads; the CPU kernels
- *   submission, shortcut        jobs until their outcome is seen; the commonest calls' plans
+ *   submission, arguments       jobs until their outcome is seen; what a shortcut is given
  *   plan                        the jobs of one call
  *   options, buffer             their fields and operands
  *   errors, waiting
@@ -36,7 +37,6 @@
 extern struct core {
     PyTypeObject *connection_type, *buffer_type, *slice_type, *future_type;
     PyObject *type_codes;  /* from NumPy's dtypes to gpujob_type */
-    PyObject *dtypes;      /* the reverse */
     PyObject *known_types; /* from whatever has named a type so far to its dtype */
     PyObject *connections; /* those of the package's own functions, by endpoint */
     PyObject *known_ops;   /* from whatever has named an operation so far to its gpujob_op */

@@ -58,6 +58,8 @@ bool hold_overlaps(const struct hold *hold, struct wide_range range) {
     return false;
 }
 
+bool holds_any(void) { return held; }
+
 bool holds_await(struct planned_job *job, double timeout) {
     if (!held)
         return true;

@@ -23,6 +23,8 @@ void hold_release(struct hold *hold);
 
 bool hold_overlaps(const struct hold *hold, struct wide_range range);
 
+bool holds_any(void);
+
 /* For a job that is only to be queued. */
 bool holds_await(struct planned_job *job, double timeout);
 

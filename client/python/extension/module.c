@@ -139,7 +139,6 @@ static bool add_constants(PyObject *module) {
 static bool add_objects(PyObject *module) {
     return PyModule_AddObjectRef(module, "mapped", core.mapped = PyList_New(0)) == 0 &&
            add_dict(module, "type_codes", &core.type_codes) &&
-           add_dict(module, "dtypes", &core.dtypes) &&
            add_dict(module, "known_types", &core.known_types) &&
            add_dict(module, "connections", &core.connections) &&
            add_dict(module, "hooks", &core.hooks) &&

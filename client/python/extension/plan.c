@@ -25,6 +25,21 @@ void plan_clear(struct call_plan *plan) {
     Py_XDECREF(plan->value.object);
 }
 
+bool plan_repeat(struct call_plan *plan, size_t listed, size_t blanks) {
+    size_t count = listed + blanks;
+    if (count > 1) {
+        struct planned_job *jobs = PyMem_Malloc(count * sizeof *jobs);
+        if (!jobs)
+            return PyErr_NoMemory();
+        for (size_t i = 0; i < count; i++)
+            jobs[i] = i < listed ? plan->first : (struct planned_job){0};
+        plan->jobs = jobs;
+        plan->listed = listed;
+    }
+    plan->count = count;
+    return true;
+}
+
 static struct recipe outline(const struct planned_job *job) {
     return (struct recipe){
         .kind = job->fields.kind, .op = job->fields.op, .stride = job->fields.stride};
@@ -187,32 +202,35 @@ static size_t jobs_in(PyObject *step) {
     return 1;
 }
 
-static void keep_share(gpujob_array *array, size_t share, size_t shares) {
-    array->count /= shares;
-    if (array->place == GPUJOB_SLICE)
-        array->offset += share * array->count;
-    else
-        array->data = (char *)array->data + share * array->count * type_size((int)array->type);
+void jobs_share_output(struct planned_job *jobs, size_t count) {
+    gpujob_array share = jobs->fields.output;
+    share.count /= count;
+    for (size_t i = 0; i < count; i++) {
+        jobs[i].fields.output = share;
+        if (i)
+            jobs[i].owners[ROLE_OUTPUT] = Py_NewRef(jobs->owners[ROLE_OUTPUT]);
+        if (share.place == GPUJOB_SLICE)
+            share.offset += share.count;
+        else
+            share.data = (char *)share.data + share.count * type_size((int)share.type);
+    }
 }
 
-static bool parse_step(struct planned_job *jobs, size_t count, PyObject *step) {
+static bool parse_operands(struct planned_job *jobs, size_t count, PyObject *step) {
     PyObject *operands = PyTuple_GetItem(step, STEP_OPERANDS);
-    if (count && !parse_settings(jobs, step))
-        return false;
-    for (size_t i = 1; i < count; i++)
-        jobs[i] = jobs[0];
     unsigned indirect = 0;
     for (int role = 0; role < PyTuple_Size(operands); role++) {
         PyObject *operand = PyTuple_GetItem(operands, role);
         bool listed = PyList_CheckExact(operand);
-        for (size_t i = 0; i < count; i++) {
+        bool shared = count > 1 && !listed && role == ROLE_OUTPUT;
+        for (size_t i = 0; i < (shared ? 1 : count); i++) {
             PyObject *own = listed ? PyList_GetItem(operand, (Py_ssize_t)i) : operand;
             if (!own || !job_set_operand(&jobs[i], role, own))
                 return false;
-            if (count > 1 && !listed && role == ROLE_OUTPUT)
-                keep_share(&jobs[i].fields.output, i, count);
             indirect |= listed ? jobs[i].indirect : 0;
         }
+        if (shared)
+            jobs_share_output(jobs, count);
     }
     OWNED PyObject *none =
         indirect ? CALL_HOOK("copy_together", "Oi", operands, jobs->fields.stride > 1) : NULL;
@@ -224,17 +242,11 @@ bool plan_parse(struct call_plan *plan, PyObject *description) {
     PyObject *first = has_two_steps ? PyList_GetItem(description, 0) : description;
     PyObject *last = has_two_steps ? PyList_GetItem(description, 1) : description;
     size_t count = jobs_in(first);
-    if (count + has_two_steps > 1) {
-        struct planned_job *jobs = PyMem_Calloc(count + has_two_steps, sizeof *jobs);
-        if (!jobs)
-            return PyErr_NoMemory();
-        plan->jobs = jobs;
-        plan->listed = count;
-    }
-    plan->count = count + has_two_steps;
     plan->value.object = Py_NewRef(PyTuple_GetItem(last, STEP_VALUE));
-    return parse_step(plan->jobs, count, first) &&
-           (!has_two_steps || parse_step(plan->jobs + count, 1, last));
+    return (!count || parse_settings(plan->jobs, first)) &&
+           plan_repeat(plan, count, has_two_steps) && parse_operands(plan->jobs, count, first) &&
+           (!has_two_steps || (parse_settings(plan->jobs + count, last) &&
+                               parse_operands(plan->jobs + count, 1, last)));
 }
 
 PyObject *value_get(struct value *value) {

@@ -34,6 +34,11 @@ struct call_plan {
 /* With one blank job. */
 void plan_init(struct call_plan *plan);
 void plan_clear(struct call_plan *plan);
+
+/* Repeats the one job, which has no operands yet, for each array of a list. Blank jobs may follow.
+ */
+bool plan_repeat(struct call_plan *plan, size_t listed, size_t blanks);
+
 bool plan_parse(struct call_plan *plan, PyObject *description);
 
 static inline gpujob_array *job_array(struct planned_job *job, enum role role) {
@@ -48,6 +53,9 @@ bool job_writes(const struct planned_job *job, enum role role);
 struct wide_range job_host_range(struct planned_job *job, enum role role); /* of a bound job */
 bool job_set_op(struct planned_job *job, PyObject *name);
 bool job_set_operand(struct planned_job *job, enum role role, PyObject *operand);
+
+/* Shares the first job's output evenly among them all. */
+void jobs_share_output(struct planned_job *jobs, size_t count);
 
 /* Finds stand-ins, gives slices their buffers on this connection, and rounds a value that is text.
  */

@@ -72,14 +72,6 @@ static bool make_room(struct connection *connection, size_t count) {
     return true;
 }
 
-static bool writes_host(struct planned_job *job) {
-    for (int role = 0; role < ROLE_END; role++)
-        if (job->owners[role] && job_array(job, role)->place == GPUJOB_PLAIN &&
-            job_writes(job, role))
-            return true;
-    return false;
-}
-
 struct submission *queue_add(struct connection *connection, struct call_plan *plan) {
     struct submission *submission =
         make_room(connection, plan->count) ? submission_create(connection, plan) : NULL;
@@ -88,11 +80,11 @@ struct submission *queue_add(struct connection *connection, struct call_plan *pl
     submission->number = ++connection->last_number;
     DL_APPEND(connection->unfinished, submission);
     for (size_t i = 0; i < plan->count; i++) {
-        if (writes_host(&plan->jobs[i]))
-            connection->last_host_write = submission->number;
         ticket_adopt(&plan->jobs[i]);
         connection->unsent.jobs[connection->unsent.end++] = plan->jobs[i].fields;
     }
+    if (submission->writes_host)
+        connection->last_host_write = submission->number;
     return submission;
 }
 

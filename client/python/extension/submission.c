@@ -5,6 +5,8 @@
 #include "errors.h"
 #include "waiting.h"
 
+static size_t host_writers;
+
 static struct ticket *ticket_of(uint64_t tag) {
     return (struct ticket *)(uintptr_t)tag; /* NOLINT(performance-no-int-to-ptr) */
 }
@@ -29,9 +31,25 @@ struct submission *submission_create(struct connection *connection, struct call_
     return submission;
 }
 
+/* A stand-in counts, wherever its arrays are. */
+static bool writes_host(struct planned_job *job) {
+    for (int role = 0; role < ROLE_END; role++)
+        if (job->owners[role] &&
+            (job_array(job, role)->place == GPUJOB_PLAIN || job->indirect >> role & 1) &&
+            job_writes(job, role))
+            return true;
+    return false;
+}
+
+bool submissions_write_host(void) { return host_writers; }
+
 void ticket_adopt(struct planned_job *job) {
     struct ticket *ticket = ticket_of(job->fields.tag);
     const gpujob_array *output = &job->fields.output;
+    if (!ticket->submission->writes_host && writes_host(job)) {
+        ticket->submission->writes_host = true;
+        host_writers++;
+    }
     memcpy(ticket->owners, job->owners, sizeof ticket->owners);
     memset(job->owners, 0, sizeof job->owners);
     ticket->submission->tallies.clamped += job->tallies.clamped;
@@ -43,6 +61,8 @@ void ticket_adopt(struct planned_job *job) {
 static void release_jobs(struct submission *submission) {
     struct connection *connection = submission->connection;
     struct ticket *end = submission->tickets + submission->count;
+    host_writers -= submission->writes_host;
+    submission->writes_host = false;
     for (struct ticket *ticket = submission->tickets; ticket < end; ticket++) {
         if (ticket->failed && connection->handle)
             gpujob_acknowledge(connection->handle, (uintptr_t)ticket);

@@ -17,6 +17,7 @@ struct submission {
     uint64_t number; /* from 1, if it was queued */
     int references;  /* its future's, and one while it is unfinished */
     bool writes_named, failure_seen;
+    bool writes_host; /* until it has succeeded, or its failure has been seen */
     size_t count, listed, unfinished;
     struct value value;
     struct tallies tallies;
@@ -53,6 +54,9 @@ void submission_drop(struct submission *submission);
 
 /* Takes over the job's operands. */
 void ticket_adopt(struct planned_job *job);
+
+/* Whether any, on any connection, has still to write a NumPy array or has an unseen failure to. */
+bool submissions_write_host(void);
 
 /* Every job that has a tag comes here once. `seen` says that the failure is being raised. */
 void ticket_finish(uint64_t tag, const gpujob_result *result, bool seen);

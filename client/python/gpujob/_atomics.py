@@ -105,6 +105,7 @@ def _ravelled(axes: list[Array], shape: tuple[int, ...]) -> Deferred:
     return Deferred(axes, updates, np.dtype(np.intp), ravel)
 
 
+@has_shortcut
 def bin(
     target: Output,
     points: Input,

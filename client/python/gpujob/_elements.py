@@ -50,6 +50,7 @@ def convert(
     return CONVERT, None, (source, destination), options, result
 
 
+@has_shortcut
 def convert_each(
     arrays: Iterable[Input],
     to: TypeLike | None = None,

@@ -120,6 +120,7 @@ def _total(
     ]
 
 
+@has_shortcut
 def reduce_each(
     arrays: Iterable[Input],
     op: str,
@@ -150,6 +151,7 @@ def reduce_each(
     return REDUCE, op, (sources, destination), options, result
 
 
+@has_shortcut
 def reduce_pairs(
     a: Input,
     b: Input,

@@ -50,6 +50,7 @@ def quantize(
     return SCALE, op, (source, destination, None, factors), fields, (values, scales)
 
 
+@_core.has_shortcut
 def dequantize(
     matrix: Input,
     scales: Input,
@@ -74,6 +75,7 @@ def global_scale(largest: float) -> float:
     return float(scale) if 0 < scale < np.inf else 1.0
 
 
+@_core.has_shortcut
 def quantize_blocks(
     matrix: Input,
     format: str,
@@ -93,6 +95,8 @@ def quantize_blocks(
     source = readable(matrix)
     (code_type, in_byte, scale_type, own_block), (rows, columns) = _layout(format), _shape(source)
     block = block or own_block or (_INT4_BLOCK if format == "int4" else columns or 1)
+    if block < 0:
+        raise InvalidError(f"a block is a number of columns, and cannot be {block}")
     codes, values = output(out, (rows, columns // in_byte), code_type)
     to = scale_type or (source.dtype if scales_out is None else None)
     factors, scales = output(scales_out, (rows, columns // block), to)
@@ -103,6 +107,7 @@ def quantize_blocks(
     return SCALE, "quantize", operands, fields, (values, scales)
 
 
+@_core.has_shortcut
 def dequantize_blocks(
     codes: Input,
     scales: Input,

@@ -20,10 +20,12 @@ TypeLike: TypeAlias = str | type[Any] | Dtype
 
 TYPES: tuple[str, ...] = tuple(_core.TYPE_SIZES)
 
+_dtypes: dict[int, Dtype] = {}  # by code
+
 
 def _register(candidate: TypeLike, name: str) -> None:
     _core.type_codes[np.dtype(candidate)] = code = _core.parse_type(name)
-    _core.dtypes[code] = np.dtype(candidate)
+    _dtypes[code] = np.dtype(candidate)
 
 
 def _register_numpy() -> None:
@@ -62,9 +64,12 @@ def type_code(type: TypeLike) -> int:
 
 
 def _dtype_of(code: int) -> Dtype:
-    if _core.dtypes[code].names:
+    if _dtypes[code].names:
         _register_ml_dtypes()
-    return _core.dtypes[code]
+    return _dtypes[code]
+
+
+_core.hooks["dtype_of"] = _dtype_of
 
 
 def dtype(type: TypeLike) -> Dtype:
