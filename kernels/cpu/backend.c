@@ -118,12 +118,15 @@ static void run(struct stream *stream, const struct task *task, struct watcher *
 static device_code launch(struct stream *stream, const struct task *tasks, struct outcome *outcomes,
                           uint32_t count) {
     bool failed = false;
+    int usual_threads = omp_get_max_threads();
+    omp_set_num_threads(1); /* the daemon's loop must not wait for others */
     for (uint32_t i = 0; i < count && !(failed && tasks[i].after == i); i++) {
         run(stream, &tasks[i], &(struct watcher){watcher_always}, &outcomes[i]);
         failed |= outcomes[i].status != STATUS_OK;
         if (tasks[i].destination && !outcomes[i].status)
             memcpy(tasks[i].destination, tasks[i].output.address, span_bytes(&tasks[i].output));
     }
+    omp_set_num_threads(usual_threads);
     return 0;
 }
 

@@ -1,9 +1,34 @@
 /* How long the CPU's kernels take, roughly. Sums of widely spread values can take ten times as
  * long. */
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/reduce/reduce.h"
+#include "kernels/element/conversion.h"
 
-static bool is_quick_sum(const struct task *task) {
-    return task->recipe.op == OP_SUM && task->recipe.inner == 1 && task->input.type == TYPE_F32;
+/* In a nanosecond. What a reduction reads has often just been written by another core. */
+enum { BYTES_MOVED = 16, BYTES_REDUCED = 8 };
+
+static uint64_t convert_cost(const struct task *task) {
+    uint64_t moving = (span_bytes(&task->input) + span_bytes(&task->output)) / BYTES_MOVED;
+    bool copy = conversion_is_copy(task->input.type, task->output.type);
+    return 200 + (copy ? moving : GREATER(moving, task->output.count / 2));
+}
+
+static uint64_t fill_cost(const struct task *task) {
+    uint64_t outputs = task->output.count;
+    if (task->recipe.round == ROUND_STOCHASTIC)
+        return 100 + 2 * outputs;
+    return 100 + (task->recipe.stride > 1 ? outputs / 4 : span_bytes(&task->output) / BYTES_MOVED);
+}
+
+static uint64_t reduce_cost(const struct task *task) {
+    const struct recipe *recipe = &task->recipe;
+    uint64_t reading = (span_bytes(&task->input) + span_bytes(&task->aux)) / BYTES_REDUCED;
+    uint64_t adding = task->input.count + 2 * task->aux.count;
+    if (suits_sheets(task))
+        adding = op_needs_squares(recipe->op) ? task->input.count : 0;
+    else if (op_seeks_extreme(recipe->op) && !op_takes_pairs(recipe->op) && recipe->inner == 1)
+        adding = 0;
+    return 400 + GREATER(reading, adding) + 100 * recipe->outer * recipe->inner;
 }
 
 /* Operands that are in memory are far too small for these products to overflow. */
@@ -11,12 +36,11 @@ uint64_t cpu_cost(const struct task *task) {
     uint64_t inputs = task->input.count, outputs = task->output.count;
     switch (task->recipe.kind) {
     case KIND_CONVERT:
-        return 200 + outputs / 2;
+        return convert_cost(task);
     case KIND_FILL:
-        return 100 + (task->recipe.round == ROUND_STOCHASTIC ? outputs * 2 : outputs / 4);
+        return fill_cost(task);
     case KIND_REDUCE:
-        return 400 + (is_quick_sum(task) ? inputs / 2 : inputs) + 2 * task->aux.count +
-               100 * task->recipe.outer * task->recipe.inner;
+        return reduce_cost(task);
     case KIND_ATOMIC:
         return 3000 + 8 * (inputs + task->index.count * row_width(&task->recipe)) + outputs / 16;
     default:

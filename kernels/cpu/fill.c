@@ -57,14 +57,14 @@ static void fill_varying(const void *context, uint64_t begin, uint64_t end,
 
 void cpu_fill(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
     struct fill fill = {task, fill_plan(task), false};
-    uint64_t count = fill_count(task);
+    uint64_t count = fill_count(task), cost = cpu_cost(task);
     if (!fill.filling.varies) {
         if (fill_settle(task, fill.filling.toward.event, outcome))
-            run_in_pieces(fill_constant, &fill, count, PIECE_ELEMENTS, watcher, outcome);
+            run_in_pieces(fill_constant, &fill, count, cost, watcher, outcome);
         return;
     }
     if (fill.filling.away.event == EVENT_OVERFLOW) {
-        if (!run_in_pieces(fill_varying, &fill, count, PIECE_ELEMENTS, watcher, outcome))
+        if (!run_in_pieces(fill_varying, &fill, count, cost, watcher, outcome))
             return;
         if (outcome->offenders.count) {
             fill_fail(task, outcome);
@@ -73,5 +73,5 @@ void cpu_fill(const struct task *task, struct watcher *watcher, struct outcome *
         *outcome = (struct outcome){0};
     }
     fill.writes = true;
-    run_in_pieces(fill_varying, &fill, count, PIECE_ELEMENTS, watcher, outcome);
+    run_in_pieces(fill_varying, &fill, count, cost, watcher, outcome);
 }

@@ -5,8 +5,29 @@
 
 #include "kernels/cpu/float_modes.h"
 
-/* Once threads are worth starting, finer pieces occupy more of them and let them end together. */
-enum { PIECES_IN_A_SHARE = 4 };
+/* A thread's first piece is an equal share of the items, up to a limit. It is the same in every
+ * job, so data that is used again is still in that core's cache. The pieces after those go to
+ * whichever thread is free, and are short so that all end together. */
+static const uint64_t FIRST_PIECE_COST = 128 * MICROSECONDS, LATER_PIECE_COST = 32 * MICROSECONDS;
+
+/* OpenMP's threads spin for some milliseconds after a job and then sleep. */
+static const uint64_t WAKING_COST = 128 * MICROSECONDS, STILL_AWAKE = MILLISECONDS;
+
+/* Where there are many items, pieces begin at multiples of the grain, which keeps alignment. */
+enum { GRAIN = 64, MANY_ITEMS = 256 * GRAIN };
+
+static _Thread_local uint64_t last_job_end;
+
+/* A lone job is over before sleeping threads are up. One that follows another is likely to be
+ * followed too, so it wakes them. */
+static bool wants_threads(uint64_t cost) {
+    return cost > WAKING_COST || clock_read() - last_job_end < STILL_AWAKE;
+}
+
+static uint64_t piece_length(uint64_t items, uint64_t pieces) {
+    uint64_t grain = items < MANY_ITEMS ? 1 : GRAIN;
+    return divide_up(items, pieces * grain) * grain;
+}
 
 static void merge(struct outcome *total, const struct outcome *part) {
     uint64_t offenders = total->offenders.count + part->offenders.count;
@@ -18,28 +39,43 @@ static void merge(struct outcome *total, const struct outcome *part) {
     total->tallies.clamped += part->tallies.clamped;
 }
 
-bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64_t piece_items,
+static void run_piece(piece_work *work, const void *context, uint64_t begin, uint64_t end,
+                      struct outcome *outcome) {
+    struct outcome part = {0};
+    work(context, begin, end, &part);
+    if (part.offenders.count || part.tallies.flushed || part.tallies.clamped) {
+#pragma omp critical(outcome)
+        merge(outcome, &part);
+    }
+}
+
+bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64_t cost,
                    struct watcher *watcher, struct outcome *outcome) {
-    if (items <= piece_items) {
-        struct outcome whole = {0};
-        work(context, 0, items, &whole);
-        merge(outcome, &whole);
+    if (!is_worth_sharing(cost)) {
+        run_piece(work, context, 0, items, outcome);
         return true;
     }
-    piece_items = divide_up(piece_items, PIECES_IN_A_SHARE);
+    uint64_t longest_first = piece_length(items, divide_up(cost, FIRST_PIECE_COST));
+    uint64_t later = piece_length(items, divide_up(cost, LATER_PIECE_COST));
+    atomic_uint_fast64_t later_items_taken = 0;
     atomic_bool cancelled = false;
-#pragma omp parallel for schedule(dynamic)
-    for (uint64_t begin = 0; begin < items; begin += piece_items) {
-        if (cancelled)
-            continue;
+    /* The team is whole or one thread, since libgomp ends the threads that a team leaves out. */
+#pragma omp parallel if (wants_threads(cost))
+    {
         USE_DEFAULT_FLOAT_MODES;
-        struct outcome part = {0};
-        work(context, begin, at_most(begin + piece_items, items), &part);
-#pragma omp critical
-        merge(outcome, &part);
-        if (omp_get_thread_num() == 0 && !watcher->proceed(watcher))
-            cancelled = true;
+        uint64_t thread = (uint64_t)omp_get_thread_num(), threads = (uint64_t)omp_get_num_threads();
+        uint64_t length = at_most(piece_length(items, threads), longest_first);
+        uint64_t first_items = threads * length;
+        for (uint64_t begin = thread * length; begin < items && !cancelled; length = later) {
+            run_piece(work, context, begin, at_most(begin + length, items), outcome);
+            if (thread == 0 && !watcher->proceed(watcher))
+                cancelled = true;
+            if (first_items >= items)
+                break;
+            begin = first_items + atomic_fetch_add(&later_items_taken, later);
+        }
     }
+    last_job_end = clock_read();
     if (cancelled)
         *outcome = (struct outcome){.status = STATUS_CANCELLED};
     return !cancelled;

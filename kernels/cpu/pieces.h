@@ -3,15 +3,19 @@
 
 #include "kernels/cpu/cpu.h"
 #include "proto/number.h"
+#include "proto/system.h"
 
-/* About 100 microseconds of work: worth a thread, and a short wait for a cancellation. */
-enum { PIECE_ELEMENTS = 1 << 18 };
+/* Whether work of this cost, in the nanoseconds of cpu_cost, may be shared among threads. The limit
+ * is above that for a host job on the daemon's loop. */
+static inline bool is_worth_sharing(uint64_t cost) { return cost > 24 * MICROSECONDS; }
 
 /* Does items [begin, end), in order, into an outcome that starts as zeros. */
 typedef void piece_work(const void *context, uint64_t begin, uint64_t end, struct outcome *outcome);
 
-/* Offenders are merged, and their status is the caller's to set. Returns false if cancelled. */
-bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64_t piece_items,
+/* `cost` is that of all the items. If it is worth sharing, `work` runs in a parallel region of its
+ * own, perhaps of one thread. Offenders are merged, and their status is the caller's to set.
+ * Returns false if cancelled. */
+bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64_t cost,
                    struct watcher *watcher, struct outcome *outcome);
 
 /* Counts one element's event. `index` includes the job's base. */

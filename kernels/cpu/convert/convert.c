@@ -33,12 +33,12 @@ void cpu_convert(const struct task *task, struct watcher *watcher, struct outcom
         return;
     if (conversion_is_copy(from, to)) {
         if (task->input.address != task->output.address)
-            run_in_pieces(copy_piece, task, span_bytes(&task->input), PIECE_ELEMENTS * 4, watcher,
+            run_in_pieces(copy_piece, task, span_bytes(&task->input), cpu_cost(task), watcher,
                           outcome);
         return;
     }
     struct converting converting = {task, conversion_plan(from, to, &task->recipe)};
-    run_in_pieces(convert_piece, &converting, task->input.count, PIECE_ELEMENTS, watcher, outcome);
+    run_in_pieces(convert_piece, &converting, task->input.count, cpu_cost(task), watcher, outcome);
     if (outcome->offenders.count)
         outcome->status = STATUS_DOES_NOT_FIT;
 }

@@ -1,25 +1,28 @@
 /* Reductions on the CPU. Outputs are taken in groups of neighbours, whose columns share cache
  * lines. Threads take whole groups where there are many, and otherwise share each group's axis. */
 #include <omp.h>
+#include <stdlib.h>
 
 #include "kernels/cpu/pieces.h"
+#include "kernels/cpu/reduce/lanes.h"
 #include "kernels/cpu/reduce/reduce.h"
 #include "kernels/element/reduce/short_spread.h"
 
-enum { GROUP_OUTPUTS = 32, SHORT_LENGTH = 16, PIECE_STATES = 1024, PIECES_FOR_EACH_THREAD = 4 };
+enum { GROUP_OUTPUTS = LANES, SHORT_LENGTH = 16, GROUPS_FOR_EACH_THREAD = 4 };
+
+/* Its outputs have the same index on the outer axis. */
+struct group {
+    uint64_t first_output;
+    unsigned count;
+    struct accumulator *accumulators;
+};
 
 struct reduction {
     const struct task *task;
     int type;
-    uint64_t outputs, group_outputs;
+    uint64_t groups_across; /* the inner axis */
     struct reduce_report *report;
-    struct group *shared; /* the one whose axis the threads are sharing */
-};
-
-struct group {
-    uint64_t number, first_output;
-    unsigned count;
-    struct accumulator accumulators[GROUP_OUTPUTS];
+    struct group shared; /* the one whose axis the threads share, with accumulators for each */
 };
 
 static void note(struct reduce_report *report, struct verdict verdict, uint64_t index) {
@@ -43,12 +46,19 @@ static void submit_report(const struct reduction *reduction, const struct reduce
     }
 }
 
-static void group_open(struct group *group, const struct reduction *reduction, uint64_t number) {
-    const struct task *task = reduction->task;
-    group->number = number;
-    group->first_output = number * reduction->group_outputs;
-    group->count =
-        (unsigned)at_most(reduction->group_outputs, reduction->outputs - group->first_output);
+static uint64_t first_output_of(const struct reduction *reduction, uint64_t group) {
+    uint64_t outer = group / reduction->groups_across, across = group % reduction->groups_across;
+    return outer * reduction->task->recipe.inner + across * GROUP_OUTPUTS;
+}
+
+static struct group group_at(const struct reduction *reduction, uint64_t number,
+                             struct accumulator *accumulators) {
+    uint64_t first = first_output_of(reduction, number);
+    return (struct group){first, (unsigned)(first_output_of(reduction, number + 1) - first),
+                          accumulators};
+}
+
+static void group_open(const struct group *group, const struct task *task) {
     for (unsigned k = 0; k < group->count; k++) {
         struct accumulator *accumulator = &group->accumulators[k];
         accumulator->extreme = extreme_none();
@@ -59,7 +69,7 @@ static void group_open(struct group *group, const struct reduction *reduction, u
     }
 }
 
-static void group_merge(struct group *into, const struct group *other) {
+static void group_merge(const struct group *into, const struct group *other) {
     for (unsigned k = 0; k < other->count; k++) {
         struct accumulator *total = &into->accumulators[k];
         const struct accumulator *part = &other->accumulators[k];
@@ -71,7 +81,7 @@ static void group_merge(struct group *into, const struct group *other) {
     }
 }
 
-static void group_finish(struct group *group, const struct reduction *reduction,
+static void group_finish(const struct group *group, const struct reduction *reduction,
                          struct reduce_report *report) {
     const struct task *task = reduction->task;
     for (unsigned k = 0; k < group->count; k++) {
@@ -80,7 +90,7 @@ static void group_finish(struct group *group, const struct reduction *reduction,
         note(report,
              op_seeks_extreme(task->recipe.op)
                  ? extreme_finish(task, reduction->type, output, all->extreme)
-                 : totals_finish(task, reduction->type, output, all->totals, all->census),
+                 : totals_finish_quickly(task, reduction->type, output, all->totals, all->census),
              output);
     }
 }
@@ -128,18 +138,17 @@ static void accumulate_column(struct accumulator *into, const struct task *task,
     accumulate_values(into, task, &column, count, index);
 }
 
-/* Adds [begin, end) of the axis, for each output of the group. */
-static void group_add(struct group *group, const struct reduction *reduction, uint64_t begin,
-                      uint64_t end, struct reduce_report *report) {
+static void group_add_strips(const struct group *group, const struct reduction *reduction,
+                             uint64_t begin, uint64_t end, struct reduce_report *report) {
     const struct task *task = reduction->task;
     const struct recipe *recipe = &task->recipe;
+    uint64_t start = reduce_first_element(recipe, group->first_output);
     uint64_t step = recipe->inner == 1 ? end - begin : CPU_STRIP;
     for (uint64_t index = begin; index < end; index += step) {
         uint64_t count = at_most(step, end - index);
         for (unsigned k = 0; k < group->count; k++) {
             struct accumulator *into = &group->accumulators[k];
-            uint64_t at =
-                reduce_first_element(recipe, group->first_output + k) + index * recipe->inner;
+            uint64_t at = start + k + index * recipe->inner;
             const char *first =
                 (const char *)task->input.address + at * type_size(task->input.type);
             if (recipe->flags & FLAG_FROM_STATES)
@@ -154,6 +163,26 @@ static void group_add(struct group *group, const struct reduction *reduction, ui
     }
 }
 
+/* Adds [begin, end) of the axis, for each output of the group. A sheet that fails was read for
+ * nothing, so each failure puts the next attempt further off. */
+static void group_add(const struct group *group, const struct reduction *reduction, uint64_t begin,
+                      uint64_t end, struct reduce_report *report) {
+    const struct task *task = reduction->task;
+    uint64_t start = reduce_first_element(&task->recipe, group->first_output);
+    uint64_t inner = task->recipe.inner;
+    if (!suits_sheets(task)) {
+        group_add_strips(group, reduction, begin, end, report);
+        return;
+    }
+    for (uint64_t pause = inner == 1 ? ROWS * LANES : CPU_STRIP; begin < end; pause *= 2) {
+        begin += accumulate_sheets(group->accumulators, group->count, task, start + begin * inner,
+                                   end - begin);
+        uint64_t resume = at_most(begin + pause, end);
+        group_add_strips(group, reduction, begin, resume, report);
+        begin = resume;
+    }
+}
+
 static void reduce_groups(const void *context, uint64_t begin, uint64_t end,
                           struct outcome *unused) {
     (void)unused;
@@ -162,15 +191,16 @@ static void reduce_groups(const void *context, uint64_t begin, uint64_t end,
     struct reduce_report report = {0};
     bool spread = spread_can_be_short(task);
     if (task->recipe.length <= SHORT_LENGTH && (spread || reduce_can_be_short(&task->recipe))) {
-        uint64_t last = at_most(end * reduction->group_outputs, reduction->outputs);
-        for (uint64_t output = begin * reduction->group_outputs; output < last; output++)
+        uint64_t last = first_output_of(reduction, end);
+        for (uint64_t output = first_output_of(reduction, begin); output < last; output++)
             note(&report,
                  spread ? reduce_short_spread(task, output) : reduce_short_axis(task, output),
                  output);
     } else {
+        struct accumulator accumulators[GROUP_OUTPUTS];
         for (uint64_t number = begin; number < end; number++) {
-            struct group group;
-            group_open(&group, reduction, number);
+            struct group group = group_at(reduction, number, accumulators);
+            group_open(&group, task);
             group_add(&group, reduction, 0, task->recipe.length, &report);
             group_finish(&group, reduction, &report);
         }
@@ -178,17 +208,48 @@ static void reduce_groups(const void *context, uint64_t begin, uint64_t end,
     submit_report(reduction, &report);
 }
 
-static void add_to_shared_group(const void *context, uint64_t begin, uint64_t end,
-                                struct outcome *unused) {
+static struct group part_of(struct group shared, int thread) {
+    shared.accumulators += (size_t)thread * shared.count;
+    return shared;
+}
+
+static void add_to_own_part(const void *context, uint64_t begin, uint64_t end,
+                            struct outcome *unused) {
     (void)unused;
     const struct reduction *reduction = context;
     struct reduce_report report = {0};
-    struct group part;
-    group_open(&part, reduction, reduction->shared->number);
+    struct group part = part_of(reduction->shared, omp_get_thread_num());
     group_add(&part, reduction, begin, end, &report);
-#pragma omp critical(reduce_group)
-    group_merge(reduction->shared, &part);
     submit_report(reduction, &report);
+}
+
+/* Each thread gathers a part of its own, so none waits for another. False if cancelled. */
+static bool share_axis(struct reduction *reduction, uint64_t cost, int threads,
+                       struct watcher *watcher, struct outcome *outcome) {
+    const struct task *task = reduction->task;
+    for (int thread = 0; thread < threads; thread++) {
+        struct group part = part_of(reduction->shared, thread);
+        group_open(&part, task);
+    }
+    if (!run_in_pieces(add_to_own_part, reduction, task->recipe.length, cost, watcher, outcome))
+        return false;
+    for (int thread = 1; thread < threads; thread++) {
+        struct group part = part_of(reduction->shared, thread);
+        group_merge(&reduction->shared, &part);
+    }
+    group_finish(&reduction->shared, reduction, reduction->report);
+    return true;
+}
+
+/* Whole groups cost less, but must be enough for all threads, and brief for a cancellation. A
+ * part must be long enough to pay for its merging. */
+static bool prefers_to_share_axis(const struct task *task, uint64_t groups, uint64_t cost,
+                                  int threads) {
+    uint64_t each = cost / groups;
+    bool few = groups < GROUPS_FOR_EACH_THREAD * (uint64_t)threads;
+    bool long_parts =
+        task->recipe.length / CPU_STRIP >= (uint64_t)threads || task->recipe.inner == 1;
+    return each > 4 * MILLISECONDS || (few && long_parts && is_worth_sharing(each / groups));
 }
 
 void cpu_reduce(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
@@ -196,31 +257,23 @@ void cpu_reduce(const struct task *task, struct watcher *watcher, struct outcome
     if (!task->output.count)
         return;
     struct reduce_report report = {0};
-    struct group shared;
-    struct reduction reduction = {task,
-                                  reduce_value_type(task),
-                                  recipe->outer * recipe->inner,
-                                  at_most(recipe->inner, GROUP_OUTPUTS),
-                                  &report,
-                                  &shared};
-    uint64_t groups = divide_up(reduction.outputs, reduction.group_outputs);
-    uint64_t piece = recipe->flags & FLAG_FROM_STATES ? PIECE_STATES : PIECE_ELEMENTS;
-    uint64_t piece_length = piece / reduction.group_outputs;
-    uint64_t enough_pieces =
-        at_most(groups, PIECES_FOR_EACH_THREAD * (uint64_t)omp_get_max_threads());
-
-    if (recipe->length / piece_length < enough_pieces) {
-        uint64_t piece_groups = divide_up(piece_length, recipe->length + SHORT_LENGTH);
-        if (!run_in_pieces(reduce_groups, &reduction, groups, piece_groups, watcher, outcome))
-            return;
-    } else {
-        for (uint64_t number = 0; number < groups; number++) {
-            group_open(&shared, &reduction, number);
-            if (!run_in_pieces(add_to_shared_group, &reduction, recipe->length, piece_length,
-                               watcher, outcome))
-                return;
-            group_finish(&shared, &reduction, &report);
-        }
+    struct reduction reduction = {.task = task,
+                                  .type = reduce_value_type(task),
+                                  .groups_across = divide_up(recipe->inner, GROUP_OUTPUTS),
+                                  .report = &report};
+    uint64_t groups = recipe->outer * reduction.groups_across, cost = cpu_cost(task);
+    int threads = omp_get_max_threads();
+    /* Without memory for the parts, whole groups will do. */
+    struct accumulator *parts =
+        prefers_to_share_axis(task, groups, cost, threads)
+            ? malloc((size_t)threads * at_most(recipe->inner, GROUP_OUTPUTS) * sizeof *parts)
+            : NULL;
+    bool ended = parts || run_in_pieces(reduce_groups, &reduction, groups, cost, watcher, outcome);
+    for (uint64_t number = 0; parts && ended && number < groups; number++) {
+        reduction.shared = group_at(&reduction, number, parts);
+        ended = share_axis(&reduction, cost / groups, threads, watcher, outcome);
     }
-    report_to_outcome(&report, outcome);
+    free(parts);
+    if (ended)
+        report_to_outcome(&report, outcome);
 }

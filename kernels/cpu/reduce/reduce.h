@@ -29,10 +29,12 @@ struct accumulator {
 void accumulate_values(struct accumulator *accumulator, const struct task *task, const void *values,
                        uint64_t count, uint64_t index);
 
-/* For a plain sum. Adds values from the first on, for as long as they suit it, and returns how
- * many. It does not count them in the census. */
-uint64_t accumulate_sheets(struct accumulator *accumulator, int type, const void *values,
-                           uint64_t count);
+bool suits_sheets(const struct task *task);
+
+/* For up to LANES neighbouring outputs, the first of whose values is element `at`. Adds up to
+ * `count` values or pairs to each, for as long as they suit it, and returns how many. */
+uint64_t accumulate_sheets(struct accumulator *accumulators, unsigned outputs,
+                           const struct task *task, uint64_t at, uint64_t count);
 
 /* Adds pairs of the task's two inputs that lie `inner` apart, from element `at` on. */
 void accumulate_pairs(struct accumulator *accumulator, const struct task *task, uint64_t at,

@@ -159,32 +159,14 @@ PORTABLE void add_to_extreme(struct extreme *extreme, const struct recipe *recip
     }
 TYPES(DEFINE_ACCUMULATE)
 
-static void accumulate_strips(struct accumulator *accumulator, const struct task *task,
-                              const void *values, uint64_t count, uint64_t index) {
+void accumulate_values(struct accumulator *accumulator, const struct task *task, const void *values,
+                       uint64_t count, uint64_t index) {
     switch (task->input.type) {
 #define AS_ACCUMULATE(id, ...)                                                                     \
     case TYPE_##id:                                                                                \
         accumulate_##id(accumulator, &task->recipe, values, count, index);                         \
         break;
         TYPES(AS_ACCUMULATE)
-    }
-}
-
-void accumulate_values(struct accumulator *accumulator, const struct task *task, const void *values,
-                       uint64_t count, uint64_t index) {
-    int op = task->recipe.op, type = task->input.type;
-    bool tries_sheets = !op_seeks_extreme(op) && !op_needs_squares(op);
-    /* A sheet that fails was read for nothing, so each failure puts the next attempt further off.
-     */
-    for (uint64_t done = 0, pause = 8 * CPU_STRIP; done < count; pause *= 2) {
-        if (tries_sheets)
-            done += accumulate_sheets(accumulator, type,
-                                      (const char *)values + done * type_size(type), count - done);
-        uint64_t length = tries_sheets ? at_most(pause, count - done) : count;
-        if (length)
-            accumulate_strips(accumulator, task, (const char *)values + done * type_size(type),
-                              length, index + done);
-        done += length;
     }
     census_count_values(&accumulator->census, &task->recipe, count);
 }

@@ -194,7 +194,6 @@ void scale_blocks(const struct task *task, struct watcher *watcher, struct outco
     bool widens = task->recipe.op == OP_DEQUANTIZE;
     struct blocks blocks = {task, block_rule_of(task),
                             widens ? scale_last_step(task) : scale_first_step(task)};
-    uint64_t piece = PIECE_ELEMENTS / (widens ? 1 : 8);
-    run_in_pieces(WORKS[task->recipe.format], &blocks, task->aux.count,
-                  divide_up(piece, task->recipe.length), watcher, outcome);
+    run_in_pieces(WORKS[task->recipe.format], &blocks, task->aux.count, cpu_cost(task), watcher,
+                  outcome);
 }

@@ -163,18 +163,18 @@ static void quantize_bands(const void *context, uint64_t begin, uint64_t end,
 static void quantize(const struct scaling *scaling, struct watcher *watcher,
                      struct outcome *outcome) {
     const struct task *task = scaling->task;
-    uint64_t count = task->input.count;
+    enum { SHORT_BAND = 1 << 18 };
+    uint64_t count = task->input.count, tiles = task->aux.count, cost = cpu_cost(task);
     uint64_t bands = divide_up(task->recipe.outer, task->recipe.tile_rows);
     uint64_t band = at_most(task->recipe.tile_rows, task->recipe.outer) * task->recipe.length;
-    if (band <= PIECE_ELEMENTS || (band <= 16 * PIECE_ELEMENTS && bands >= 16)) {
-        run_in_pieces(quantize_bands, scaling, bands, divide_up(PIECE_ELEMENTS, band), watcher,
-                      outcome);
+    if (band <= SHORT_BAND || (band <= 16 * SHORT_BAND && bands >= 16)) {
+        run_in_pieces(quantize_bands, scaling, bands, cost, watcher, outcome);
         return;
     }
     memset(scaling->scales, 0, span_bytes(&task->aux));
-    if (run_in_pieces(measure, scaling, count, PIECE_ELEMENTS, watcher, outcome) &&
-        run_in_pieces(settle_scales, scaling, task->aux.count, PIECE_ELEMENTS, watcher, outcome))
-        run_in_pieces(apply_scales, scaling, count, PIECE_ELEMENTS, watcher, outcome);
+    if (run_in_pieces(measure, scaling, count, cost / 2, watcher, outcome) &&
+        run_in_pieces(settle_scales, scaling, tiles, tiles, watcher, outcome))
+        run_in_pieces(apply_scales, scaling, count, cost / 2, watcher, outcome);
 }
 
 void scale_tiles(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
@@ -183,5 +183,5 @@ void scale_tiles(const struct task *task, struct watcher *watcher, struct outcom
     if (task->recipe.op == OP_QUANTIZE)
         quantize(&scaling, watcher, outcome);
     else
-        run_in_pieces(apply_scales, &scaling, task->input.count, PIECE_ELEMENTS, watcher, outcome);
+        run_in_pieces(apply_scales, &scaling, task->input.count, cpu_cost(task), watcher, outcome);
 }
