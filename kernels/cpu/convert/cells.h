@@ -2,7 +2,7 @@
  * decode, encode, mend the exceptions, store. The steps combine freely, so there is a loop for
  * each size, decoder and encoder, and none for a pair of types.
  *
- * This is a template, like element/cells.h: convert32.c and convert64.c each include it once. */
+ * This is a template, like element/cells.h: convert32.c and convert64.c each compile it once. */
 #include "kernels/cpu/convert/convert.h"
 #include "kernels/cpu/streaming.h"
 #include "kernels/cpu/vector.h"
@@ -117,9 +117,9 @@ PORTABLE void mend(const struct conversion *plan, struct cell_strip *strip, uint
 }
 
 /* Keeps memory busy while the steps compute. A prefetch past the end is harmless. */
-PORTABLE void prefetch(const char *strip, unsigned size) {
-    for (unsigned byte = 0; byte < STRIP * size; byte += CACHE_LINE)
-        __builtin_prefetch(strip + PREFETCH_STRIPS * STRIP * size + byte);
+PORTABLE void prefetch(const char *first, unsigned size, unsigned count) {
+    for (unsigned byte = 0; byte < count * size; byte += CACHE_LINE)
+        __builtin_prefetch(first + PREFETCH_STRIPS * STRIP * size + byte);
 }
 
 PORTABLE void stream(unsigned size, const char *bytes, char *target) {
@@ -139,12 +139,12 @@ VECTORISED static void convert_strips(const struct conversion *shared_plan,
         uint64_t index = elements.index + first;
         char *target = elements.target + first * to;
         load(from, elements.source + first * from, &strip);
-        prefetch(elements.source + first * from, from);
+        prefetch(elements.source + first * from, from, STRIP);
         if (plan.stochastic)
             FOR_STRIP(i) strip.random[i] = cell_random(&plan, index + i);
         decode(&plan, &strip);
         if (!elements.streamed)
-            prefetch(target, to);
+            prefetch(target, to, STRIP);
         if (encode(&plan, &strip, outcome))
             mend(&plan, &strip, index, outcome);
         store(to, strip.results, elements.streamed ? strip.narrowed : target);

@@ -1,0 +1,122 @@
+/* The commonest conversions, each in one loop that keeps its values in registers. The loops stop at
+ * an exceptional value, and leave the rest to the steps of cells.h.
+ *
+ * This is a template. DIRECT_CONVERSIONS(X) lists the sizes of source and target, the decoder and
+ * the encoder. The sizes differ, so the source is still there if the steps need it. */
+#include "kernels/cpu/convert/cells.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+enum { BLOCK = 8 * STRIP };
+
+struct route {
+    unsigned from, to;
+    enum decoder decoder;
+    enum encoder encoder;
+    bool checks_only;
+};
+
+/* Of whole strips. False if a value is exceptional, and then it has counted nothing. */
+PORTABLE bool convert_block(const struct conversion *plan, struct route route,
+                            const char *restrict source, char *restrict target, unsigned count,
+                            struct outcome *outcome) {
+    bool is_own_carrier = route.decoder == DECODE_BITS && route.from == sizeof(cell);
+    unsigned lanes = CACHE_LINE / (route.from < route.to ? route.from : route.to);
+    cell flushed[CACHE_LINE], greatest[CACHE_LINE];
+    for (unsigned k = 0; k < lanes; k++)
+        flushed[k] = greatest[k] = 0;
+    for (; count; count -= lanes, source += lanes * route.from, target += lanes * route.to) {
+        if (!route.checks_only) {
+            prefetch(source, route.from, lanes);
+            prefetch(target, route.to, lanes);
+        }
+#pragma omp simd
+        for (unsigned k = 0; k < lanes; k++) {
+            cell bits = (cell)element_load(source, route.from, k);
+            cell carrier = is_own_carrier ? bits : cell_decode(plan, route.decoder, bits, 0);
+            struct encoded encoded = cell_encode(plan, route.encoder, carrier, 0);
+            if (route.encoder == ENCODE_NEAREST && route.to == sizeof(float))
+                encoded.bits = f32_to_bits((float)cell_value(carrier));
+            if (!route.checks_only)
+                element_store(target, route.to, k, encoded.bits);
+            flushed[k] += encoded.flushed;
+            greatest[k] = cell_max(greatest[k], cell_magnitude(carrier));
+        }
+    }
+    if (route.decoder == DECODE_INTEGER && route.encoder == ENCODE_BF16) /* all fit */
+        return true;
+    cell all_flushed = 0, top = 0;
+#pragma omp simd reduction(+ : all_flushed) reduction(max : top)
+    for (unsigned k = 0; k < lanes; k++) {
+        all_flushed += flushed[k];
+        top = cell_max(top, greatest[k]);
+    }
+    if (cell_encode(plan, route.encoder, top, 0).exceptional)
+        return false;
+    outcome->tallies.flushed += all_flushed;
+    return true;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2,f16c"))) static void convert_by_f16c(const char *source, char *target,
+                                                                 unsigned count) {
+    enum { LANES = CACHE_LINE / sizeof(uint16_t), WIDTH = sizeof(__m256) / sizeof(float) };
+    for (; count; count -= LANES, source += LANES * sizeof(float), target += CACHE_LINE) {
+        prefetch(source, sizeof(float), LANES);
+        prefetch(target, sizeof(uint16_t), LANES);
+        for (unsigned k = 0; k < LANES / WIDTH; k++) {
+            __m256 values = _mm256_loadu_ps((const float *)source + k * WIDTH);
+            _mm_storeu_si128((__m128i *)target + k,
+                             _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+        }
+    }
+}
+#endif
+
+/* Also false if the plan has no such loop. */
+PORTABLE bool convert_any_block(const struct conversion *plan, const char *source, char *target,
+                                unsigned count, struct outcome *outcome) {
+#ifdef __x86_64__
+    /* The commonest cast has an instruction of its own, on every processor with AVX2. */
+    if (CELL_BITS == 32 && plan->from == TYPE_F32 && plan->to == TYPE_F16 &&
+        plan->encoder == ENCODE_NEAREST && __builtin_cpu_supports("avx2")) {
+        convert_by_f16c(source, target, count);
+        return convert_block(plan, (struct route){4, 2, DECODE_BITS, ENCODE_NEAREST, true}, source,
+                             target, count, outcome);
+    }
+#endif
+#define AS_BLOCK(FROM, TO, DECODER, ENCODER)                                                       \
+    if (type_size(plan->from) == (FROM) && type_size(plan->to) == (TO) &&                          \
+        plan->decoder == (DECODER) && plan->encoder == (ENCODER))                                  \
+        return convert_block(plan, (struct route){FROM, TO, DECODER, ENCODER, false}, source,      \
+                             target, count, outcome);
+    DIRECT_CONVERSIONS(AS_BLOCK)
+    return false;
+}
+
+/* Returns how many elements it converted. */
+VECTORISED static uint64_t convert_blocks(const struct conversion *shared_plan,
+                                          struct elements elements, struct outcome *outcome) {
+    const struct conversion plan = *shared_plan; /* which no store can be thought to change */
+    uint64_t whole = elements.count - elements.count % STRIP, done = 0;
+    for (unsigned count; (count = (unsigned)at_most(whole - done, BLOCK)); done += count)
+        if (!convert_any_block(&plan, elements.source + done * type_size(plan.from),
+                               elements.target + done * type_size(plan.to), count, outcome))
+            break;
+    return done;
+}
+
+/* Returns the elements that are left. Those to be streamed wait for memory either way. */
+static struct elements convert_directly(const struct conversion *plan, struct elements elements,
+                                        struct outcome *outcome) {
+    if (elements.streamed || elements.count < STRIP)
+        return elements;
+    uint64_t done = convert_blocks(plan, elements, outcome);
+    elements.source += done * type_size(plan->from);
+    elements.target += done * type_size(plan->to);
+    elements.count -= done;
+    elements.index += done;
+    return elements;
+}
