@@ -209,3 +209,15 @@ def test_the_operands_must_suit_the_operation(client):
     for message, (op, fields) in refusals.items():
         with pytest.raises(gpujob.InvalidError, match=message):
             client.job("reduce", op, input=whole, output=out, **fields)
+
+
+@pytest.mark.parametrize("scale", [2.0**-100, 1, 2.0**127])
+def test_a_later_distance_that_f32_cannot_tell_from_the_widest(client, scale):
+    """Beyond f32's range too. The last rival is the same infinity twice, whose distance is NaN."""
+    for small in (0, 2.0**-24, 2.0**-30, 1.5):
+        first = 1.5 * scale, -small * scale
+        rivals = [(first[0], first[1] * (1 + step)) for step in (-(2.0**-23), 2.0**-23)]
+        for rival in (*rivals, (math.inf, math.inf)):
+            a, b = np.zeros((2, 700), np.float32)
+            (a[5], b[5]), (a[690], b[690]) = first, rival
+            check_arrays(client, a, b, round="up")

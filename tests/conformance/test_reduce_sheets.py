@@ -86,7 +86,7 @@ def test_the_ends_of_each_range(client, type, random):
 @pytest.mark.parametrize("inner", [1, 2, 3, 11, 16, 17, 31, 32, 33, 65])
 def test_rows_and_sheets_that_are_not_full(client, type, inner, random):
     in_sheet = 64 * max(32 // inner, 1)
-    for length in (17, in_sheet - 1, in_sheet + 1):
+    for length in (max(17, 128 // min(inner, 32) + 1), in_sheet - 1, in_sheet + 1):
         a, b = (sample(random, type, "usual", (2, length, inner), distinct=3) for _ in range(2))
         check_states(client, a, b, type)
 

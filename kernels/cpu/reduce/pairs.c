@@ -48,6 +48,22 @@ PORTABLE void take_odd_pairs(struct accumulator *accumulator, const struct task 
     }
 }
 
+/* For maxdiff. Rounding keeps order, so f32's own arithmetic rules out most of its strips. */
+PORTABLE bool may_hold_wider_pair(const struct task *task, uint64_t at, unsigned count,
+                                  struct widest_pair widest) {
+    if (task->input.type != TYPE_F32 || task->aux.type != TYPE_F32 || task->recipe.inner > 1)
+        return true;
+    const uint32_t *a = (const uint32_t *)task->input.address + at;
+    const uint32_t *b = (const uint32_t *)task->aux.address + at;
+    prefetch_after(a, count * sizeof *a);
+    prefetch_after(b, count * sizeof *b);
+    uint32_t greatest = 0; /* as bits, of which a NaN has the highest */
+    for (unsigned k = 0; k < count; k++)
+        greatest = GREATER(greatest, f32_to_bits(fabsf(f32_from_bits(a[k]) - f32_from_bits(b[k]))));
+    /* One unit allows for the widest having been rounded twice. */
+    return greatest && greatest + 1 >= f32_to_bits((float)widest.nearest);
+}
+
 VECTORISED static void add_strips(struct accumulator *accumulator, const struct task *task,
                                   uint64_t at, uint64_t count) {
     const struct recipe *recipe = &task->recipe;
@@ -57,6 +73,8 @@ VECTORISED static void add_strips(struct accumulator *accumulator, const struct 
     for (uint64_t start = 0; start < count; start += CPU_STRIP, at += CPU_STRIP * recipe->inner) {
         struct pair_strip strip = {a, b, terms, (unsigned)at_most(count - start, CPU_STRIP),
                                    CPU_STRIP_BITS};
+        if (recipe->op == OP_MAXDIFF && !may_hold_wider_pair(task, at, strip.count, widest))
+            continue;
         widen(a, &task->input, at, recipe->inner, strip.count);
         widen(b, &task->aux, at, recipe->inner, strip.count);
         take_odd_pairs(accumulator, task, strip, at);

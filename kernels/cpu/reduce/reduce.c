@@ -9,6 +9,7 @@
 #include "kernels/element/reduce/short_spread.h"
 
 enum { GROUP_OUTPUTS = LANES, SHORT_LENGTH = 16, GROUPS_FOR_EACH_THREAD = 4 };
+enum { FEWEST_FOR_SHEETS = 4 * LANES }; /* values in a group */
 
 /* Its outputs have the same index on the outer axis. */
 struct group {
@@ -170,7 +171,7 @@ static void group_add(const struct group *group, const struct reduction *reducti
     const struct task *task = reduction->task;
     uint64_t start = reduce_first_element(&task->recipe, group->first_output);
     uint64_t inner = task->recipe.inner;
-    if (!suits_sheets(task)) {
+    if ((end - begin) * group->count < FEWEST_FOR_SHEETS || !suits_sheets(task)) {
         group_add_strips(group, reduction, begin, end, report);
         return;
     }
