@@ -17,11 +17,13 @@ static const uint64_t WAKING_COST = 128 * MICROSECONDS, STILL_AWAKE = MILLISECON
 enum { GRAIN = 64, MANY_ITEMS = 256 * GRAIN };
 
 static _Thread_local uint64_t last_job_end;
+static _Atomic(const void *) last_caller; /* known by its last_job_end */
 
 /* A lone job is over before sleeping threads are up. One that follows another is likely to be
- * followed too, so it wakes them. */
+ * followed too, so it wakes them, unless other callers are taking turns with the cores. */
 static bool wants_threads(uint64_t cost) {
-    return cost > WAKING_COST || clock_read() - last_job_end < STILL_AWAKE;
+    bool only_caller = atomic_exchange(&last_caller, &last_job_end) == &last_job_end;
+    return cost > WAKING_COST || (only_caller && clock_read() - last_job_end < STILL_AWAKE);
 }
 
 static uint64_t piece_length(uint64_t items, uint64_t pieces) {
