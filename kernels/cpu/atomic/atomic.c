@@ -1,39 +1,56 @@
 /* Atomic tasks on the CPU. Every update is checked before the target changes. A task that fetches
- * then applies them in order; any other commits the changes that fold.c or rows.c works out. */
+ * then applies them in order; any other commits the changes that have been worked out. */
 #include "kernels/cpu/atomic/atomic.h"
 
 #include <omp.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "kernels/element/rows.h"
 
-static void commit(const struct changes *changes, const struct task *task) {
+enum {
+    MOST_LONE_UPDATES = 1 << 14, /* a job on the daemon's loop has no more, and starts no thread */
+    THREAD_SHARE = 1 << 13,      /* the fewest updates that pay for a thread */
+    GROUPED_SPEED = 3,           /* how many updates in wide rows take the time of a single one */
+};
+
+/* Copies whole rows where it can. Dense changes are one row. */
+static void commit_slots(const struct changes *changes, const struct task *task, uint64_t begin,
+                         uint64_t end) {
     unsigned size = type_size(task->output.type);
-#pragma omp parallel for if (changes->count > ATOMIC_CHUNK)
-    for (uint64_t slot = 0; slot < changes->count; slot++)
-        changes_commit(changes, task, size, slot);
+    uint64_t width = changes->elements || changes->row_width ? changes->row_width : changes->count;
+    if (!width || task->remainders.words) {
+        for (uint64_t slot = begin; slot < end; slot++)
+            changes_commit(changes, task, size, slot);
+        return;
+    }
+    for (uint64_t slot = begin, count; slot < end; slot += count) {
+        uint64_t element = changes_element_in_rows(changes, slot);
+        count = at_most(width - slot % width, end - slot);
+        if (element < task->output.count) /* a journal may be damaged */
+            memcpy(span_at(&task->output, element), (char *)changes->values + slot * size,
+                   at_most(count, task->output.count - element) * size);
+    }
 }
 
-/* Gives each update a slot: the index as it is, the point's element, or the slot claimed. */
-static bool find_slots(struct cpu_scatter *scatter, uint64_t *listed) {
-    uint64_t *elements = scatter->changes.elements;
-    scatter->slots = scatter->task.index;
-    if (listed)
-        scatter->slots = (struct span){.address = listed, .type = TYPE_U64, .memory = MEMORY_HOST};
-    if (!elements)
-        return scatter_check(scatter, listed);
-    return scatter_check(scatter, elements) && scatter_claim(scatter, listed);
+static void commit(const struct changes *changes, const struct task *task) {
+    enum { PIECE = ATOMIC_CHUNK / 16 };
+    if (changes->count <= ATOMIC_CHUNK) {
+        commit_slots(changes, task, 0, changes->count);
+        return;
+    }
+#pragma omp parallel for
+    for (uint64_t begin = 0; begin < changes->count; begin += PIECE)
+        commit_slots(changes, task, begin, at_most(begin + PIECE, changes->count));
 }
 
 static void scatter_singly(struct cpu_scatter *scatter) {
     const struct task *task = &scatter->task;
     bool dense = atomic_is_dense(task);
-    bool lists_slots = !dense || !updates_are_plain(task);
-    uint64_t *listed =
-        lists_slots ? scatter_allocate(scatter, scatter->updates * sizeof *listed) : NULL;
-    if ((listed || !lists_slots) &&
-        scatter_place_changes(scatter, atomic_slot_count(task), dense) &&
-        find_slots(scatter, listed))
+    if (!scatter_place_changes(scatter, atomic_slot_count(task), dense))
+        return;
+    if (!dense && !(scatter_check(scatter, scatter->changes.elements) && scatter_claim(scatter)))
+        return;
+    if (!scatter_add_doubles(scatter))
         scatter_fold(scatter);
 }
 
@@ -71,12 +88,19 @@ static void fetch_in_order(struct cpu_scatter *scatter) {
     }
 }
 
+static int threads_for(const struct cpu_scatter *scatter) {
+    uint64_t work = scatter->updates / (rows_can_be_grouped(&scatter->task) ? GROUPED_SPEED : 1);
+    if (work <= MOST_LONE_UPDATES)
+        return 1;
+    return (int)at_most(omp_get_max_threads(), work / THREAD_SHARE);
+}
+
 void cpu_atomic(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
     struct cpu_scatter scatter = {.task = *task, .watcher = watcher, .outcome = outcome};
     atomic_resolve(&scatter.task);
     scatter.updates = atomic_update_count(task);
-    scatter.threads =
-        (int)at_most(omp_get_max_threads(), scatter.updates / ATOMIC_THREAD_SHARE + 1);
+    scatter.threads = threads_for(&scatter);
+    binning_prepare(&scatter.binning, task);
     if (task->fetch.memory == MEMORY_NONE)
         fold_and_commit(&scatter);
     else
@@ -84,7 +108,7 @@ void cpu_atomic(const struct task *task, struct watcher *watcher, struct outcome
     if (outcome->status != STATUS_OK)
         outcome->tallies = (struct tallies){0};
     while (scatter.scratch_arrays)
-        free(scatter.scratch[--scatter.scratch_arrays]);
+        scatter_free_last(&scatter);
 }
 
 void cpu_atomic_replay(const struct task *task, struct outcome *outcome) {

@@ -2,95 +2,117 @@
 #include <stdatomic.h>
 
 #include "kernels/cpu/atomic/atomic.h"
-#include "kernels/cpu/float_modes.h"
 #include "kernels/cpu/vector.h"
 
-enum { RUN = 4096 };
-
-PORTABLE uint64_t greatest_element(int type, const void *indices, uint64_t begin, uint64_t end) {
+/* Returns the greatest. */
+PORTABLE uint64_t widen_indices(unsigned size, int type, const void *restrict indices,
+                                unsigned count, uint64_t *restrict rows) {
     uint64_t greatest = 0;
-    for (uint64_t at = begin; at < end; at++) {
-        uint64_t element = index_row(type, element_load(indices, type_size(type), at));
-        greatest = element > greatest ? element : greatest;
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t bits = element_load(indices, size, i);
+        rows[i] = size == sizeof bits ? bits : index_row(type, bits);
+        greatest = rows[i] > greatest ? rows[i] : greatest;
     }
     return greatest;
 }
 
-PORTABLE struct extremes survey(int type, const void *values, uint64_t begin, uint64_t end) {
-    struct extremes extremes = {0};
-    for (uint64_t at = begin; at < end; at++)
-        extremes_merge(&extremes, extremes_of(type, element_load(values, type_size(type), at)));
-    return extremes;
+VECTORISED static uint64_t read_indices(const struct span *index, uint64_t first, unsigned count,
+                                        uint64_t *rows) {
+    const void *indices = span_at(index, first);
+    unsigned size = type_size(index->type);
+    return size == 8   ? widen_indices(8, index->type, indices, count, rows)
+           : size == 4 ? widen_indices(4, index->type, indices, count, rows)
+           : size == 2 ? widen_indices(2, index->type, indices, count, rows)
+                       : widen_indices(1, index->type, indices, count, rows);
 }
 
-/* The usual case in vector instructions: true if it finds that the run has no fault. */
-VECTORISED static bool check_run_quickly(const struct task *task, uint64_t begin, uint64_t end,
-                                         struct extremes *extremes) {
-    const struct span *index = &task->index, *values = &task->input;
-    if (!updates_are_plain(task))
+/* The elements of a run that starts at `column` of the first row. */
+static void spell_out_rows(const uint64_t *rows, unsigned picks, uint64_t width, uint64_t column,
+                           unsigned count, uint64_t *elements) {
+    for (unsigned pick = 0, i = 0; pick < picks; pick++, column = 0)
+        for (uint64_t row = rows[pick]; column < width && i < count; column++)
+            elements[i++] = row == NO_ELEMENT ? NO_ELEMENT : row * width + column;
+}
+
+/* The usual case, in vector instructions. False unless it can tell that the run has no fault. */
+static bool read_quickly(const struct cpu_scatter *scatter, uint64_t begin, unsigned count,
+                         uint64_t *elements, struct tallies *tallies) {
+    const struct task *task = &scatter->task;
+    if (!values_are_ready(task) || values_may_be_skipped(task))
         return false;
-    uint64_t greatest =
-        index->type == TYPE_I32   ? greatest_element(TYPE_I32, index->address, begin, end)
-        : index->type == TYPE_U32 ? greatest_element(TYPE_U32, index->address, begin, end)
-                                  : greatest_element(TYPE_U64, index->address, begin, end);
-    if (values_need_survey(task))
-        extremes_merge(extremes,
-                       values->memory == MEMORY_SCALAR ? extremes_of(values->type, values->bits)
-                       : values->type == TYPE_F64 ? survey(TYPE_F64, values->address, begin, end)
-                       : values->type == TYPE_F32 ? survey(TYPE_F32, values->address, begin, end)
-                                                  : survey(TYPE_BF16, values->address, begin, end));
-    return greatest < task->output.count;
+    uint64_t width = row_width(&task->recipe), first = begin / width, column = begin % width;
+    unsigned picks = (unsigned)divide_up(column + count, width);
+    uint64_t room[RUN], *rows = width > 1 ? room : elements;
+    if (scatter->binning.rank) {
+        tallies->left_out += bin_points(&scatter->binning, &task->index, first, picks, rows);
+        tallies->left_out -= column && rows[0] == NO_ELEMENT; /* the run before counts it */
+    } else if ((unsigned __int128)read_indices(&task->index, first, picks, rows) * width >=
+               task->output.count) {
+        return false;
+    }
+    if (width > 1)
+        spell_out_rows(rows, picks, width, column, count, elements);
+    return true;
 }
 
-static void check_run(const struct task *restrict task, const struct binning *binning,
-                      uint64_t begin, uint64_t end, uint64_t *restrict elements,
-                      struct findings *restrict found) {
-    bool surveys = values_need_survey(task);
+static void read_singly(const struct task *restrict task, const struct binning *binning,
+                        uint64_t begin, unsigned count, uint64_t *restrict elements,
+                        struct findings *restrict found) {
     uint64_t width = row_width(&task->recipe);
     uint64_t pick = begin / width, column = begin % width, row_start = 0;
-    struct checker checker = {0};
-    for (uint64_t number = begin; number < end; number++) {
-        if (!column || number == begin)
+    struct checker checker = {found->tallies, found->faults[FAULT_INDEX],
+                              found->faults[FAULT_VALUE]};
+    for (unsigned i = 0; i < count; i++) {
+        if (!column || !i)
             row_start = pick_read(task, binning, pick++, !column, &checker);
-        struct update update = update_in_row(task, row_start, column, number,
-                                             span_element(&task->input, number), &checker);
+        uint64_t given = span_element(&task->input, begin + i);
+        elements[i] = update_in_row(task, row_start, column, begin + i, given, &checker).element;
         column = column + 1 < width ? column + 1 : 0;
-        if (surveys)
-            extremes_merge(&found->extremes, extremes_of(task->input.type, update.value));
-        if (elements)
-            elements[number] = update.element;
     }
     found->tallies = checker.tallies;
     found->faults[FAULT_INDEX] = checker.bad_indices;
     found->faults[FAULT_VALUE] = checker.bad_values;
 }
 
+/* Checks a run of updates, and gives each one's element, or NO_ELEMENT. */
+static void read_run(const struct cpu_scatter *scatter, uint64_t begin, unsigned count,
+                     uint64_t *elements, struct findings *found) {
+    if (!read_quickly(scatter, begin, count, elements, &found->tallies))
+        read_singly(&scatter->task, &scatter->binning, begin, count, elements, found);
+}
+
+const uint64_t *scatter_slots(const struct cpu_scatter *scatter, uint64_t begin, unsigned count,
+                              uint64_t *room, struct findings *found) {
+    if (scatter->slots)
+        return scatter->slots + begin;
+    read_run(scatter, begin, count, room, found);
+    return room;
+}
+
+static void check_share(struct turn *turn, void *context) {
+    uint64_t *elements = context, room[RUN];
+    for (uint64_t begin = turn->share.begin; begin < turn->share.end; begin += RUN)
+        read_run(turn->scatter, begin, run_length(begin, turn->share.end),
+                 elements ? elements + begin : room, &turn->found);
+}
+
 bool scatter_check(struct cpu_scatter *scatter, uint64_t *elements) {
-    const struct task *task = &scatter->task;
-    struct binning binning;
-    binning_prepare(&binning, task);
-    for (struct chunk chunk = {0}; scatter_next_chunk(scatter, scatter->updates, &chunk);) {
-#pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
-        for (uint64_t begin = chunk.begin; begin < chunk.end; begin += RUN) {
-            uint64_t end = at_most(begin + RUN, chunk.end);
-            struct findings found = {0};
-            USE_DEFAULT_FLOAT_MODES;
-            if (elements || !check_run_quickly(task, begin, end, &found.extremes))
-                check_run(task, &binning, begin, end, elements, &found);
-            findings_merge(&scatter->findings, &found);
-        }
-    }
+    scatter_in_turns(scatter, scatter->updates, check_share, elements);
     return scatter_conclude(scatter);
 }
 
 /* The slot of an update's element. A place in the table holds an update's number plus one. */
-static uint64_t claim(atomic_uint_fast64_t *table, uint64_t size, uint64_t *elements,
-                      uint64_t update) {
+static uint64_t claim(atomic_uint_fast64_t *table, uint64_t size, bool is_shared,
+                      uint64_t *elements, uint64_t update) {
     uint64_t element = elements[update];
     if (element == NO_ELEMENT)
         return NO_ELEMENT;
     for (uint64_t place = hashed_place(element, size);; place = place + 1 < size ? place + 1 : 0) {
         uint_fast64_t owner = atomic_load_explicit(&table[place], memory_order_relaxed);
+        if (!owner && !is_shared) {
+            atomic_store_explicit(&table[place], update + 1, memory_order_relaxed);
+            return update;
+        }
         if (!owner && atomic_compare_exchange_strong(&table[place], &owner, update + 1))
             return update;
         if (elements[owner - 1] == element) {
@@ -100,20 +122,22 @@ static uint64_t claim(atomic_uint_fast64_t *table, uint64_t size, uint64_t *elem
     }
 }
 
-bool scatter_claim(struct cpu_scatter *scatter, uint64_t *slots) {
-    uint64_t size = 2 * scatter->updates;
-    uint64_t *elements = scatter->changes.elements;
-    atomic_uint_fast64_t *table = scatter_allocate(scatter, size * sizeof *table);
-    for (struct chunk chunk = {0}; scatter_next_chunk(scatter, scatter->updates, &chunk);) {
-#pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
-        for (uint64_t begin = chunk.begin; begin < chunk.end; begin += RUN) {
-            uint64_t end = at_most(begin + RUN, chunk.end);
-            for (uint64_t update = begin; update < end; update++) {
-                if (update + LOOK_AHEAD < end)
-                    __builtin_prefetch(&table[hashed_place(elements[update + LOOK_AHEAD], size)]);
-                slots[update] = claim(table, size, elements, update);
-            }
-        }
+static void claim_share(struct turn *turn, void *context) {
+    const struct cpu_scatter *scatter = turn->scatter;
+    atomic_uint_fast64_t *table = context;
+    uint64_t size = 2 * scatter->updates, *elements = scatter->changes.elements;
+    for (uint64_t update = turn->share.begin; update < turn->share.end; update++) {
+        if (update + LOOK_AHEAD < turn->share.end)
+            __builtin_prefetch(&table[hashed_place(elements[update + LOOK_AHEAD], size)]);
+        scatter->slots[update] = claim(table, size, scatter->threads > 1, elements, update);
     }
-    return scatter->outcome->status == STATUS_OK;
+}
+
+bool scatter_claim(struct cpu_scatter *scatter) {
+    scatter->slots = scatter_allocate(scatter, scatter->updates * sizeof *scatter->slots);
+    void *table =
+        scatter_allocate_zeros(scatter, 2 * scatter->updates * sizeof(atomic_uint_fast64_t));
+    bool claimed = scatter_in_turns(scatter, scatter->updates, claim_share, table);
+    scatter_free_last(scatter);
+    return claimed;
 }

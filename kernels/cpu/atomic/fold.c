@@ -5,15 +5,9 @@
 #include <string.h>
 
 #include "kernels/cpu/atomic/atomic.h"
-#include "kernels/cpu/float_modes.h"
 #include "kernels/cpu/vector.h"
 
-enum {
-    COPY_BYTES = 2 << 20,
-    LEAST_SCRATCH_BYTES = 64 << 20,
-    SCRATCH_BYTES_PER_UPDATE = 32,
-    MOST_PICKED = 256,
-};
+enum { COPY_BYTES = 2 << 20 };
 
 /* One round: `threads` parts of `slots.count` slots each, `pitch` bytes apart. */
 struct round_of_slots {
@@ -27,6 +21,11 @@ static struct slots round_part(const struct round_of_slots *round, int thread) {
     struct slots part = round->slots;
     part.words = (char *)part.words + thread * round->pitch;
     return part;
+}
+
+/* The first slot of a thread's part. */
+static uint64_t round_first(const struct round_of_slots *round, int thread) {
+    return round->copies ? 0 : round->first + thread * round->slots.count;
 }
 
 static inline void add_to_digit(const struct slots *slots, uint64_t slot, int digit,
@@ -47,23 +46,32 @@ static inline void add_to_word(const struct slots *slots, uint64_t slot, uint64_
                   fold_combine(slots->form.fold, element_load(slots->words, size, slot), word));
 }
 
-/* The updates that fall in a part's slots. */
+/* The updates of a run that fall in a part's slots. */
 struct picked {
-    unsigned count;
-    uint64_t updates[MOST_PICKED], slots[MOST_PICKED];
+    _Alignas(CACHE_LINE) uint64_t slots[RUN];
+    uint32_t places[RUN]; /* in the run */
+    uint64_t begin;       /* the run's first update */
+    unsigned length, count;
 };
 
-/* Without a branch, which would be mispredicted as often as not. */
-static void pick_updates(struct picked *picked, struct span listed, uint64_t begin, uint64_t end,
-                         uint64_t first, uint64_t count) {
-    unsigned taken = 0;
-    for (uint64_t update = begin; update < end; update++) {
-        uint64_t slot = listed_slot(listed.type, span_element(&listed, update)) - first;
-        picked->updates[taken] = update;
-        picked->slots[taken] = slot;
-        taken += slot < count;
+PORTABLE void pick_updates(struct picked *restrict picked, const uint64_t *restrict slots,
+                           uint64_t first, uint64_t count) {
+    const unsigned length = picked->length;
+    uint64_t taken = 0;
+    for (unsigned i = 0; i < length; i++) {
+        picked->places[i] = i;
+        picked->slots[i] = slots[i] - first;
+        taken += slots[i] - first < count;
     }
-    picked->count = taken;
+    picked->count = (unsigned)taken;
+    if (taken == length)
+        return;
+    taken = 0;
+    for (unsigned i = 0; i < length; i++) { /* a branch would be mispredicted as often as not */
+        picked->places[taken] = i;
+        picked->slots[taken] = slots[i] - first;
+        taken += slots[i] - first < count;
+    }
 }
 
 /* Most terms lie in the top two digits. */
@@ -75,12 +83,12 @@ static void prefetch_picked(const struct slots *part, const struct picked *picke
                                (digit * part->count + picked->slots[i]) * part->form.word_size);
 }
 
-PORTABLE void fold_digits(int type, struct span values, struct slots part,
-                          const struct picked *picked) {
+PORTABLE void fold_digits_as(int type, struct span values, struct slots part,
+                             const struct picked *picked) {
     values.type = (uint8_t)type;
     for (unsigned i = 0; i < picked->count; i++) {
-        struct pieces pieces =
-            pieces_of_value(type, span_element(&values, picked->updates[i]), part.form.window);
+        uint64_t bits = span_element(&values, picked->begin + picked->places[i]);
+        struct pieces pieces = pieces_of_value(type, bits, part.form.window);
         if (pieces.mark)
             slots_marks(&part)[picked->slots[i]] |= pieces.mark;
         for (int piece = 0; piece < MOST_PIECES; piece++, pieces_advance(&pieces))
@@ -89,91 +97,105 @@ PORTABLE void fold_digits(int type, struct span values, struct slots part,
     }
 }
 
-PORTABLE void fold_words(int type, const struct task *task, struct slots part,
-                         const struct picked *picked) {
-    const struct span values = task->input;
-    int op = task->recipe.op;
-    bool ready = values_are_ready(task);
-    for (unsigned i = 0; i < picked->count; i++) {
-        uint64_t update = picked->updates[i];
-        uint64_t bits = span_element(&values, update);
-        bits = ready ? bits : update_value(task, update, bits).bits;
-        add_to_word(&part, picked->slots[i],
-                    op == OP_EXCHANGE ? update + 1 : word_of_bits(op, type, bits));
-    }
-}
-
-PORTABLE void fold_picked_as(int type, const struct task *task, struct slots part,
-                             const struct picked *picked) {
-    if (part.form.fold == FOLD_DIGITS)
-        fold_digits(type, task->input, part, picked);
-    else
-        fold_words(type, task, part, picked);
-}
-
-/* The types that have loops of their own. */
+/* The types whose digits have loops of their own. */
 #define COMMON_TYPES(X) X(F64) X(F32) X(I64) X(I32)
 
-static void fold_picked(const struct task *task, struct slots part, const struct picked *picked) {
-    int type = value_type(task);
+static void fold_digits(const struct span *values, struct slots part, const struct picked *picked) {
 #define FOLD_AS(id)                                                                                \
-    if (type == TYPE_##id) {                                                                       \
-        fold_picked_as(TYPE_##id, task, part, picked);                                             \
+    if (values->type == TYPE_##id) {                                                               \
+        fold_digits_as(TYPE_##id, *values, part, picked);                                          \
         return;                                                                                    \
     }
     COMMON_TYPES(FOLD_AS)
-    fold_picked_as(type, task, part, picked);
+    fold_digits_as(values->type, *values, part, picked);
 }
 
-static void fold_updates(const struct cpu_scatter *scatter, struct slots part, uint64_t first,
-                         uint64_t begin, uint64_t end) {
+#define WORD_FOLDS(X) X(FOLD_MAX) X(FOLD_OR) X(FOLD_XOR) X(FOLD_MODULO)
+
+/* `words` are by place in the run. */
+PORTABLE void combine_as(enum fold fold, unsigned word_size, struct slots part,
+                         const struct picked *picked, const uint64_t *words) {
+    part.form.fold = fold;
+    part.form.word_size = word_size;
+#pragma GCC unroll 4
+    for (unsigned i = 0, count = picked->count; i < count; i++)
+        add_to_word(&part, picked->slots[i], words[picked->places[i]]);
+}
+
+static void fold_words(const struct task *task, struct slots part, const struct picked *picked) {
+    _Alignas(CACHE_LINE) uint64_t words[RUN];
+    int op = task->recipe.op, type = value_type(task);
+    if (op != OP_EXCHANGE && values_are_ready(task)) {
+        words_of_values(op, &task->input, picked->begin, picked->length, words);
+    } else {
+        for (unsigned i = 0; i < picked->count; i++) {
+            uint64_t update = picked->begin + picked->places[i];
+            uint64_t given = span_element(&task->input, update);
+            words[picked->places[i]] =
+                op == OP_EXCHANGE ? update + 1
+                                  : word_of_bits(op, type, update_value(task, update, given).bits);
+        }
+    }
+#define COMBINE_AS(id)                                                                             \
+    if (part.form.fold == (id))                                                                    \
+        part.form.word_size == 4 ? combine_as(id, 4, part, picked, words)                          \
+                                 : combine_as(id, 8, part, picked, words);
+    WORD_FOLDS(COMBINE_AS)
+}
+
+VECTORISED static void fold_updates(struct turn *turn, void *context) {
+    const struct round_of_slots *round = context;
+    const struct task *task = &turn->scatter->task;
+    struct slots part = round_part(round, turn->thread);
+    struct chunk updates = round->copies ? turn->share : turn->chunk;
+    struct findings known = {0}, *found = round->copies ? &turn->found : &known;
+    _Alignas(CACHE_LINE) uint64_t room[RUN];
     struct picked picked;
-    for (; begin < end; begin += MOST_PICKED) {
-        pick_updates(&picked, scatter->slots, begin, at_most(begin + MOST_PICKED, end), first,
-                     part.count);
+    if (!turn->chunk.begin)
+        memset(part.words, 0, round->pitch);
+    for (picked.begin = updates.begin; picked.begin < updates.end; picked.begin += RUN) {
+        picked.length = run_length(picked.begin, updates.end);
+        pick_updates(&picked,
+                     scatter_slots(turn->scatter, picked.begin, picked.length, room, found),
+                     round_first(round, turn->thread), part.count);
         if (part.count * slot_bytes(part.form) > COPY_BYTES)
             prefetch_picked(&part, &picked);
-        fold_picked(&scatter->task, part, &picked);
-    }
-}
-
-static void fold_chunk(const struct cpu_scatter *scatter, const struct round_of_slots *round,
-                       uint64_t begin, uint64_t end) {
-    uint64_t share = divide_up(end - begin, scatter->threads);
-#pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
-    for (int thread = 0; thread < scatter->threads; thread++) {
-        USE_DEFAULT_FLOAT_MODES;
-        struct slots part = round_part(round, thread);
-        if (round->copies)
-            fold_updates(scatter, part, 0, begin + thread * share,
-                         at_most(begin + (thread + 1) * share, end));
+        if (part.form.fold == FOLD_DIGITS)
+            fold_digits(&task->input, part, &picked);
         else
-            fold_updates(scatter, part, round->first + thread * part.count, begin, end);
+            fold_words(task, part, &picked);
     }
 }
 
-static void merge_copies(const struct round_of_slots *round, int threads, uint64_t slot) {
-    const struct slots *total = &round->slots;
-    for (int thread = 1; thread < threads; thread++) {
-        struct slots copy = round_part(round, thread);
-        if (copy.form.fold != FOLD_DIGITS) {
-            add_to_word(total, slot, element_load(copy.words, copy.form.word_size, slot));
-            continue;
-        }
-        slots_marks(total)[slot] |= slots_marks(&copy)[slot];
+PORTABLE void merge_words_as(unsigned size, enum fold fold, void *restrict total,
+                             const void *restrict copy, struct chunk slots) {
+    for (uint64_t slot = slots.begin; slot < slots.end; slot++)
+        element_store(
+            total, size, slot,
+            fold_combine(fold, element_load(total, size, slot), element_load(copy, size, slot)));
+}
+
+VECTORISED static void merge_copy(struct slots total, struct slots copy, struct chunk slots) {
+#define MERGE_AS(id)                                                                               \
+    if (copy.form.fold == (id))                                                                    \
+        copy.form.word_size == 4 ? merge_words_as(4, id, total.words, copy.words, slots)           \
+                                 : merge_words_as(8, id, total.words, copy.words, slots);
+    WORD_FOLDS(MERGE_AS)
+    for (uint64_t slot = slots.begin; copy.form.fold == FOLD_DIGITS && slot < slots.end; slot++) {
+        slots_marks(&total)[slot] |= slots_marks(&copy)[slot];
         for (int digit = 0; digit < copy.form.window.digits; digit++)
-            add_to_digit(total, slot, digit, ((int64_t *)copy.words)[digit * copy.count + slot]);
+            add_to_digit(&total, slot, digit, ((int64_t *)copy.words)[digit * copy.count + slot]);
     }
 }
 
-PORTABLE void finish_slots_as(int type, struct cpu_scatter *scatter, struct slots part,
-                              uint64_t first, uint64_t begin, uint64_t end) {
-    const struct task task = scatter->task;
-    const struct changes changes = scatter->changes;
+PORTABLE void finish_slots_as(int type, struct turn *turn, struct slots part, uint64_t first,
+                              struct chunk slots) {
+    const struct task task = turn->scatter->task;
+    const struct changes changes = turn->scatter->changes;
     struct finisher finisher = {0};
-    for (uint64_t slot = begin; slot < end; slot++) {
+    for (uint64_t slot = slots.begin; slot < slots.end; slot++) {
         uint64_t element = changes_element(&changes, slot);
-        if (changes.elements && slot + LOOK_AHEAD < end)
+        if (changes.elements && slot + LOOK_AHEAD < slots.end)
             prefetch_element(&task.output, changes.elements[slot + LOOK_AHEAD]);
         if (element == NO_ELEMENT)
             continue;
@@ -182,64 +204,80 @@ PORTABLE void finish_slots_as(int type, struct cpu_scatter *scatter, struct slot
         changes_store(&changes, type_size(type), slot, result.bits, result.remainder);
         finisher_note(&finisher, result, element);
     }
-    findings_merge_finisher(&scatter->findings, &finisher);
+    findings_add_finisher(&turn->found, &finisher);
 }
 
-/* Slots `begin` to `end` of a part that starts at slot `first`. */
-static void finish_slots(struct cpu_scatter *scatter, struct slots part, uint64_t first,
-                         uint64_t begin, uint64_t end) {
+static void finish_slots(struct turn *turn, void *context) {
+    const struct round_of_slots *round = context;
+    const struct cpu_scatter *scatter = turn->scatter;
+    struct slots part = round_part(round, round->copies ? 0 : turn->thread);
+    uint64_t first = round_first(round, turn->thread);
+    struct chunk slots = round->copies ? turn->share : turn->chunk;
+    slots.end = at_most(first + slots.end, scatter->changes.count);
+    slots.begin = at_most(first + slots.begin, slots.end);
+    for (int thread = 1; round->copies && thread < scatter->threads; thread++)
+        merge_copy(part, round_part(round, thread), slots);
     int type = scatter->task.output.type;
-    end = at_most(end, scatter->changes.count);
+    if (part.form.fold != FOLD_DIGITS && scatter->task.recipe.op != OP_EXCHANGE &&
+        !scatter->changes.elements) {
+        words_apply(&scatter->task,
+                    (char *)part.words + (slots.begin - first) * part.form.word_size, slots,
+                    scatter->changes.values);
+        return;
+    }
 #define FINISH_AS(id)                                                                              \
     if (type == TYPE_##id) {                                                                       \
-        finish_slots_as(TYPE_##id, scatter, part, first, begin, end);                              \
+        finish_slots_as(TYPE_##id, turn, part, first, slots);                                      \
         return;                                                                                    \
     }
     COMMON_TYPES(FINISH_AS)
-    finish_slots_as(type, scatter, part, first, begin, end);
+    finish_slots_as(type, turn, part, first, slots);
 }
 
-/* Finishes the slots from `begin` to `end` of each part. */
-static void finish_chunk(struct cpu_scatter *scatter, const struct round_of_slots *round,
-                         uint64_t begin, uint64_t end) {
-    uint64_t share = divide_up(end - begin, scatter->threads);
-#pragma omp parallel for num_threads(scatter->threads) if (scatter->threads > 1)
-    for (int thread = 0; thread < scatter->threads; thread++) {
-        USE_DEFAULT_FLOAT_MODES;
-        if (round->copies) {
-            uint64_t from = begin + thread * share;
-            uint64_t to = at_most(from + share, end);
-            for (uint64_t slot = from; slot < to; slot++)
-                merge_copies(round, scatter->threads, slot);
-            finish_slots(scatter, round->slots, 0, from, to);
-        } else {
-            uint64_t first = round->first + thread * round->slots.count;
-            finish_slots(scatter, round_part(round, thread), first, first + begin, first + end);
-        }
-    }
+PORTABLE struct extremes survey_as(int type, const void *values, struct chunk share) {
+    struct extremes extremes = {0};
+    for (uint64_t at = share.begin; at < share.end; at++)
+        extremes_merge(&extremes, extremes_of(type, element_load(values, type_size(type), at)));
+    return extremes;
 }
 
-static void run_round(struct cpu_scatter *scatter, const struct round_of_slots *round) {
-    for (struct chunk chunk = {0}; scatter_next_chunk(scatter, scatter->updates, &chunk);)
-        fold_chunk(scatter, round, chunk.begin, chunk.end);
-    for (struct chunk chunk = {0}; scatter_next_chunk(scatter, round->slots.count, &chunk);)
-        finish_chunk(scatter, round, chunk.begin, chunk.end);
+VECTORISED static void survey(struct turn *turn, void *context) {
+    const struct span *values = context;
+    turn->found.extremes =
+        values->memory == MEMORY_SCALAR ? extremes_of(values->type, values->bits)
+        : values->type == TYPE_F64      ? survey_as(TYPE_F64, values->address, turn->share)
+        : values->type == TYPE_F32      ? survey_as(TYPE_F32, values->address, turn->share)
+                                        : survey_as(TYPE_BF16, values->address, turn->share);
+}
+
+/* For threads that each read every update. False if the task has failed. */
+static bool check_beforehand(struct cpu_scatter *scatter) {
+    if (scatter->slots)
+        return true;
+    if (!updates_are_plain(&scatter->task))
+        scatter->slots = scatter_allocate(scatter, scatter->updates * sizeof *scatter->slots);
+    return scatter_check(scatter, scatter->slots);
 }
 
 void scatter_fold(struct cpu_scatter *scatter) {
+    if (values_need_survey(&scatter->task))
+        scatter_in_turns(scatter, scatter->updates, survey, &scatter->task.input);
     struct slot_form form = slot_form_of(&scatter->task, scatter->findings.extremes);
-    uint64_t count = scatter->changes.count;
-    uint64_t budget = LEAST_SCRATCH_BYTES + SCRATCH_BYTES_PER_UPDATE * scatter->updates;
+    uint64_t count = scatter->changes.count, fitting = scatter_budget(scatter) / slot_bytes(form);
     struct round_of_slots round = {.slots = {NULL, count, form}};
-    round.copies = count * slot_bytes(form) <= COPY_BYTES;
-    if (!round.copies)
-        round.slots.count = divide_up(at_most(count, budget / slot_bytes(form)), scatter->threads);
+    round.copies = scatter->threads > 1 ? count * slot_bytes(form) <= COPY_BYTES : count <= fitting;
+    if (!round.copies) {
+        if (!check_beforehand(scatter))
+            return;
+        round.slots.count = divide_up(at_most(count, fitting), scatter->threads);
+    }
     round.pitch = divide_up(round.slots.count * slot_bytes(form), CACHE_LINE) * CACHE_LINE;
     round.slots.words = scatter_allocate(scatter, round.pitch * scatter->threads);
-    while (round.first < count && scatter->outcome->status == STATUS_OK) {
-        if (round.first)
-            memset(round.slots.words, 0, round.pitch * scatter->threads);
-        run_round(scatter, &round);
+    do {
+        scatter_in_turns(scatter, scatter->updates, fold_updates, &round);
+        if (!round.first && !scatter_conclude(scatter))
+            return;
+        scatter_in_turns(scatter, round.slots.count, finish_slots, &round);
         round.first += round.slots.count * scatter->threads;
-    }
+    } while (round.first < count);
 }
