@@ -4,27 +4,15 @@
 #include <stdatomic.h>
 
 #include "kernels/cpu/float_modes.h"
+#include "kernels/cpu/team.h"
 
 /* A thread's first piece is an equal share of the items, up to a limit. It is the same in every
  * job, so data that is used again is still in that core's cache. The pieces after those go to
  * whichever thread is free, and are short so that all end together. */
 static const uint64_t FIRST_PIECE_COST = 128 * MICROSECONDS, LATER_PIECE_COST = 32 * MICROSECONDS;
 
-/* OpenMP's threads spin for some milliseconds after a job and then sleep. */
-static const uint64_t WAKING_COST = 128 * MICROSECONDS, STILL_AWAKE = MILLISECONDS;
-
 /* Where there are many items, pieces begin at multiples of the grain, which keeps alignment. */
 enum { GRAIN = 64, MANY_ITEMS = 256 * GRAIN };
-
-static _Thread_local uint64_t last_job_end;
-static _Atomic(const void *) last_caller; /* known by its last_job_end */
-
-/* A lone job is over before sleeping threads are up. One that follows another is likely to be
- * followed too, so it wakes them, unless other callers are taking turns with the cores. */
-static bool wants_threads(uint64_t cost) {
-    bool only_caller = atomic_exchange(&last_caller, &last_job_end) == &last_job_end;
-    return cost > WAKING_COST || (only_caller && clock_read() - last_job_end < STILL_AWAKE);
-}
 
 static uint64_t piece_length(uint64_t items, uint64_t pieces) {
     uint64_t grain = items < MANY_ITEMS ? 1 : GRAIN;
@@ -61,10 +49,12 @@ bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64
     uint64_t later = piece_length(items, divide_up(cost, LATER_PIECE_COST));
     atomic_uint_fast64_t later_items_taken = 0;
     atomic_bool cancelled = false;
+    uint64_t start = clock_read(), worked = 0;
     /* The team is whole or one thread, since libgomp ends the threads that a team leaves out. */
-#pragma omp parallel if (wants_threads(cost))
+#pragma omp parallel if (team_is_wanted(cost))
     {
         USE_DEFAULT_FLOAT_MODES;
+        uint64_t joined = clock_read();
         uint64_t thread = (uint64_t)omp_get_thread_num(), threads = (uint64_t)omp_get_num_threads();
         uint64_t length = at_most(piece_length(items, threads), longest_first);
         uint64_t first_items = threads * length;
@@ -76,8 +66,10 @@ bool run_in_pieces(piece_work *work, const void *context, uint64_t items, uint64
                 break;
             begin = first_items + atomic_fetch_add(&later_items_taken, later);
         }
+        if (thread == 0)
+            worked = clock_read() - joined;
     }
-    last_job_end = clock_read();
+    team_note_end(cost, clock_read() - start - worked);
     if (cancelled)
         *outcome = (struct outcome){.status = STATUS_CANCELLED};
     return !cancelled;
