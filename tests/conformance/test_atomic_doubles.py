@@ -136,3 +136,11 @@ def test_a_row_that_two_runs_share_is_left_out_once(client, width):
     )
     assert (future.result() == 134).all()
     assert future.tallies.left_out == 266
+
+
+@pytest.mark.parametrize("type", [type for type in oracle.FLOATS if oracle.width(type) == 8])
+@pytest.mark.parametrize("overflow", ["ieee", "saturate"])
+def test_every_8_bit_float_plus_a_finite_one(client, type, overflow):
+    olds, values = (from_bits(bits.ravel(), type) for bits in np.mgrid[:256, :256:5])
+    finite = np.isfinite(values)
+    check(client, olds[finite], "add", np.arange(finite.sum()), values[finite], overflow=overflow)

@@ -79,6 +79,9 @@ bool scatter_conclude(struct cpu_scatter *scatter);
 
 /* check.c */
 
+/* Extends integers to 64 bits. Returns the greatest, as unsigned. */
+uint64_t integers_widen(int type, const void *integers, unsigned count, uint64_t *wide);
+
 /* The slots of a run of updates, or NO_ELEMENT. Unless they are listed, it checks the updates and
  * puts their elements in `room`. */
 const uint64_t *scatter_slots(const struct cpu_scatter *scatter, uint64_t begin, unsigned count,
@@ -115,6 +118,9 @@ static inline void prefetch_element(const struct span *target, uint64_t element)
     if (element < target->count)
         __builtin_prefetch((char *)target->address + element * type_size(target->type));
 }
+
+/* A mask, where GCC 11 would turn a conditional into a branch that it cannot vectorise. */
+PORTABLE uint64_t all_if(bool condition) { return 0 - (uint64_t)condition; }
 
 /* Casts for magnitudes below WHOLE_LIMIT. AVX2 has none between f64 and 64-bit integers. */
 #define WHOLE_LIMIT 0x1p51

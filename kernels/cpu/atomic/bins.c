@@ -29,15 +29,17 @@ PORTABLE void guess_bins(struct ruler ruler, const double *restrict x, unsigned 
     for (unsigned i = 0; i < count; i++) {
         double position = (x[i] - ruler.low) * ruler.bins_per_unit;
         double nearest = position + 3 * WHOLE_LIMIT - 3 * WHOLE_LIMIT;
-        double guess = nearest - (nearest > position ? 1 : 0);
-        bool inside = (x[i] >= ruler.low) & (x[i] <= ruler.high);
-        bool fits = (guess * ruler.step + ruler.low <= x[i]) & (guess <= last) &
-                    (x[i] < (guess + 1) * ruler.step + ruler.low) & (x[i] < ruler.high);
-        bins[i] = (inside & !fits) ? -1 : guess;
-        missed |= (inside & !fits) ? 1 : 0;
+        double guess = nearest > position ? nearest - 1 : nearest;
+        double upper = (guess + 1) * ruler.step + ruler.low;
+        upper = upper < ruler.high ? upper : ruler.high;
+        uint64_t fits = all_if(guess * ruler.step + ruler.low <= x[i]) & all_if(x[i] < upper) &
+                        all_if(guess <= last);
+        uint64_t misses = all_if(x[i] >= ruler.low) & all_if(x[i] <= ruler.high) & ~fits;
+        bins[i] = f64_from_bits((f64_to_bits(guess) & fits) | misses); /* a NaN if it misses */
+        missed |= misses;
     }
     for (unsigned i = 0; missed && i < count; i++)
-        if (bins[i] < 0 && x[i] >= ruler.low && x[i] <= ruler.high)
+        if (isnan(bins[i]))
             bins[i] = (double)ruler_bin(&ruler, x[i]);
 }
 
@@ -50,7 +52,7 @@ PORTABLE void search_bins(struct ruler ruler, const double *restrict x, unsigned
     for (uint64_t left = (uint64_t)ruler.bins; left > 1; left -= left / 2) {
         const double *restrict middles = ruler.edges + left / 2;
         for (unsigned i = 0; i < count; i++)
-            below[i] += middles[below[i]] <= x[i] ? left / 2 : 0;
+            below[i] += left / 2 & all_if(middles[below[i]] <= x[i]);
     }
     for (unsigned i = 0; i < count; i++)
         bins[i] = whole_as_double((int64_t)below[i]);

@@ -4,26 +4,27 @@
 #include "kernels/cpu/atomic/atomic.h"
 #include "kernels/cpu/vector.h"
 
-/* Returns the greatest. */
-PORTABLE uint64_t widen_indices(unsigned size, int type, const void *restrict indices,
-                                unsigned count, uint64_t *restrict rows) {
+PORTABLE uint64_t widen_as(unsigned size, int type, const void *restrict integers, unsigned count,
+                           uint64_t *restrict wide) {
     uint64_t greatest = 0;
     for (unsigned i = 0; i < count; i++) {
-        uint64_t bits = element_load(indices, size, i);
-        rows[i] = size == sizeof bits ? bits : index_row(type, bits);
-        greatest = rows[i] > greatest ? rows[i] : greatest;
+        uint64_t bits = element_load(integers, size, i);
+        wide[i] = size == sizeof bits ? bits : index_row(type, bits);
+        greatest = wide[i] > greatest ? wide[i] : greatest;
     }
     return greatest;
 }
 
-VECTORISED static uint64_t read_indices(const struct span *index, uint64_t first, unsigned count,
-                                        uint64_t *rows) {
-    const void *indices = span_at(index, first);
-    unsigned size = type_size(index->type);
-    return size == 8   ? widen_indices(8, index->type, indices, count, rows)
-           : size == 4 ? widen_indices(4, index->type, indices, count, rows)
-           : size == 2 ? widen_indices(2, index->type, indices, count, rows)
-                       : widen_indices(1, index->type, indices, count, rows);
+VECTORISED static uint64_t widen(int type, const void *integers, unsigned count, uint64_t *wide) {
+    unsigned size = type_size(type);
+    return size == 8   ? widen_as(8, type, integers, count, wide)
+           : size == 4 ? widen_as(4, type, integers, count, wide)
+           : size == 2 ? widen_as(2, type, integers, count, wide)
+                       : widen_as(1, type, integers, count, wide);
+}
+
+uint64_t integers_widen(int type, const void *integers, unsigned count, uint64_t *wide) {
+    return widen(type, integers, count, wide);
 }
 
 /* The elements of a run that starts at `column` of the first row. */
@@ -46,9 +47,10 @@ static bool read_quickly(const struct cpu_scatter *scatter, uint64_t begin, unsi
     if (scatter->binning.rank) {
         tallies->left_out += bin_points(&scatter->binning, &task->index, first, picks, rows);
         tallies->left_out -= column && rows[0] == NO_ELEMENT; /* the run before counts it */
-    } else if ((unsigned __int128)read_indices(&task->index, first, picks, rows) * width >=
-               task->output.count) {
-        return false;
+    } else {
+        uint64_t last = integers_widen(task->index.type, span_at(&task->index, first), picks, rows);
+        if ((unsigned __int128)last * width >= task->output.count)
+            return false;
     }
     if (width > 1)
         spell_out_rows(rows, picks, width, column, count, elements);

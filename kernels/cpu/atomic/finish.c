@@ -2,9 +2,6 @@
  * number, and mark the rest to be done singly. */
 #include "kernels/cpu/atomic/sums.h"
 
-#define WIDE_FLOATS(X) X(F64) X(F32) X(F16) X(BF16)
-#define SIZES(X) X(1) X(2) X(4) X(8)
-
 union run_of_elements {
     uint8_t u8[RUN];
     uint16_t u16[RUN];
@@ -12,78 +9,86 @@ union run_of_elements {
     uint64_t u64[RUN];
 };
 
-/* What the vector loops read and write. They return whether any mark is not 0. */
+/* What the vector loops read and write. Those that round return whether any mark is not 0. */
 struct lanes {
-    _Alignas(CACHE_LINE) union run_of_elements olds, news;
-    uint64_t marks[RUN];
+    _Alignas(CACHE_LINE) union run_of_elements olds;
+    uint64_t news[RUN], marks[RUN];
     uint64_t largest; /* the bits of the greatest magnitude that needs no closer look */
 };
 
-/* The magnitude of a narrower float that is nearest, if that is normal and finite. */
-PORTABLE uint64_t narrowed(int type, uint64_t magnitude) {
-    struct type_traits wide = type_traits(TYPE_F64), narrow = type_traits(type);
-    int dropped = wide.fraction_bits - narrow.fraction_bits;
-    uint64_t rounded = magnitude + (1ULL << dropped >> 1) - 1 + (magnitude >> dropped & 1);
-    return (rounded >> dropped) - ((uint64_t)(wide.bias - narrow.bias) << narrow.fraction_bits);
-}
-
-PORTABLE bool round_floats(int type, const struct sums *restrict sums,
+/* `narrows` unless the type is f64. */
+PORTABLE bool round_floats(bool narrows, int type, const struct sums *restrict sums,
                            struct lanes *restrict lanes) {
-    const unsigned size = type_size(type), count = padded(sums->count);
-    const uint64_t least = 1ULL << type_traits(type).fraction_bits, largest = lanes->largest;
+    const struct type_traits wide = type_traits(TYPE_F64), own = type_traits(type);
+    const uint64_t dropped = wide.fraction_bits - own.fraction_bits;
+    const uint64_t rebias = (uint64_t)(wide.bias - own.bias) << own.fraction_bits;
+    const uint64_t least = 1ULL << own.fraction_bits, largest = lanes->largest;
+    const uint64_t sign = type_sign_bit(type), count = padded(sums->count);
+    const uint64_t unlike_zero = own.family == FAMILY_FNUZ ? UINT64_MAX : INT64_MAX; /* no -0 */
+    _Alignas(CACHE_LINE) double olds[RUN];
+    terms_load(&(struct span){{&lanes->olds}, count, (uint8_t)type, MEMORY_HOST}, 0,
+               (unsigned)count, olds);
     uint64_t any = 0;
-    for (unsigned i = 0; i < count; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         double high = sums->high[i], low = sums->low[i];
-        double old = term_of(type, element_load(&lanes->olds, size, i));
-        double lost = add_with_error(&low, add_with_error(&high, old));
+        double lost = add_with_error(&low, add_with_error(&high, olds[i]));
         double total = high, rest = add_with_error(&total, low);
         uint64_t bits = f64_to_bits(low == 0 ? high : total); /* high has a zero's sign */
-        if (type != TYPE_F64) {
-            uint64_t toward_zero = bits - ((bits ^ f64_to_bits(rest)) >> 63);
-            bits = rest == 0 ? bits : toward_zero | 1; /* as rounded_to_odd does */
+        uint64_t magnitude = bits & INT64_MAX;
+        if (narrows) { /* to odd, as rounded_to_odd does, and then to nearest */
+            uint64_t odd = (magnitude - ((bits ^ f64_to_bits(rest)) >> 63)) | 1;
+            odd = rest == 0 ? magnitude : odd;
+            uint64_t pushed = odd + (1ULL << dropped >> 1) - 1 + (odd >> dropped & 1);
+            magnitude = ((pushed >> dropped) - rebias) & all_if(magnitude != 0);
         }
-        uint64_t wide = value_magnitude(TYPE_F64, bits);
-        uint64_t magnitude = type == TYPE_F64 ? wide : wide ? narrowed(type, wide) : 0;
-        uint64_t mark = magnitude > largest ? 1 : magnitude < least ? wide : 0;
-        mark |= f64_to_bits(lost) << 1;
-        element_store(&lanes->news, size, i, magnitude | bits >> 63 << (8 * size - 1));
-        any |= lanes->marks[i] = mark;
+        lanes->news[i] = magnitude | (sign & (0 - (bits >> 63)));
+        lanes->marks[i] = all_if(magnitude > largest) | f64_to_bits(lost) << 1 |
+                          (all_if(magnitude < least) & bits & unlike_zero);
+        any |= lanes->marks[i];
     }
     return any;
 }
 
 /* A 64-bit total is plain within 2^62 of zero, which no wrapped one is. */
-PORTABLE bool add_integers(unsigned size, int type, const struct sums *restrict sums,
-                           struct lanes *restrict lanes) {
+PORTABLE bool round_integers(int type, const struct sums *restrict sums,
+                             struct lanes *restrict lanes) {
     const uint64_t above = at_most(lanes->largest, 1ULL << 62);
-    const uint64_t below = type_is_signed_integer(type) ? above : 0;
-    const unsigned count = padded(sums->count);
+    const uint64_t below = type_is_signed_integer(type) ? above : 0, count = padded(sums->count);
+    integers_widen(type, &lanes->olds, (unsigned)count, lanes->news);
     uint64_t any = 0;
-    for (unsigned i = 0; i < count; i++) {
-        uint64_t old = index_row(type, element_load(&lanes->olds, size, i));
-        uint64_t total = old + (uint64_t)double_as_whole(sums->high[i]);
-        uint64_t mark = fabs(sums->high[i]) < WHOLE_LIMIT ? f64_to_bits(sums->low[i]) << 1 : 1;
-        mark |= total + below > above + below || old + below > above + below ? 1 : 0;
-        element_store(&lanes->news, size, i, total);
-        any |= lanes->marks[i] = mark;
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t old = lanes->news[i], total = old + (uint64_t)double_as_whole(sums->high[i]);
+        lanes->news[i] = total;
+        lanes->marks[i] = ~all_if(fabs(sums->high[i]) < WHOLE_LIMIT) |
+                          f64_to_bits(sums->low[i]) << 1 | all_if(old + below > above + below) |
+                          all_if(total + below > above + below);
+        any |= lanes->marks[i];
     }
     return any;
 }
 
+PORTABLE void store_as(unsigned size, const uint64_t *restrict news, unsigned count,
+                       void *restrict values) {
+    for (unsigned i = 0; i < count; i++)
+        element_store(values, size, i, news[i]);
+}
+
 VECTORISED static bool finish_in_vectors(const struct task *task, const struct sums *sums,
-                                         struct lanes *lanes) {
+                                         struct lanes *lanes, void *values) {
+    if (task->remainders.kept) {
+        memset(lanes->marks, 1, sums->count * sizeof *lanes->marks);
+        return true;
+    }
     int type = task->output.type;
-#define ROUND_AS(id)                                                                               \
-    if (type == TYPE_##id && !task->remainders.kept)                                               \
-        return round_floats(TYPE_##id, sums, lanes);
-    WIDE_FLOATS(ROUND_AS)
-#define ADD_AS(size)                                                                               \
-    if (type_size(type) == (size) && !type_is_float(type))                                         \
-        return add_integers(size, type, sums, lanes);
-    SIZES(ADD_AS)
-    for (unsigned i = 0; i < sums->count; i++)
-        lanes->marks[i] = 1;
-    return true;
+    bool marked = type == TYPE_F64      ? round_floats(false, TYPE_F64, sums, lanes)
+                  : type_is_float(type) ? round_floats(true, type, sums, lanes)
+                                        : round_integers(type, sums, lanes);
+    unsigned size = type_size(type);
+    size == 8   ? store_as(8, lanes->news, sums->count, values)
+    : size == 4 ? store_as(4, lanes->news, sums->count, values)
+    : size == 2 ? store_as(2, lanes->news, sums->count, values)
+                : store_as(1, lanes->news, sums->count, values);
+    return marked;
 }
 
 static struct finished finish_rare(const struct task *task, const struct sums *sums, unsigned i,
@@ -122,6 +127,8 @@ PORTABLE void finish_marked_as(int type, const struct task *restrict task, struc
     }
 }
 
+#define WIDE_FLOATS(X) X(F64) X(F32) X(F16) X(BF16)
+
 static void finish_marked(const struct cpu_scatter *scatter, const struct sums *sums,
                           const struct lanes *lanes, struct finisher *finisher) {
     int type = scatter->task.output.type;
@@ -156,8 +163,6 @@ void sums_finish(const struct cpu_scatter *scatter, const struct sums *sums,
     struct lanes lanes;
     lanes.largest = task->ceiling ? at_most(largest, task->ceiling) : largest;
     load_olds(&task->output, sums, (char *)&lanes.olds);
-    bool marked = finish_in_vectors(task, sums, &lanes);
-    memcpy((char *)scatter->changes.values + sums->slot * size, &lanes.news, sums->count * size);
-    if (marked)
+    if (finish_in_vectors(task, sums, &lanes, (char *)scatter->changes.values + sums->slot * size))
         finish_marked(scatter, sums, &lanes, finisher);
 }
