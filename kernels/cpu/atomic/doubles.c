@@ -176,13 +176,13 @@ static bool add_updates(struct cpu_scatter *scatter, struct copies *copies) {
     return !copies->gave_up;
 }
 
-/* A copy must have half as many updates as slots to pay for itself. If that leaves most threads
- * idle while the rest wait for memory, fold.c is quicker, and the answer is 0. */
+/* A further copy needs half as many updates as slots to pay for itself, and room in a quarter of
+ * the budget. If that leaves most threads idle while the rest wait for memory, fold.c is quicker,
+ * and the answer is 0. */
 static int copies_worth_making(const struct cpu_scatter *scatter, const struct copies *copies) {
-    uint64_t threads = (uint64_t)scatter->threads;
-    uint64_t count = at_most(threads, 1 + 2 * scatter->updates / copies->slots);
-    count = at_most(count, scatter_budget(scatter) / copies->pitch);
-    return 4 * count < threads && copies->slots > MOST_LONE_SLOTS ? 0 : (int)count;
+    uint64_t threads = (uint64_t)scatter->threads, room = scatter_budget(scatter) / copies->pitch;
+    uint64_t count = at_most(threads, 1 + at_most(2 * scatter->updates / copies->slots, room / 4));
+    return !room || (4 * count < threads && copies->slots > MOST_LONE_SLOTS) ? 0 : (int)count;
 }
 
 bool scatter_add_doubles(struct cpu_scatter *scatter) {
