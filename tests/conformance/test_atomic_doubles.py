@@ -7,13 +7,13 @@ import gpujob
 import numpy as np
 import pytest
 from conformance.atomic_oracle import any_bits, check, drawn_from, run, typed
-from conformance.test_atomic_large import spread, sums_by_fsum
+from conformance.test_atomic_large import MANY, spread, sums_by_fsum
 from conformance.test_atomic_rows import check_rows
 from support import oracle
 from support.memory import assert_same_bits, from_bits
 
 RUN, BLOCK = 512, 32  # updates that go through a step together, and those in a vector loop's turn
-SHARED = 40_000  # updates enough for several threads
+SHARED = 70_000  # updates enough for several threads, unless the cores are busy
 
 
 def check_sums(client, type, source, cases, **options):
@@ -76,7 +76,7 @@ def test_sums_that_need_one_f64_two_or_more(client, random, binades, updates):
 
 
 def test_threads_sums_that_two_f64_cannot_join(client):
-    index, values = np.zeros(SHARED, np.int32), np.zeros(SHARED)
+    index, values = np.zeros(MANY, np.int32), np.zeros(MANY)
     values[[0, 1, -2, -1]] = 2.0**300, 1, 2.0**-300, -(2.0**-53)
     assert run(client, np.array([-(2.0**300)]), "add", index, values) == [1 - 2.0**-53]
     values[-1] = 2.0**-53

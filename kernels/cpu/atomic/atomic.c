@@ -5,12 +5,15 @@
 #include <omp.h>
 #include <string.h>
 
+#include "kernels/cpu/team.h"
 #include "kernels/element/rows.h"
 
+/* In nanoseconds of one thread. A task that is small enough for the daemon's loop has at most 2^14
+ * updates, and so starts no thread. */
 enum {
-    MOST_LONE_UPDATES = 1 << 14, /* a job on the daemon's loop has no more, and starts no thread */
-    THREAD_SHARE = 1 << 13,      /* the fewest updates that pay for a thread */
-    GROUPED_SPEED = 3,           /* how many updates in wide rows take the time of a single one */
+    USUAL_UPDATE_COST = 2,
+    MOST_LONE_COST = USUAL_UPDATE_COST << 14,
+    THREAD_SHARE = MOST_LONE_COST / 2
 };
 
 /* Copies whole rows where it can. Dense changes are one row. */
@@ -32,9 +35,9 @@ static void commit_slots(const struct changes *changes, const struct task *task,
     }
 }
 
-static void commit(const struct changes *changes, const struct task *task) {
+static void commit(const struct changes *changes, const struct task *task, bool in_threads) {
     enum { PIECE = ATOMIC_CHUNK / 16 };
-    if (changes->count <= ATOMIC_CHUNK) {
+    if (!in_threads || changes->count <= ATOMIC_CHUNK) {
         commit_slots(changes, task, 0, changes->count);
         return;
     }
@@ -67,7 +70,7 @@ static void fold_and_commit(struct cpu_scatter *scatter) {
         *journal = journal_header(&scatter->changes, scatter->findings.tallies.left_out);
         journal_stamp(journal, task->stamp);
     }
-    commit(&scatter->changes, task);
+    commit(&scatter->changes, task, scatter->threads > 1);
 }
 
 static void fetch_in_order(struct cpu_scatter *scatter) {
@@ -88,18 +91,20 @@ static void fetch_in_order(struct cpu_scatter *scatter) {
     }
 }
 
-static int threads_for(const struct cpu_scatter *scatter) {
-    uint64_t work = scatter->updates / (rows_can_be_grouped(&scatter->task) ? GROUPED_SPEED : 1);
-    if (work <= MOST_LONE_UPDATES)
-        return 1;
-    return (int)at_most(omp_get_max_threads(), work / THREAD_SHARE);
+/* The updates of wide rows are summed side by side, at three times the speed. */
+static uint64_t usual_cost(const struct task *task) {
+    return USUAL_UPDATE_COST * atomic_update_count(task) / (rows_can_be_grouped(task) ? 3 : 1);
 }
 
 void cpu_atomic(const struct task *task, struct watcher *watcher, struct outcome *outcome) {
     struct cpu_scatter scatter = {.task = *task, .watcher = watcher, .outcome = outcome};
     atomic_resolve(&scatter.task);
     scatter.updates = atomic_update_count(task);
-    scatter.threads = threads_for(&scatter);
+    uint64_t cost = usual_cost(task);
+    bool may_share = cost > MOST_LONE_COST;
+    scatter.threads = may_share && team_is_wanted(cost)
+                          ? (int)at_most(omp_get_max_threads(), cost / THREAD_SHARE)
+                          : 1;
     binning_prepare(&scatter.binning, task);
     if (task->fetch.memory == MEMORY_NONE)
         fold_and_commit(&scatter);
@@ -109,6 +114,8 @@ void cpu_atomic(const struct task *task, struct watcher *watcher, struct outcome
         outcome->tallies = (struct tallies){0};
     while (scatter.scratch_arrays)
         scatter_free_last(&scatter);
+    if (may_share)
+        team_note_end(cost, scatter.waited);
 }
 
 void cpu_atomic_replay(const struct task *task, struct outcome *outcome) {
@@ -118,6 +125,6 @@ void cpu_atomic_replay(const struct task *task, struct outcome *outcome) {
         return;
     }
     struct changes changes = journal_changes(task->journal, &header);
-    commit(&changes, task);
+    commit(&changes, task, true);
     outcome->tallies.left_out = header.left_out;
 }

@@ -29,6 +29,7 @@ struct cpu_scatter {
     struct outcome *outcome;
     uint64_t updates;
     int threads;
+    uint64_t waited; /* by the caller for the other threads, in nanoseconds */
     uint64_t *slots; /* each update's, or NO_ELEMENT; NULL until they are listed */
     struct changes changes;
     struct findings findings;

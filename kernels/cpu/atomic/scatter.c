@@ -2,6 +2,7 @@
 #include "kernels/cpu/atomic/atomic.h"
 
 #include <errno.h>
+#include <omp.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -92,9 +93,11 @@ static void take_turns(struct cpu_scatter *scatter, struct chunk chunk, turn_wor
     int threads = scatter->threads;
     uint64_t share =
         divide_up(chunk.end - chunk.begin, (uint64_t)threads * CACHE_LINE) * CACHE_LINE;
+    uint64_t start = clock_read(), worked = 0;
 #pragma omp parallel for schedule(static, 1)
     for (int thread = 0; thread < threads; thread++) {
         USE_DEFAULT_FLOAT_MODES;
+        uint64_t joined = clock_read();
         struct turn turn = {.scatter = scatter, .thread = thread, .chunk = chunk};
         turn.share.begin = at_most(chunk.begin + thread * share, chunk.end);
         turn.share.end = at_most(turn.share.begin + share, chunk.end);
@@ -103,7 +106,10 @@ static void take_turns(struct cpu_scatter *scatter, struct chunk chunk, turn_wor
 #pragma omp critical(findings)
             findings_merge(&scatter->findings, &turn.found);
         }
+        if (omp_get_thread_num() == 0)
+            worked += clock_read() - joined;
     }
+    scatter->waited += clock_read() - start - worked;
 }
 
 bool scatter_in_turns(struct cpu_scatter *scatter, uint64_t total, turn_work *work, void *context) {
