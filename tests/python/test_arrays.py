@@ -92,6 +92,13 @@ def test_an_array_of_no_dimensions_is_a_value_once_it_is_written(client, memory)
         client.fill(np.zeros(1), value.reshape(1))
 
 
+@pytest.mark.parametrize("shape", [(0, 2**63), (2**70, 0), (0, 2**32 + 1, 2**32)])
+def test_an_empty_axis_does_not_excuse_the_others(client, shape):
+    with pytest.raises(gpujob.InvalidError, match="no array can have shape"):
+        client.device_array(shape, "u8")
+    assert client.fill(client.device_array((0, 2**59), "u8"), 1).shape == (0, 2**59)
+
+
 def test_a_freed_array_is_refused_but_its_jobs_finish(client):
     with client.batch() as batch, client.to_device(MATRIX) as array:
         row = array[1]

@@ -28,7 +28,8 @@ Shape: TypeAlias = int | Sequence[int]
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
     extents = tuple(map(operator.index, shape if isinstance(shape, (tuple, Sequence)) else [shape]))
-    if min(extents, default=0) < 0 or math.prod(extents) >= 2**60:
+    # The extension multiplies some of the extents, so an empty axis must not hide the others.
+    if min(extents, default=0) < 0 or math.prod(filter(None, extents)) >= 2**60:
         raise InvalidError(f"no array can have shape {extents}")
     return extents
 
