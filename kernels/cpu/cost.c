@@ -24,7 +24,9 @@ static uint64_t reduce_cost(const struct task *task) {
     const struct recipe *recipe = &task->recipe;
     uint64_t reading = (span_bytes(&task->input) + span_bytes(&task->aux)) / BYTES_REDUCED;
     uint64_t adding = task->input.count + 2 * task->aux.count;
-    if (suits_sheets(task))
+    if (recipe->flags & FLAG_FROM_STATES)
+        adding = task->input.count / sizeof(int32_t); /* a limb at a time */
+    else if (suits_sheets(task))
         adding = op_needs_squares(recipe->op) ? task->input.count : 0;
     else if (op_seeks_extreme(recipe->op) && !op_takes_pairs(recipe->op) && recipe->inner == 1)
         adding = 0;
@@ -42,7 +44,7 @@ uint64_t cpu_cost(const struct task *task) {
     case KIND_REDUCE:
         return reduce_cost(task);
     case KIND_ATOMIC:
-        return 3000 + 8 * (inputs + task->index.count * row_width(&task->recipe)) + outputs / 16;
+        return 500 + 2 * (inputs + task->index.count * row_width(&task->recipe)) + outputs / 16;
     default:
         return 400 + inputs * (task->recipe.format ? 4 : 1) + 20 * task->aux.count;
     }
