@@ -8,13 +8,9 @@
 #include "kernels/cpu/team.h"
 #include "kernels/element/rows.h"
 
-/* In nanoseconds of one thread. A task that is small enough for the daemon's loop has at most 2^14
- * updates, and so starts no thread. */
-enum {
-    USUAL_UPDATE_COST = 2,
-    MOST_LONE_COST = USUAL_UPDATE_COST << 14,
-    THREAD_SHARE = MOST_LONE_COST / 2
-};
+/* In nanoseconds of one thread. Each thread has slots of its own to clear and merge, so a smaller
+ * share does not pay. A task that is small enough for the daemon's loop starts no thread. */
+enum { USUAL_UPDATE_COST = 2, THREAD_SHARE = 1 << 16, MOST_LONE_COST = 2 * THREAD_SHARE };
 
 /* Copies whole rows where it can. Dense changes are one row. */
 static void commit_slots(const struct changes *changes, const struct task *task, uint64_t begin,
