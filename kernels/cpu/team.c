@@ -2,15 +2,17 @@
 
 #include <stdatomic.h>
 
+#include "kernels/task.h"
 #include "proto/system.h"
 
 /* OpenMP's threads spin for some milliseconds after a job and then sleep. */
 static const uint64_t WAKING_COST = 128 * MICROSECONDS, STILL_AWAKE = MILLISECONDS;
 
-/* A job ends only when every thread has had a core, which on a busy machine takes a time slice. */
-static const uint64_t STALL = MILLISECONDS, BUSY_SPELL = 100 * MILLISECONDS;
+/* A job ends only when every thread has had a core, which on a busy machine takes a time slice.
+ * After such a stall, brief jobs do without the threads for a spell. */
+static const uint64_t STALL = MILLISECONDS, LONGEST_SPELL = 128 * MILLISECONDS;
 
-static _Thread_local struct history { uint64_t last_end, last_stall, busy_until; } history;
+static _Thread_local struct history { uint64_t last_end, spell, busy_until; } history;
 
 static _Atomic(const struct history *) last_caller;
 
@@ -24,12 +26,12 @@ bool team_is_wanted(uint64_t cost) {
     return cost > WAKING_COST || (only_caller && now - history.last_end < STILL_AWAKE);
 }
 
-/* One stall may be chance, or the threads' start. */
+/* One stall may be chance, or the threads' waking, so a spell is short until stalls recur. */
 void team_note_end(uint64_t cost, uint64_t waited) {
     uint64_t now = history.last_end = clock_read();
     if (waited < STALL || cost > STALL)
         return;
-    if (now - history.last_stall < 2 * BUSY_SPELL)
-        history.busy_until = now + BUSY_SPELL;
-    history.last_stall = now;
+    bool recurs = now - waited < history.busy_until + history.spell + 4 * STALL;
+    history.spell = recurs ? at_most(2 * history.spell, LONGEST_SPELL) : STALL;
+    history.busy_until = now + history.spell;
 }

@@ -44,11 +44,10 @@ static void a_lone_brief_job_wakes_no_thread(void **state) {
 
 static void stalls_keep_all_but_long_jobs_from_the_threads(void **state) {
     (void)state;
-    assert_true(is_wanted_after(1, MIDDLING));
-    assert_true(is_wanted_after(2, LONG));
+    assert_true(is_wanted_after(8, LONG));
     bool ever_kept = false; /* a test that is held up may miss the spell */
     for (int attempt = 0; attempt < 100 && !ever_kept; attempt++)
-        ever_kept = !is_wanted_after(2, MIDDLING);
+        ever_kept = !is_wanted_after(8, MIDDLING);
     assert_true(ever_kept);
 }
 
