@@ -95,6 +95,23 @@ def test_a_spread_on_a_tie_or_a_trifle_from_it(client, to, pairs):
             check(client, "norm", array, Exact(array, "i64"), to=to)
 
 
+@pytest.mark.parametrize("count", [3, 32_768, 32_769])
+def test_a_norm_of_floats_on_a_tie_or_a_trifle_from_it(client, count):
+    """Five times an odd number of 22 or 23 bits lies half way between two f32."""
+    array = np.zeros(count, np.float32)
+    for odd, trifle in itertools.product((4_000_001, 4_000_003), (0, 2.0**-10, 2.0**-100)):
+        array[[0, 1, -1]] = 3 * odd, trifle, 4 * odd
+        for to in "f32", "f64":
+            check(client, "norm", client.to_device(array), Exact(array, "f32"), to=to)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("type", ["f32", "bf16", "f16"])
+def test_the_longest_sums_that_one_block_takes(client, type, kind):
+    array = sample(np.random.default_rng(len(kind)), type, kind, 32_768, distinct=500)
+    check_all(client, array, type, "device", offset=3)
+
+
 @pytest.mark.parametrize("count", [40, LARGE])
 @pytest.mark.parametrize("type", ["f64", "f32", "bf16"])
 def test_a_small_value_survives_beside_large_ones_at_any_distance(client, type, count):

@@ -44,8 +44,9 @@ def check_all(client, a, b, exact, to=None, **rounding):
         assert hex(bits_of(result)) == hex(exact.bits(op, type, **how)), (op, type, how)
 
 
-def check_arrays(client, a, b, skip_nan=False, **options):
+def check_arrays(client, a, b, skip_nan=False, memory="plain", **options):
     exact = ExactPairs(a, gpujob.type_name(a.dtype), b, gpujob.type_name(b.dtype), skip_nan)
+    a, b = (Placed(client, array, memory).operand for array in (a, b))
     check_all(client, a, b, exact, **options)
 
 
@@ -61,6 +62,17 @@ def test_every_two_types(client, type):
             for array in arrays
         )
         check_all(client, a, b, exact)
+
+
+@pytest.mark.parametrize("count", [1, 257, 4096, 4097])
+@pytest.mark.parametrize("type", ["f32", "bf16", "f16"])
+def test_a_few_like_pairs_in_device_memory(client, type, count):
+    random = np.random.default_rng(count)
+    for kind, to in itertools.product(("usual", "wide", "rough"), ("f64", "f32")):
+        a, b = (sample(random, type, kind, count, distinct=40) for _ in range(2))
+        near = np.append(a[:-1], b[-1:])
+        for other in b, near, a:
+            check_arrays(client, a, other, bool(random.integers(2)), "device", to=to)
 
 
 @pytest.mark.parametrize("to", TYPES)
@@ -135,14 +147,15 @@ def test_only_the_final_value_can_overflow(client):
     assert reduce_pairs(client, "maxdiff", a[:1], np.array([2.0**64])) == 1
 
 
-@pytest.mark.parametrize("type", ["f64", "f32", "e5m2"])
-def test_zeros_infinities_and_nan(client, type):
+@pytest.mark.parametrize("memory", ["plain", "device"])
+@pytest.mark.parametrize("type", ["f64", "f32", "f16", "e5m2"])
+def test_zeros_infinities_and_nan(client, type, memory):
     special = array_of([-0.0, 0.0, 1, math.nan], type)
     special = np.append(special, np.array([math.inf, -math.inf]).astype(special.dtype))
     for x, y, skip_nan in itertools.product(range(6), range(6), (False, True)):
-        check_arrays(client, special[[x]], special[[y]], skip_nan)
-        check_arrays(client, special[[x, 4]], special[[y, 2]], skip_nan)
-    check_arrays(client, special[:0], special[:0])
+        check_arrays(client, special[[x]], special[[y]], skip_nan, memory)
+        check_arrays(client, special[[x, 4]], special[[y, 2]], skip_nan, memory)
+    check_arrays(client, special[:0], special[:0], memory=memory)
 
 
 SHAPES = [  # the largest do not fit one chunk of plain memory

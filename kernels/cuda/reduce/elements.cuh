@@ -1,8 +1,9 @@
-/* Reads a reduction's input one element at a time, be it a value or a state. The code is small,
- * which suits fused tasks, and states could not be read in strips anyway. */
+/* Reads a reduction's input one element at a time, be it a value, a pair or a state. The code is
+ * small, which suits fused tasks, and states could not be read in strips anyway. */
 #pragma once
 
 #include "kernels/cuda/reduce/tile.cuh"
+#include "kernels/element/reduce/pairs.h"
 
 /* Calls merge(state), which returns whether it was sound, for a seat's part of the states. */
 template <class Merge>
@@ -24,20 +25,27 @@ walk_states(const struct task *task, const struct tiling *tiling, const struct p
     }
 }
 
-/* Calls visit(constant type, bits, index on the axis), for a seat's part of a fused task. */
+/* Calls visit(index in the input, index on the axis), for a seat's part of a fused task. */
 template <class Visit>
 static __device__ __forceinline__ void
-walk_values(const struct task *task, const struct tiling *tiling, struct seat seat, Visit visit) {
-    const void *values = task->input.address;
+walk_axis(const struct task *task, const struct tiling *tiling, struct seat seat, Visit visit) {
     unsigned first = (unsigned)reduce_first_element(&task->recipe, seat.output);
     unsigned length = (unsigned)task->recipe.length;
     unsigned inner = (unsigned)task->recipe.inner;
     unsigned step = tiling->shares * tiling->phases;
-    with_constant_type(task->input.type, [&](auto type) INLINED {
 #pragma unroll 1
-        for (unsigned index = seat.share * tiling->phases + seat.phase; index < length;
-             index += step)
-            visit(type, ((const word<size_of_type<type>> *)values)[first + index * inner], index);
+    for (unsigned index = seat.share * tiling->phases + seat.phase; index < length; index += step)
+        visit(first + index * inner, index);
+}
+
+/* Likewise, but calls visit(constant type, bits, index on the axis). */
+template <class Visit>
+static __device__ __forceinline__ void
+walk_values(const struct task *task, const struct tiling *tiling, struct seat seat, Visit visit) {
+    with_constant_type(task->input.type, [&](auto type) INLINED {
+        auto values = (const word<size_of_type<type>> *)task->input.address;
+        walk_axis(task, tiling, seat,
+                  [&](unsigned at, unsigned index) INLINED { visit(type, values[at], index); });
     });
 }
 
@@ -67,6 +75,10 @@ static __device__ __forceinline__ void tile_of_elements(const struct task *task,
         if (states)
             walk_states(task, tiling, partials, seat, [&](struct state_cursor state) INLINED {
                 return state_merge_totals(state, op, type, totals, census);
+            });
+        else if (op_takes_pairs(op))
+            walk_axis(task, tiling, seat, [&](unsigned at, unsigned) INLINED {
+                totals_add_pair(totals, census, task, at);
             });
         else
             walk_values(task, tiling, seat, [&](int known, uint64_t bits, uint64_t) INLINED {

@@ -1,16 +1,19 @@
-/* A small reduction in one block of a fused launch. A whole sum or mean, the commonest job, is
- * tried as a short sum straight from memory. All else goes element by element. */
+/* A small reduction in one block of a fused launch. What quick_whole.cuh does not take goes
+ * element by element. */
 #pragma once
 
 #include "kernels/cuda/block_copy.cuh"
-#include "kernels/cuda/constant_type.cuh"
 #include "kernels/cuda/fused.cuh"
 #include "kernels/cuda/reduce/elements.cuh"
+#include "kernels/cuda/reduce/quick_whole.cuh"
+#include "kernels/element/reduce/short_spread.h"
 
 enum {
     FUSED_REDUCE_OUTPUTS = 16 << 10,
     FUSED_REDUCE_SHORT_LENGTH = 32,
     FUSED_SUM_ELEMENTS = 32 << 10,
+    FUSED_SPREAD_LENGTH = 64,
+    FUSED_PAIRS = 4 << 10,
 };
 
 static_assert(FUSED_REDUCE_OUTPUTS / FUSED_THREADS * WARP < 1 << NOTE_BITS, "notes must not wrap");
@@ -21,85 +24,29 @@ struct reduce_workspace {
     struct task task; /* with its input copied */
     struct tiling tiling;
     struct reduce_report report;
-    struct short_sum warp_sums[FUSED_THREADS / WARP];
     uint64_t tile[(27 << 10) / sizeof(uint64_t)];
 };
 
 static_assert(sizeof(struct reduce_workspace) <= FUSED_SHARED_BYTES, "the workspace must fit");
 
-PORTABLE bool is_whole_sum(const struct task *task) {
-    return task->output.count == 1 && !op_seeks_extreme(task->recipe.op) &&
-           reduce_can_be_short(&task->recipe);
+PORTABLE bool has_short_spreads(const struct task *task) {
+    return task->output.count > 1 && task->recipe.length <= FUSED_SPREAD_LENGTH &&
+           spread_can_be_short(task);
 }
 
-/* Host memory is too far away to read an element at a time, so it must fit its copy. The tile has
- * room for the squares of one output. */
+/* Host memory is too far away to read an element at a time, so it must fit its copy, and only the
+ * input has one. The tile has room for the squares of one output. */
 static bool reduce_fusable(const struct task *task) {
     const struct recipe *recipe = &task->recipe;
+    if (task->aux.memory != MEMORY_NONE)
+        return is_quick_whole(task) && task->aux.memory == MEMORY_DEVICE &&
+               task->input.memory == MEMORY_DEVICE && task->input.count <= FUSED_PAIRS;
     bool small = span_bytes(&task->input) <= COPIED_BYTES ||
-                 (task->input.memory == MEMORY_DEVICE && is_whole_sum(task) &&
-                  task->input.count <= FUSED_SUM_ELEMENTS);
-    bool has_room = !op_needs_squares(recipe->op) || recipe->outer * recipe->inner == 1;
-    return small && has_room && task->aux.memory == MEMORY_NONE &&
-           task->output.count <= FUSED_REDUCE_OUTPUTS;
-}
-
-/* This thread's part of a whole array. */
-template <int type>
-static __device__ __forceinline__ struct short_sum short_sum_of_packs(const struct span *input) {
-    using element = word<size_of_type<type>>;
-    const element *values = (const element *)input->address;
-    struct split split = split_array(values, input->count, sizeof(element));
-    struct short_sum sum = short_sum_empty();
-    if (threadIdx.x < split.head + split.tail)
-        short_sum_add_value(&sum, type,
-                            values[split_loose_index(split, input->count, threadIdx.x)]);
-    unsigned packs = (unsigned)split.packs;
-    const uint4 *from = (const uint4 *)(values + split.head);
-    uint4 next = {};
-    if (threadIdx.x < packs)
-        next = from[threadIdx.x];
-#pragma unroll 1
-    for (unsigned k = threadIdx.x; k < packs; k += FUSED_THREADS) {
-        auto loaded = bits_as<pack<element>>(next);
-        if (k + FUSED_THREADS < packs)
-            next = from[k + FUSED_THREADS];
-#pragma unroll
-        for (element bits : loaded.at)
-            short_sum_add_value(&sum, type, bits);
-    }
-    return sum;
-}
-
-/* Leaves the sum of the warp's first `threads` threads in the first. */
-template <unsigned threads>
-static __device__ __forceinline__ void merge_in_warp(struct short_sum *sum) {
-#pragma unroll
-    for (unsigned distance = threads / 2; distance; distance /= 2)
-        short_sum_merge(sum, {__shfl_down_sync(FULL_WARP, sum->high, distance),
-                              __shfl_down_sync(FULL_WARP, sum->low, distance), false});
-    sum->lost = __any_sync(FULL_WARP, sum->lost);
-}
-
-/* Returns whether the result is written, and nothing befell it. */
-static __device__ __forceinline__ bool try_short_sum(const struct task *task,
-                                                     struct reduce_workspace *workspace) {
-    constexpr unsigned warps = FUSED_THREADS / WARP;
-    struct short_sum sum = short_sum_empty();
-    with_constant_type(task->input.type,
-                       [&](auto type) INLINED { sum = short_sum_of_packs<type>(&task->input); });
-    merge_in_warp<WARP>(&sum);
-    if (threadIdx.x % WARP == 0)
-        workspace->warp_sums[threadIdx.x / WARP] = sum;
-    __syncthreads();
-    bool done = false;
-    if (threadIdx.x < WARP) {
-        sum = workspace->warp_sums[threadIdx.x % warps];
-        merge_in_warp<warps>(&sum);
-        struct verdict verdict = {};
-        done = !threadIdx.x && short_sum_finish(task, 0, sum, &verdict) && !verdict.incident;
-    }
-    return __syncthreads_or(done);
+                 (task->input.memory == MEMORY_DEVICE && is_quick_whole(task) &&
+                  !op_seeks_extreme(recipe->op) && task->input.count <= FUSED_SUM_ELEMENTS);
+    bool has_room = !op_needs_squares(recipe->op) || recipe->outer * recipe->inner == 1 ||
+                    has_short_spreads(task);
+    return small && has_room && task->output.count <= FUSED_REDUCE_OUTPUTS;
 }
 
 static __device__ __noinline__ void reduce_by_elements(const struct task *original,
@@ -127,6 +74,9 @@ static __device__ __noinline__ void reduce_by_elements(const struct task *origin
     if (recipe->length <= FUSED_REDUCE_SHORT_LENGTH && reduce_can_be_short(recipe)) {
         reduce_short_axes(task, &partials, 0, outputs);
         __syncthreads();
+    } else if (has_short_spreads(task)) {
+        reduce_short_axes<reduce_short_spread>(task, &partials, 0, outputs);
+        __syncthreads();
     } else {
         for (unsigned tile = 0; tile < workspace->tiling.tiles; tile++) {
             tile_of_elements(task, recipe->flags & FLAG_FROM_STATES, &workspace->tiling, &partials,
@@ -140,7 +90,6 @@ static __device__ __noinline__ void reduce_by_elements(const struct task *origin
 
 static __device__ void reduce_fused(const struct task *task, struct outcome *outcome,
                                     void *shared) {
-    struct reduce_workspace *workspace = (struct reduce_workspace *)shared;
-    if (task->output.count && !(is_whole_sum(task) && try_short_sum(task, workspace)))
-        reduce_by_elements(task, outcome, workspace);
+    if (task->output.count && !(is_quick_whole(task) && quick_whole_run(task, shared)))
+        reduce_by_elements(task, outcome, (struct reduce_workspace *)shared);
 }

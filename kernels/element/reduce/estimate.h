@@ -46,6 +46,12 @@ PORTABLE struct estimate estimate_over(struct estimate x, struct estimate diviso
     return result;
 }
 
+PORTABLE struct estimate estimate_root(struct estimate x) {
+    double root = sqrt(x.high);
+    struct estimate result = {root, (fma(-root, root, x.high) + x.low) / (2 * root)};
+    return result;
+}
+
 PORTABLE struct estimate estimate_of_count(uint64_t count) {
     struct estimate x = {count >> 53 ? NAN : (double)count, 0};
     return x;
@@ -82,10 +88,5 @@ PORTABLE double estimate_spread(struct totals totals, uint64_t count, int op, ui
         x = estimate_variance(totals, count, ddof);
     else
         x = estimate_of_limbs(totals.squares);
-    if (op_takes_root(op)) {
-        double root = sqrt(x.high);
-        x.low = (fma(-root, root, x.high) + x.low) / (2 * root);
-        x.high = root;
-    }
-    return estimate_nearest(x);
+    return estimate_nearest(op_takes_root(op) ? estimate_root(x) : x);
 }
