@@ -106,7 +106,8 @@ static __device__ __noinline__ void convert_fused(const struct task *task, struc
     if (threadIdx.x < sizeof *plan / sizeof(uint64_t))
         ((uint64_t *)plan)[threadIdx.x] = is_seed ? task->recipe.seed : words[threadIdx.x];
 
-    bool copied = task->input.memory == MEMORY_HOST;
+    /* Each round would wait for its own loads. */
+    bool copied = task->input.memory == MEMORY_HOST || count > SMALL_CONVERT_DEPTH * FUSED_THREADS;
     char *copy = place_like((char *)shared + 512, source);
     static_assert(sizeof *plan <= 512, "the copy follows the plan");
     unsigned capacity = SMALL_CONVERT_ROOM / from;
