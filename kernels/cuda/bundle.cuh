@@ -1,7 +1,6 @@
 /* How medium tasks share a launch. Tasks that one kernel can run form a bundle, which travels as
- * the kernel's argument, and each has many of its blocks. A block of the fused kernel then
- * concludes each task: it turns what those blocks left in scratch memory into the task's outcome.
- */
+ * the kernel's argument, and each has many of its blocks. A block of the fused or the standing
+ * kernel then concludes each task: it turns what those left in scratch memory into its outcome. */
 #pragma once
 
 #include "kernels/cuda/run.cuh"
@@ -11,17 +10,32 @@ struct gate {
     const uint64_t *failed; /* the serial number of the stream's latest task to fail */
     uint64_t first;         /* that of the launch's first task */
     unsigned after;
+    unsigned *blocks_ended; /* counts them for the standing kernel; NULL if that does not wait */
 };
 
 static __device__ __forceinline__ bool gate_is_shut(const struct gate &gate) {
     return gate.after && *gate.failed - gate.first < gate.after;
 }
 
-/* The first step of every kernel that a bundler launches. */
-static __device__ __forceinline__ bool gate_opens(const struct gate &gate) {
-    await_last_kernel();
-    return !gate_is_shut(gate);
-}
+/* A block's way through a gate. In every kernel that a bundler launches, all threads make one
+ * before they touch memory, and keep it until they return together. */
+struct passage {
+    const struct gate &gate;
+
+    __device__ __forceinline__ explicit passage(const struct gate &gate) : gate(gate) {
+        await_last_kernel();
+    }
+
+    __device__ __forceinline__ bool is_open() const { return !gate_is_shut(gate); }
+
+    __device__ __forceinline__ ~passage() {
+        if (!gate.blocks_ended)
+            return;
+        __syncthreads();
+        if (!threadIdx.x)
+            count_release(gate.blocks_ended);
+    }
+};
 
 /* A block's place among those of its task. */
 struct block_place {
@@ -55,7 +69,8 @@ template <class Part, unsigned capacity> struct bundle {
             low = reached ? middle : low;
             high = reached ? high : middle;
         }
-        if (gate_opens(gate))
+        struct passage passage(gate);
+        if (passage.is_open())
             work(parts[low], block_place{blockIdx.x - starts[low], starts[low + 1] - starts[low]});
     }
 };

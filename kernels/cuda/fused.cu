@@ -1,7 +1,6 @@
 /* The fused kernel: many tasks of any kinds, each in one block. */
 #include <cuda_pipeline_primitives.h>
 
-#include "kernels/cuda/conclude.cuh"
 #include "kernels/cuda/fused_launch.cuh"
 #include "kernels/cuda/small.cuh"
 
@@ -17,10 +16,7 @@ static __device__ __forceinline__ bool await_wave(const struct fused_launch &lau
     bool shut = gate_is_shut(gate);
     unsigned ended = 0;
     while (gridDim.x > 1 && after > launch.settled && ended % FAILED_TASK < after - launch.begin)
-        asm volatile("ld.acquire.gpu.u32 %0, [%1];"
-                     : "=r"(ended)
-                     : "l"(&launch.progress->ended)
-                     : "memory");
+        ended = count_acquire(&launch.progress->ended);
     return !(ended < FAILED_TASK ? shut : gate_is_shut(gate));
 }
 
@@ -82,13 +78,8 @@ static __global__ void __launch_bounds__(FUSED_THREADS, 3)
         if (index + gridDim.x < launch.end)
             fetch_task(&tasks[turn ^ 1], &launch.nearby[index + gridDim.x]);
         clear_outcome(&outcome);
-        if (__syncthreads_or(!threadIdx.x && (!task->after || await_wave(launch, task->after)))) {
-            if (task->size == TASK_MEDIUM)
-                conclude(task, scratch, &outcome);
-            else
-                run_small(task, &outcome, launch.plans);
-            deliver_output(task, &outcome);
-        }
+        if (__syncthreads_or(!threadIdx.x && (!task->after || await_wave(launch, task->after))))
+            finish_task(task, &scratch, &outcome, launch.plans);
         if (threadIdx.x == 0)
             end_task(launch, index, outcome_tells(&outcome) ? &outcome : NULL);
     }

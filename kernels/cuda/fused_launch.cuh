@@ -5,8 +5,9 @@
 
 /* A stream's words on the device. */
 struct progress {
-    uint64_t failed; /* see struct gate */
-    unsigned ended;  /* tasks of the running kernel; 0 between kernels */
+    uint64_t failed;       /* see struct gate */
+    unsigned blocks_ended; /* likewise; it only grows, and wraps */
+    unsigned ended;        /* tasks of the running kernel; 0 between kernels */
 };
 
 /* Tasks `begin` to `end` have a block each, or all have the only one. It runs a small task, and

@@ -1,8 +1,9 @@
 /* Starts small and medium tasks from the daemon's loop, and never waits for the device.
  *
- * A few small tasks that follow hard on the last ones go to the standing kernel. Any others go in
- * steps: the bundles of one wave's medium tasks, and then the fused kernel, for those tasks and for
- * the small ones up to the next step. Waves whose bundles leave nothing to be done share a step. */
+ * Tasks go in steps: the bundles of one wave's medium tasks, and then the fused kernel, for those
+ * tasks and for the small ones up to the next step. Waves whose bundles leave nothing to be done
+ * share a step. For a few brief tasks that follow hard on the last ones, the standing kernel takes
+ * the fused kernel's place. */
 #include <algorithm>
 #include <string.h>
 
@@ -17,6 +18,13 @@ extern "C" {
 static const uint64_t QUERY_PERIOD = 200 * MICROSECONDS;
 static const uint64_t MOST_MEDIUM_COST = 3ULL << 30;
 
+/* Longer bundles fill the GPU, and would miss the room that the standing kernel takes. */
+static const uint64_t MOST_STANDING_COST = 16 << 20;
+
+/* A bundle that waits for room on the GPU makes the standing kernel end, which delays the small
+ * tasks of others. After that, medium tasks do without it for a spell. */
+static const uint64_t CROWDED_SPELL = 100 * MILLISECONDS;
+
 enum { POLLS_BETWEEN_CLOCKS = 16 };
 enum { MOST_MEDIUM_TASKS = 64 }; /* in a step */
 enum { PROMPT_LAUNCHES = 2 };    /* in a row, before the kernel stands */
@@ -24,7 +32,7 @@ enum { PROMPT_LAUNCHES = 2 };    /* in a row, before the kernel stands */
 static_assert(MOST_TASKS * sizeof(struct task) <= STREAM_SCRATCH_BYTES, "tasks fit the scratch");
 
 static struct conversion *plans; /* on the device */
-static uint64_t last_end;
+static uint64_t last_end, crowded_until;
 static unsigned prompt_launches;
 
 static const struct bundler *bundler_of(const struct task *task) {
@@ -96,21 +104,19 @@ static unsigned fused_blocks(const struct step *step, const struct task *tasks) 
     return next == step->end ? 1 : step->end - step->begin;
 }
 
-static device_code launch_in_steps(struct stream *stream, const struct task *tasks,
-                                   struct outcome *outcomes, uint32_t count) {
-    struct outcome error = {};
-    struct run run = {NULL, &error, NULL, stream, stream->queue, NULL, true};
-    struct fused_launch launch = {tasks, (struct task *)stream->scratch, NULL, outcomes, plans};
+static void launch_in_steps(struct run *run, uint32_t count) {
+    struct stream *stream = run->stream;
+    const struct task *tasks = stream->tasks;
+    struct fused_launch launch = {tasks, (struct task *)stream->scratch, NULL, stream->outcomes,
+                                  plans};
     launch.progress = stream->progress;
-    launch.first_serial = stream->first_serial = stream->serial + 1;
-    stream->serial += count;
-    stream->kernels = 0;
+    launch.first_serial = stream->first_serial;
     use_device();
-    memset(outcomes, 0, count * sizeof *outcomes);
+    memset(stream->outcomes, 0, count * sizeof *stream->outcomes);
     struct step step;
-    for (step.end = 0; step.end < count && run_ok(&run);) {
+    for (step.end = 0; step.end < count && run_ok(run);) {
         plan_step(&step, stream, tasks, count);
-        launch_bundles(&run, &step, {&stream->progress->failed, launch.first_serial});
+        launch_bundles(run, &step, {&stream->progress->failed, launch.first_serial});
         launch.begin = step.begin;
         launch.end = step.end;
         launch.settled = step.settled;
@@ -118,38 +124,65 @@ static device_code launch_in_steps(struct stream *stream, const struct task *tas
         launch.scratches = step.medium_count ? stream->page->scratches : NULL;
         launch.first_scratch = stream->page->scratches[step.begin];
         launch.ended = step.end == count ? &stream->page->ended : NULL;
-        fused_start(&run, &launch, fused_blocks(&step, tasks));
+        fused_start(run, &launch, fused_blocks(&step, tasks));
     }
-    if (!stream->kernels)
+}
+
+/* Returns false, having started nothing, if the tasks need more than one step. */
+static bool launch_standing(struct run *run, uint32_t count) {
+    struct stream *stream = run->stream;
+    struct step step;
+    step.end = 0;
+    plan_step(&step, stream, stream->tasks, count);
+    if (step.end < count)
+        return false;
+    if (step.medium_count) {
+        use_device();
+        launch_bundles(run, &step, {NULL, 0, 0, &stream->progress->blocks_ended});
+        stream->counted_blocks += stream->blocks;
+    }
+    if (run_ok(run))
+        run_check(run, STAGE_LAUNCH, (cudaError_t)standing_post(stream, count));
+    return true;
+}
+
+static bool can_stand(const struct task *tasks, uint32_t count) {
+    if (!standing_can_take(count) || tasks[count - 1].after)
+        return false;
+    uint64_t cost = 0;
+    for (uint32_t i = 0; i < count; i++)
+        cost += tasks[i].size == TASK_SMALL ? 0 : task_cost(&tasks[i]);
+    return !cost || (cost <= MOST_STANDING_COST && clock_read() >= crowded_until);
+}
+
+static bool decide_to_stand(const struct task *tasks, uint32_t count) {
+    bool fits = can_stand(tasks, count);
+    if (fits && standing_is_up())
+        return true;
+    bool prompt = fits && clock_read() - last_end < STANDING_IDLE;
+    prompt_launches = prompt ? prompt_launches + 1 : 0;
+    return prompt_launches >= PROMPT_LAUNCHES;
+}
+
+static device_code launch_tasks(struct stream *stream, const struct task *tasks,
+                                struct outcome *outcomes, uint32_t count) {
+    stream->tasks = tasks;
+    stream->outcomes = outcomes;
+    stream->first_serial = stream->serial + 1;
+    stream->serial += count;
+    stream->last_query = 0;
+    stream->boxes = 0;
+    stream->blocks = 0;
+    struct outcome error = {};
+    struct run run = {NULL, &error, NULL, stream, stream->queue, NULL, true};
+    if (!decide_to_stand(tasks, count) || !launch_standing(&run, count))
+        launch_in_steps(&run, count);
+    if (!stream->blocks)
         return error.device_code;
     stream->late_error = error.device_code;
     if (stream->late_error) /* a step was left unconcluded */
         handled(cudaMemsetAsync(stream->zeros, 0, STREAM_SCRATCH_BYTES, run.queue));
     return 0;
-}
-
-static bool can_stand(const struct task *tasks, uint32_t count) {
-    return standing_can_take(count) && !tasks[count - 1].after &&
-           std::all_of(tasks, tasks + count,
-                       [](const task &each) { return each.size == TASK_SMALL; });
-}
-
-static device_code launch_tasks(struct stream *stream, const struct task *tasks,
-                                struct outcome *outcomes, uint32_t count) {
-    bool fits = can_stand(tasks, count);
-    bool stands = fits && standing_is_up();
-    if (!stands) {
-        bool prompt = fits && clock_read() - last_end < STANDING_IDLE;
-        prompt_launches = prompt ? prompt_launches + 1 : 0;
-        stands = prompt_launches >= PROMPT_LAUNCHES;
-    }
-    stream->last_query = 0;
-    stream->tasks = tasks;
-    stream->outcomes = outcomes;
-    stream->boxes = 0;
-    if (stands)
-        return standing_post(tasks, count, &stream->boxes);
-    return launch_in_steps(stream, tasks, outcomes, count);
 }
 
 static device_code poll_launch(struct stream *stream) {
@@ -168,6 +201,8 @@ static device_code poll_launch(struct stream *stream) {
         return DEVICE_BUSY;
     stream->last_query = now;
     if (stream->boxes) {
+        if (stream->blocks)
+            crowded_until = now + CROWDED_SPELL;
         device_code code = standing_error();
         return code ? code : DEVICE_BUSY;
     }

@@ -91,6 +91,6 @@ void run_launch_untyped(struct run *run, const void *kernel, dim3 blocks, dim3 t
     early.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t launch = {blocks, threads, shared_bytes, run->queue, &early};
     launch.numAttrs = run->overlaps && device_limits.overlaps_kernels;
-    run->stream->kernels +=
-        run_check(run, STAGE_LAUNCH, cudaLaunchKernelExC(&launch, kernel, arguments));
+    if (run_check(run, STAGE_LAUNCH, cudaLaunchKernelExC(&launch, kernel, arguments)))
+        run->stream->blocks += blocks.x * blocks.y * blocks.z;
 }

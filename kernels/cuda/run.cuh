@@ -104,6 +104,17 @@ static __device__ __forceinline__ void atomic_raise(uint64_t *highest, uint64_t 
         atomicMax((unsigned long long *)highest, value);
 }
 
+/* Whoever acquires the new count sees what the block wrote before its last barrier. */
+static __device__ __forceinline__ void count_release(unsigned *count) {
+    asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(count) : "memory");
+}
+
+static __device__ __forceinline__ unsigned count_acquire(const unsigned *count) {
+    unsigned seen;
+    asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");
+    return seen;
+}
+
 void cuda_convert(struct run *run);
 void cuda_fill(struct run *run);
 void cuda_scale(struct run *run);

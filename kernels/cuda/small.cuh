@@ -1,7 +1,8 @@
-/* A small task of any kind, in one block of the fused or the standing kernel. */
+/* What one block of the fused or the standing kernel does for a task of any kind. */
 #pragma once
 
 #include "kernels/cuda/atomic/fused.cuh"
+#include "kernels/cuda/conclude.cuh"
 #include "kernels/cuda/convert/fused.cuh"
 #include "kernels/cuda/fill_fused.cuh"
 #include "kernels/cuda/fused.cuh"
@@ -21,7 +22,7 @@ static __device__ __forceinline__ void run_small(const struct task *task, struct
     case KIND_ATOMIC:
         return atomic_fused(task, outcome, shared);
     default:
-        return scale_fused(task, outcome, shared);
+        return scale_fused(task, outcome, shared, plans);
     }
 }
 
@@ -40,9 +41,15 @@ static inline bool is_small(const struct task *task) {
     }
 }
 
-/* All threads call it, last. */
-static __device__ __forceinline__ void deliver_output(const struct task *task,
-                                                      const struct outcome *outcome) {
+/* Runs a small task or concludes a medium one, and delivers its output. All threads call it. */
+static __device__ __forceinline__ void finish_task(const struct task *task,
+                                                   const struct scratch *scratch,
+                                                   struct outcome *outcome,
+                                                   const struct conversion *plans) {
+    if (task->size == TASK_MEDIUM)
+        conclude(task, *scratch, outcome);
+    else
+        run_small(task, outcome, plans);
     __syncthreads();
     if (!task->destination || outcome->status)
         return;

@@ -46,9 +46,9 @@ static device_code keep_up() {
     return 0;
 }
 
-static void post(unsigned box, const struct task *task) {
+static void post(unsigned box, const struct posting &posting) {
     char bytes[BOX_WORDS * BOX_WORD_BYTES + 1] = {};
-    memcpy(bytes, task, sizeof *task);
+    memcpy(bytes, &posting, sizeof posting);
     uint64_t tag = ++standing.tags[box];
     for (unsigned k = 0; k < BOX_WORDS; k++) {
         uint64_t word;
@@ -64,13 +64,14 @@ bool standing_can_take(uint32_t count) {
            count <= (uint32_t)__builtin_popcount(ALL_BOXES & ~standing.busy_boxes);
 }
 
-device_code standing_post(const struct task *tasks, uint32_t count, unsigned *boxes) {
+device_code standing_post(struct stream *stream, uint32_t count) {
     RETURN_ON_ERROR(keep_up());
     for (uint32_t i = 0; i < count; i++) {
         unsigned box = (unsigned)__builtin_ctz(~standing.busy_boxes);
-        post(box, &tasks[i]);
+        post(box, {stream->tasks[i], stream->page->scratches[i], &stream->progress->blocks_ended,
+                   stream->counted_blocks});
         standing.busy_boxes |= 1U << box;
-        *boxes |= 1U << box;
+        stream->boxes |= 1U << box;
     }
     standing.tasks += count;
     return 0;

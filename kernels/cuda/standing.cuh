@@ -1,12 +1,23 @@
-/* The standing kernel, which keeps running so that a small task costs no launch. Each of its blocks
- * polls a box in pinned memory, where the host posts one task at a time.
+/* The standing kernel, which keeps running so that a small task costs no launch, and a medium one
+ * no second. Each of its blocks polls a box in pinned memory, where the host posts one task at a
+ * time.
  *
  * The kernel ends by itself, so that a daemon that is idle, stopped or dead leaves the GPU to
  * others. A task that is posted too late stays in its box, and the host starts the next generation
  * for it. */
 #pragma once
 
+#include "kernels/cuda/reduce/tiling.cuh"
 #include "kernels/cuda/run.cuh"
+
+/* A medium task is concluded once its bundles have ended, which is when the count reaches `blocks`.
+ */
+struct posting {
+    struct task task;
+    struct scratch scratch;
+    const unsigned *blocks_ended; /* see struct gate */
+    unsigned blocks;
+};
 
 enum {
     BOXES = 8,
@@ -14,7 +25,7 @@ enum {
     /* A word holds 7 bytes under the posting's tag, so the read that notices a task or an answer
      * has also fetched it, in whatever order the words crossed the bus. */
     BOX_WORD_BYTES = 7,
-    BOX_WORDS = (sizeof(struct task) + BOX_WORD_BYTES - 1) / BOX_WORD_BYTES,
+    BOX_WORDS = (sizeof(struct posting) + BOX_WORD_BYTES - 1) / BOX_WORD_BYTES,
     BOX_TAG_SHIFT = 8 * BOX_WORD_BYTES,
 
     /* In nanoseconds. Freeing pinned memory and loading a kernel wait for the kernel to end, and
@@ -31,10 +42,11 @@ struct box {
     struct outcome outcome;
 };
 
-/* A lone result comes back in the answer, which saves a fence across the bus. */
+/* A lone result that the block itself writes comes back in the answer, which saves a fence across
+ * the bus. */
 PORTABLE bool result_is_in_answer(const struct task *task) {
     return task->recipe.kind == KIND_REDUCE && task->output.count == 1 &&
-           task->output.memory == MEMORY_HOST;
+           task->output.memory == MEMORY_HOST && (task->size == TASK_SMALL || is_whole(task));
 }
 
 /* Pinned. */

@@ -36,16 +36,35 @@ static __device__ __forceinline__ void load_words(const uint64_t *words, uint64_
                  : "memory");
 }
 
-static __device__ __forceinline__ void unpack(struct task *task, unsigned index, uint64_t word) {
+static __device__ __forceinline__ void unpack(struct posting *posting, unsigned index,
+                                              uint64_t word) {
 #pragma unroll
     for (unsigned k = 0; k < BOX_WORD_BYTES; k++)
-        if (index * BOX_WORD_BYTES + k < sizeof *task)
-            ((char *)task)[index * BOX_WORD_BYTES + k] = (char)(word >> 8 * k);
+        if (index * BOX_WORD_BYTES + k < sizeof *posting)
+            ((char *)posting)[index * BOX_WORD_BYTES + k] = (char)(word >> 8 * k);
 }
 
-/* The first warp waits for a task. Returns false if the kernel is to end instead. */
+static __device__ __forceinline__ bool time_is_up(const struct standing_launch &launch,
+                                                  const struct vigil &vigil, unsigned ending) {
+    return ending == launch.generation || vigil.lived > STANDING_LIFE;
+}
+
+/* The wait is brief, since those blocks may have no room on the GPU until this kernel ends. */
+static __device__ __forceinline__ bool await_bundles(const struct standing_launch &launch,
+                                                     const struct posting *posting,
+                                                     struct vigil *vigil) {
+    for (unsigned waited = 0;; waited += time_passed(vigil)) {
+        unsigned ending = *(volatile unsigned *)&launch.state->ending;
+        if (__all_sync(FULL_WARP, count_acquire(posting->blocks_ended) == posting->blocks))
+            return true;
+        if (__any_sync(FULL_WARP, time_is_up(launch, *vigil, ending) || waited > STANDING_IDLE))
+            return false;
+    }
+}
+
+/* The first warp waits for a task that can begin. Returns false if the kernel is to end instead. */
 static __device__ __forceinline__ bool await_task(const struct standing_launch &launch,
-                                                  struct vigil *kept, struct task *task) {
+                                                  struct vigil *kept, struct posting *posting) {
     volatile struct standing_state *state = launch.state;
     const uint64_t *words = launch.page->boxes[blockIdx.x].words;
     struct vigil vigil = *kept;
@@ -59,12 +78,15 @@ static __device__ __forceinline__ bool await_task(const struct standing_launch &
         seen = taken;
         bool posted =
             __all_sync(FULL_WARP, first >> BOX_TAG_SHIFT == tag && second >> BOX_TAG_SHIFT == tag);
-        if (__any_sync(FULL_WARP, ending == launch.generation || vigil.lived > STANDING_LIFE ||
-                                      (!posted && idle > STANDING_IDLE)))
+        if (__any_sync(FULL_WARP,
+                       time_is_up(launch, vigil, ending) || (!posted && idle > STANDING_IDLE)))
             break;
         if (posted) {
-            unpack(task, threadIdx.x, first);
-            unpack(task, threadIdx.x + WARP, second);
+            unpack(posting, threadIdx.x, first);
+            unpack(posting, threadIdx.x + WARP, second);
+            __syncwarp();
+            if (posting->task.size == TASK_MEDIUM && !await_bundles(launch, posting, &vigil))
+                break;
             *kept = {tag, vigil.lived, vigil.last_time};
             return true;
         }
@@ -88,7 +110,7 @@ static __device__ __forceinline__ void answer(struct box *box, unsigned tag,
         box->outcome = *outcome;
     if (tells || (writes_to_host(task) && !result_is_in_answer(task)))
         __threadfence_system();
-    else if (!result_is_in_answer(task))
+    else if (!result_is_in_answer(task) || task->size == TASK_MEDIUM) /* for its scratch */
         __threadfence();
     uint64_t high = (uint64_t)tag << BOX_TAG_SHIFT | (tells ? ANSWER_HAS_OUTCOME : 0);
     asm volatile("st.volatile.v2.u64 [%0], {%1, %2};"
@@ -100,10 +122,11 @@ static __device__ __forceinline__ void answer(struct box *box, unsigned tag,
 /* With few blocks it can have more registers, and a spill is slow after a poll. */
 static __global__ void __launch_bounds__(FUSED_THREADS, 2)
     standing_kernel(const __grid_constant__ struct standing_launch launch) {
-    __shared__ struct task task;
+    __shared__ struct posting posting;
     __shared__ struct outcome outcome;
     __shared__ uint64_t result;
     __shared__ struct vigil vigil;
+    struct task &task = posting.task;
     if (!threadIdx.x)
         vigil = {launch.state->tags[blockIdx.x], 0, nanoseconds()};
     for (;;) {
@@ -111,15 +134,14 @@ static __global__ void __launch_bounds__(FUSED_THREADS, 2)
         if (threadIdx.x < WARP) {
             __syncwarp();
             clear_outcome(&outcome);
-            posted = await_task(launch, &vigil, &task);
+            posted = await_task(launch, &vigil, &posting);
             __syncwarp();
             if (posted && !threadIdx.x && result_is_in_answer(&task))
                 task.output.address = &result;
         }
         if (!__syncthreads_or(posted))
             return;
-        run_small(&task, &outcome, launch.plans);
-        deliver_output(&task, &outcome);
+        finish_task(&task, &posting.scratch, &outcome, launch.plans);
         if (!threadIdx.x) {
             answer(&launch.page->boxes[blockIdx.x], vigil.tag, &task, &outcome, result);
             atomicAdd(&launch.state->taken, 1);

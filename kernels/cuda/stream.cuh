@@ -24,7 +24,8 @@ struct stream {
     struct progress *progress;
     char *zeros;                   /* STREAM_SCRATCH_BYTES on the device, for medium tasks */
     uint64_t serial, first_serial; /* of the last task so far, and the first of its launch */
-    unsigned kernels;              /* that the launch has started */
+    unsigned blocks;               /* that the launch has started */
+    unsigned counted_blocks;       /* what progress->blocks_ended will reach */
     device_code late_error;        /* which ended it after some of them */
     unsigned boxes;                /* a bit for each that it has in the standing kernel */
     const struct task *tasks;
@@ -73,7 +74,8 @@ static inline device_code queue_create(bool urgent, cudaStream_t *queue) {
 device_code standing_open(const struct conversion *plans);
 bool standing_is_up();
 bool standing_can_take(uint32_t count);
-device_code standing_post(const struct task *tasks, uint32_t count, unsigned *boxes);
+/* Posts the first `count` of the stream's tasks, and sets its boxes. */
+device_code standing_post(struct stream *stream, uint32_t count);
 /* Returns whether all have ended. */
 bool standing_collect(unsigned boxes, const struct task *tasks, struct outcome *outcomes);
 device_code standing_error();

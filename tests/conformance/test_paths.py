@@ -2,10 +2,12 @@
 
 import random
 import uuid
+from types import SimpleNamespace
 
 import gpujob
 import numpy as np
 import pytest
+from support.daemon import wait_until
 
 TYPES = ["f64", "f32", "f32", "f16", "bf16", "e4m3fn", "i8", "i8", "u16", "i32"]
 REDUCTIONS = ["sum", "mean", "norm", "var", "max", "absmax", "argmin"]
@@ -278,3 +280,67 @@ def test_the_standing_kernel_gives_each_job_its_own_outcome(client):
         else:
             assert future.exception().offenders.first_value == value
     assert counted(client, "standing") > before
+
+
+MEDIUM_JOBS = {
+    "convert": lambda jobs, a: jobs.convert(a.values, out=a.halves),
+    "fill": lambda jobs, a: jobs.fill(a.singles, a.first),
+    "sum": lambda jobs, a: jobs.reduce(a.values, "sum", to="f16"),
+    "argmax": lambda jobs, a: jobs.reduce(a.values, "argmax"),
+    "columns": lambda jobs, a: jobs.reduce(a.table, "var", axis=0, to="f16"),
+    "dot": lambda jobs, a: jobs.reduce_pairs(a.values, a.values, "dot"),
+    "merge": lambda jobs, a: jobs.merge(a.states, "sum", to="f32"),
+    "quantize": lambda jobs, a: jobs.quantize(a.table, "tensor", out=a.codes, scales_out=a.scale),
+    "add": lambda jobs, a: jobs.atomic(a.halves, "add", a.index, a.values),
+}
+
+
+@pytest.mark.parametrize("memory", ["device", "host", "named"])
+@pytest.mark.parametrize("kind", MEDIUM_JOBS)
+def test_medium_jobs_that_come_back_to_back_end_as_on_the_cpu(client, cpu_client, kind, memory):
+    """The standing kernel concludes them. The inputs take turns, and the last fails most jobs."""
+    shape, count = (1025, 40), 41_000
+    tables = np.random.default_rng(count).standard_normal((3, *shape), np.float32) / 64
+    tables[1, 7], tables[2, 0, 0], tables[2, -1, -1] = (
+        1e-9,
+        1e9,
+        np.nan if kind == "quantize" else 0,
+    )
+
+    def run(client):
+        outputs = {
+            "halves": make_array(client, memory, count, "f16"),
+            "singles": make_array(client, memory, count, "f32"),
+            "codes": make_array(client, memory, shape, "e4m3fn"),
+            "scale": make_array(client, memory, 1, "f32"),
+        }
+        operands = [
+            SimpleNamespace(
+                table=(table := client.to_device(each)),
+                values=table.reshape(-1),
+                first=float(each[0, 0]),
+                states=client.to_device(client.reduce(each, "sum", axis=1, to_state=True)),
+                index=client.to_device(np.arange(count) // 3),
+                **outputs,
+            )
+            for each in tables
+        ]
+        futures, before = [], (counted(client, "standing"), counted(client, "medium"))
+        for each in operands * 20 + operands[:1]:
+            futures.append(MEDIUM_JOBS[kind](client.submit, each))
+            futures[-1].exception()
+        stood = counted(client, "standing") > before[0]
+        alone = 1 if (kind, memory) == ("add", "named") else 0  # it makes room for exact totals
+        were_medium = counted(client, "medium") >= before[1] + len(futures) - alone
+        returns = kind not in ("convert", "fill", "quantize", "add")
+        written = [np.asarray(each).tobytes() for each in outputs.values()]
+        return [ending(future, returns) for future in futures], written, stood and were_medium
+
+    *expected, _ = run(cpu_client)
+
+    def run_and_compare():
+        *found, took_that_way = run(client)
+        assert found == expected
+        return took_that_way or client.device.backend != "cuda"
+
+    wait_until(run_and_compare, "a GPU that is free enough")

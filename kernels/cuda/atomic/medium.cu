@@ -53,8 +53,7 @@ struct whole_grid {
             if (threadIdx.x == WARP)
                 *ticket = atomicAdd(&scratch->tickets, 1U);
             if (tells && !threadIdx.x)
-                asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(&scratch->parts_done)
-                             : "memory");
+                count_release(&scratch->parts_done);
         }
     }
 
@@ -65,10 +64,7 @@ struct whole_grid {
     template <class Work> __device__ __forceinline__ void step(Work work) {
         take_parts(work, true);
         for (unsigned done = 0; !threadIdx.x && done < end;)
-            asm volatile("ld.acquire.gpu.u32 %0, [%1];"
-                         : "=r"(done)
-                         : "l"(&scratch->parts_done)
-                         : "memory");
+            done = count_acquire(&scratch->parts_done);
         __syncthreads();
     }
 
@@ -120,7 +116,8 @@ static __global__ void __launch_bounds__(TEAM_THREADS, BLOCKS_PER_SM)
     __shared__ unsigned ticket;
     if (threadIdx.x < sizeof pass / sizeof(uint64_t))
         ((uint64_t *)&pass)[threadIdx.x] = ((const uint64_t *)&plan.pass)[threadIdx.x];
-    if (!gate_opens(plan.gate))
+    struct passage passage(plan.gate);
+    if (!passage.is_open())
         return;
     if (!threadIdx.x)
         ticket = atomicAdd(&plan.scratch->tickets, 1U);

@@ -8,10 +8,17 @@ extern "C" {
 
 enum { DEPTH = 4, TABLE_BYTES = 16 << 10 };
 
+/* On a multiprocessor. A copy is a tenth slower if its registers leave room for fewer. */
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+enum { MOST_RESIDENT_THREADS = 2048 };
+#else
+enum { MOST_RESIDENT_THREADS = 1024 };
+#endif
+
 /* Past this the copy engines cross the bus faster than a kernel does. */
 enum { MOST_BYTES_ACROSS = 8 << 20 };
 
-static __global__ void __launch_bounds__(SWEEP_THREADS)
+static __global__ void __launch_bounds__(SWEEP_THREADS, MOST_RESIDENT_THREADS / SWEEP_THREADS)
     copy_groups(const __grid_constant__ struct convert_launch launch) {
     launch.parts.run([&](const convert_part &part, struct block_place place) {
         const struct sweep &sweep = part.sweep;

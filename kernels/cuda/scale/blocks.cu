@@ -127,7 +127,8 @@ static __device__ __forceinline__ void store_codes(const struct task *task, uint
 template <int format>
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     quantize_blocks(const __grid_constant__ struct blocks_launch launch) {
-    if (!may_scale(launch.task, launch.gate, launch.scratch))
+    struct passage passage(launch.gate);
+    if (!may_scale(passage, launch.task, launch.scratch))
         return;
     const struct task *task = &launch.task;
     const unsigned fixed = format_traits(format).block / SLICE;
@@ -213,7 +214,8 @@ static __device__ __forceinline__ void load_codes(int format, const struct task 
 template <int format>
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     dequantize_blocks(const __grid_constant__ struct blocks_launch launch) {
-    if (!may_scale(launch.task, launch.gate, launch.scratch))
+    struct passage passage(launch.gate);
+    if (!may_scale(passage, launch.task, launch.scratch))
         return;
     const struct task *task = &launch.task;
     const unsigned fixed = format_traits(format).block / SLICE;

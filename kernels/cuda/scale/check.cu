@@ -38,7 +38,8 @@ static __device__ __noinline__ struct tally offenders_in(struct span input, cons
 
 static __global__ void __launch_bounds__(SWEEP_THREADS)
     check_finite(const __grid_constant__ struct check_launch launch) {
-    if (!gate_opens(launch.gate))
+    struct passage passage(launch.gate);
+    if (!passage.is_open())
         return;
     uint64_t at = launch.first + (uint64_t)blockIdx.x * DEPTH * SWEEP_THREADS + threadIdx.x;
     uint4 packs[DEPTH];

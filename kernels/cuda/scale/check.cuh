@@ -7,9 +7,10 @@
 #include "kernels/cuda/tally.cuh"
 
 /* The first step of the other passes. */
-static __device__ __forceinline__ bool may_scale(const struct task &task, const struct gate &gate,
+static __device__ __forceinline__ bool may_scale(const struct passage &passage,
+                                                 const struct task &task,
                                                  const struct tally_scratch *scratch) {
-    return gate_opens(gate) && !(task.checks_first && scratch->veto);
+    return passage.is_open() && !(task.checks_first && scratch->veto);
 }
 
 void launch_check(struct run *run, struct tally_scratch *scratch, struct gate gate);

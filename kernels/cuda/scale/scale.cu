@@ -39,7 +39,8 @@ static __device__ __noinline__ struct tally scale_by_reference(const struct task
 
 /* For what patches do not suit: tiles a few columns wide, and the rarer rounding modes. */
 static __global__ void scale_each(const __grid_constant__ struct scale_launch launch) {
-    if (!may_scale(launch.task, launch.gate, launch.scratch))
+    struct passage passage(launch.gate);
+    if (!may_scale(passage, launch.task, launch.scratch))
         return;
     const struct recipe *recipe = &launch.task.recipe;
     const float *scales = (const float *)launch.task.aux.address;
@@ -126,7 +127,8 @@ static __device__ __forceinline__ void scale_patch(const scale_launch &launch,
 template <class Scaler>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
     scale_patches(const __grid_constant__ struct scale_launch launch) {
-    if (!may_scale(launch.task, launch.gate, launch.scratch))
+    struct passage passage(launch.gate);
+    if (!may_scale(passage, launch.task, launch.scratch))
         return;
     unsigned teams = blockDim.x / launch.cut.team;
     unsigned team = threadIdx.x / launch.cut.team;
