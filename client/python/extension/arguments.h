@@ -46,7 +46,7 @@ PyObject *take_list(struct call_plan *plan, PyObject *list);
 bool take_number(struct planned_job *job, PyObject *value); /* as the input */
 bool take_op(struct planned_job *job, PyObject *name);
 
-/* These leave the result as it is where the argument was left out. */
+/* These leave the result as it is where the argument was left out, or a type is None. */
 bool take_type(PyObject *to, gpujob_type *type);
 bool take_truth(PyObject *given, bool *truth);
 

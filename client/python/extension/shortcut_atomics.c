@@ -111,9 +111,9 @@ static bool plan_bin(struct call_plan *plan, PyObject *const *given) {
     job->fields.length = bins.rank;
     for (int axis = 0; flow && axis < bins.rank; axis++)
         bins.extents[axis] -= 2;
-    points.rank = 1;
+    struct call_shape updates = {1, {points.extents[0]}};
     plan->value.object = Py_NewRef(given[TARGET]);
-    return bins.rank && (!given[VALUES] || take_values(job, given[VALUES], &points)) &&
+    return bins.rank && (!given[VALUES] || take_values(job, given[VALUES], &updates)) &&
            take_bin_axes(job, &bins, given[RANGES], given[EDGES]);
 }
 

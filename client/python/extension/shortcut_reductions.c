@@ -79,10 +79,11 @@ static bool plan_reduce_each(struct call_plan *plan, PyObject *const *given) {
     if (!take_op(plan->jobs, given[OP]) || plan->jobs->fields.op == GPUJOB_STATS)
         return false;
     OWNED PyObject *arrays = take_list(plan, given[ARRAYS]);
+    if (!arrays)
+        return false;
     struct call_shape shape;
     for (size_t i = 0; i < plan->count; i++)
-        if (!arrays ||
-            !take_array(&plan->jobs[i], ROLE_INPUT, item_at(arrays, (Py_ssize_t)i), &shape))
+        if (!take_array(&plan->jobs[i], ROLE_INPUT, item_at(arrays, (Py_ssize_t)i), &shape))
             return false;
     gpujob_type type = is_none(given[OUT]) ? common_result_type(plan) : GPUJOB_NO_TYPE;
     shape = (struct call_shape){1, {(npy_intp)plan->count}};

@@ -96,9 +96,9 @@ static npy_intp block_of(const gpujob_job *job, PyObject *given) {
 static bool plan_quantize_blocks(struct call_plan *plan, PyObject *const *given) {
     enum { MATRIX, FORMAT, GLOBAL_SCALE, BLOCK, SEARCH, OUT, SCALES_OUT };
     gpujob_job *job = &plan->jobs->fields;
-    struct call_shape codes, grid;
+    struct call_shape shape;
     bool search = true;
-    if (!take_matrix(plan->jobs, given[MATRIX], &codes) || !take_truth(given[SEARCH], &search) ||
+    if (!take_matrix(plan->jobs, given[MATRIX], &shape) || !take_truth(given[SEARCH], &search) ||
         !take_block_format(job, given[FORMAT], given[GLOBAL_SCALE]))
         return false;
     struct format_traits traits = format_traits((int)job->format);
@@ -107,7 +107,7 @@ static bool plan_quantize_blocks(struct call_plan *plan, PyObject *const *given)
         return false;
     job->tile_columns = block;
     job->flags |= search ? 0 : GPUJOB_NO_SEARCH;
-    grid = codes;
+    struct call_shape codes = shape, grid = shape;
     grid.extents[1] /= block;
     codes.extents[1] /= codes_in_byte((int)job->format);
     gpujob_type scale_type = (gpujob_type)traits.scale_type;
