@@ -54,14 +54,15 @@ static bool survey(const struct sheet *sheet, double *sums, struct bit_range *ra
            range->ceiling < FARTHEST_EXPONENT;
 }
 
-/* The sums are multiples of 2^grid, of at most 53 bits. */
+/* The sums are multiples of 2^grid, of at most 53 bits. If the client has changed the values since
+ * their survey they may be anything, so the units must be free to wrap. */
 VECTORISED static void deposit(const struct owners *owners, struct destination to,
                                const double *sums, int grid) {
     double scale = to.factor * f64_power_of_two(-grid);
-    int64_t units[LANES], all = 0;
+    uint64_t units[LANES], all = 0;
     EXACT_SUMS(all)
     for (unsigned k = 0; k < LANES; k++)
-        all += units[k] = (int64_t)(sums[k] * scale);
+        all += units[k] = (uint64_t)(int64_t)(sums[k] * scale);
     if (owners->outputs == 1 && owners->lanes == LANES)
         units[0] = all;
     else
@@ -69,7 +70,7 @@ VECTORISED static void deposit(const struct owners *owners, struct destination t
             units[k - owners->outputs] += units[k];
     for (unsigned k = 0; k < owners->outputs; k++) {
         const struct totals *totals = &owners->accumulators[k].totals;
-        limbs_add(to.squares ? totals->squares : totals->sum, units[k], 64, grid);
+        limbs_add(to.squares ? totals->squares : totals->sum, (int64_t)units[k], 64, grid);
     }
 }
 
