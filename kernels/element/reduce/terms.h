@@ -14,7 +14,8 @@ PORTABLE void limbs_add_terms(struct limbs limbs, double *terms, unsigned count,
             uint32_t high = (uint32_t)(f64_to_bits(terms[k]) >> 32) << 1;
             greatest = high > greatest ? high : greatest;
         }
-        if (!greatest)
+        /* No pass uses up an infinity or a NaN, which a client may write after the survey. */
+        if (!greatest || greatest >= 0x7ff00000U << 1)
             return;
         int ceiling = value_ceiling(TYPE_F64, (uint64_t)greatest << 31);
         double anchor = strip_anchor(strip, ceiling);
