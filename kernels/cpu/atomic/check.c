@@ -4,23 +4,28 @@
 #include "kernels/cpu/atomic/atomic.h"
 #include "kernels/cpu/vector.h"
 
-PORTABLE uint64_t widen_as(unsigned size, int type, const void *restrict integers, unsigned count,
-                           uint64_t *restrict wide) {
-    uint64_t greatest = 0;
+PORTABLE void widen_as(unsigned size, int type, const void *restrict integers, unsigned count,
+                       uint64_t *restrict wide) {
     for (unsigned i = 0; i < count; i++) {
         uint64_t bits = element_load(integers, size, i);
         wide[i] = size == sizeof bits ? bits : index_row(type, bits);
-        greatest = wide[i] > greatest ? wide[i] : greatest;
     }
-    return greatest;
 }
 
 VECTORISED static uint64_t widen(int type, const void *integers, unsigned count, uint64_t *wide) {
     unsigned size = type_size(type);
-    return size == 8   ? widen_as(8, type, integers, count, wide)
-           : size == 4 ? widen_as(4, type, integers, count, wide)
-           : size == 2 ? widen_as(2, type, integers, count, wide)
-                       : widen_as(1, type, integers, count, wide);
+    size == 8   ? widen_as(8, type, integers, count, wide)
+    : size == 4 ? widen_as(4, type, integers, count, wide)
+    : size == 2 ? widen_as(2, type, integers, count, wide)
+                : widen_as(1, type, integers, count, wide);
+
+    /* The client may change an index, so the compiler must not check one reading and use another.
+     */
+    atomic_signal_fence(memory_order_seq_cst);
+    uint64_t greatest = 0;
+    for (unsigned i = 0; i < count; i++)
+        greatest = wide[i] > greatest ? wide[i] : greatest;
+    return greatest;
 }
 
 uint64_t integers_widen(int type, const void *integers, unsigned count, uint64_t *wide) {
