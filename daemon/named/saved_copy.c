@@ -175,7 +175,7 @@ void transfer_close(struct transfer *transfer) {
 }
 
 /* A file that is being read or written from start to end. */
-struct passage {
+struct file_pass {
     FILE *file;
     const char *name;
     struct transfer *transfer;
@@ -183,38 +183,39 @@ struct passage {
     bool saving;
 };
 
-static bool pass_piece(struct passage *passage, struct span on_device, struct failure *failure) {
-    struct stream *stream = passage->transfer->stream;
-    struct span on_host = {{passage->transfer->pinned}, on_device.count, TYPE_U8, MEMORY_HOST};
+static bool pass_piece(struct file_pass *file_pass, struct span on_device,
+                       struct failure *failure) {
+    struct stream *stream = file_pass->transfer->stream;
+    struct span on_host = {{file_pass->transfer->pinned}, on_device.count, TYPE_U8, MEMORY_HOST};
     /* systemd's timeouts then end only a save or a load that has stalled. */
     sd_notify(false, "EXTEND_TIMEOUT_USEC=120000000");
-    if (passage->saving) {
+    if (file_pass->saving) {
         if (!device_copy(stream, on_host, on_device, NULL, failure))
             return false;
-        if (!fwrite(on_host.address, on_host.count, 1, passage->file))
-            return fail_on_file(failure, "write", passage->name);
+        if (!fwrite(on_host.address, on_host.count, 1, file_pass->file))
+            return fail_on_file(failure, "write", file_pass->name);
         /* Waits for the pieces before this one, so that the last fsync has little left to do. */
-        sync_file_range(fileno(passage->file), 0, 0,
+        sync_file_range(fileno(file_pass->file), 0, 0,
                         SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
     } else {
-        if (!fread(on_host.address, on_host.count, 1, passage->file))
+        if (!fread(on_host.address, on_host.count, 1, file_pass->file))
             return fail(failure, STATUS_INVALID, "%s",
-                        feof(passage->file) ? "it is cut short" : strerror(errno));
+                        feof(file_pass->file) ? "it is cut short" : strerror(errno));
         if (!device_copy(stream, on_device, on_host, NULL, failure))
             return false;
     }
-    passage->checksum = (uint32_t)crc32_z(passage->checksum, on_host.address, on_host.count);
+    file_pass->checksum = (uint32_t)crc32_z(file_pass->checksum, on_host.address, on_host.count);
     return true;
 }
 
-static bool pass_body(struct passage *passage, const struct named_buffer *buffer,
+static bool pass_body(struct file_pass *file_pass, const struct named_buffer *buffer,
                       struct failure *failure) {
     const struct mapping parts[] = {buffer->contents, buffer->remainders};
-    if (fseek(passage->file, sizeof(struct saved_header), SEEK_SET) != 0)
-        return fail_on_file(failure, "seek in", passage->name);
+    if (fseek(file_pass->file, sizeof(struct saved_header), SEEK_SET) != 0)
+        return fail_on_file(failure, "seek in", file_pass->name);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         for (uint64_t at = 0; at < parts[i].bytes; at += TRANSFER_BYTES)
-            if (!pass_piece(passage,
+            if (!pass_piece(file_pass,
                             device_bytes((char *)parts[i].memory.address + at,
                                          MIN(parts[i].bytes - at, TRANSFER_BYTES)),
                             failure))
@@ -232,13 +233,13 @@ static FILE *open_file(const char *name, bool saving, struct failure *failure) {
 
 bool saved_copy_read(const struct saved_copy *copy, const struct named_buffer *buffer,
                      struct transfer *transfer, struct failure *failure) {
-    struct passage passage = {open_file(copy->file, false, failure), copy->file,
-                              .transfer = transfer};
-    if (!passage.file)
+    struct file_pass file_pass = {open_file(copy->file, false, failure), copy->file,
+                                  .transfer = transfer};
+    if (!file_pass.file)
         return false;
-    bool read = pass_body(&passage, buffer, failure);
-    fclose(passage.file);
-    return read && (passage.checksum == copy->checksum ||
+    bool read = pass_body(&file_pass, buffer, failure);
+    fclose(file_pass.file);
+    return read && (file_pass.checksum == copy->checksum ||
                     fail(failure, STATUS_INVALID, "its contents are damaged"));
 }
 
@@ -270,27 +271,27 @@ static struct saved_header header_of(const struct named_buffer *buffer, uint32_t
     return header;
 }
 
-static bool write_whole(struct passage *passage, const struct named_buffer *buffer,
+static bool write_whole(struct file_pass *file_pass, const struct named_buffer *buffer,
                         struct failure *failure) {
-    if (!pass_body(passage, buffer, failure))
+    if (!pass_body(file_pass, buffer, failure))
         return false;
-    struct saved_header header = header_of(buffer, passage->checksum);
-    FILE *file = passage->file;
+    struct saved_header header = header_of(buffer, file_pass->checksum);
+    FILE *file = file_pass->file;
     return (fseek(file, 0, SEEK_SET) == 0 && fwrite(&header, sizeof header, 1, file) &&
             fflush(file) == 0 && fsync(fileno(file)) == 0) ||
-           fail_on_file(failure, "write", passage->name);
+           fail_on_file(failure, "write", file_pass->name);
 }
 
 bool saved_copy_write(const struct named_buffer *buffer, struct transfer *transfer,
                       struct failure *failure) {
     struct file_name partial = file_of(buffer->record, PARTIAL),
                      whole = file_of(buffer->record, WHOLE);
-    struct passage passage = {open_file(partial.text, true, failure), partial.text, transfer,
-                              .saving = true};
-    if (!passage.file)
+    struct file_pass file_pass = {open_file(partial.text, true, failure), partial.text, transfer,
+                                  .saving = true};
+    if (!file_pass.file)
         return false;
-    bool written = write_whole(&passage, buffer, failure);
-    fclose(passage.file);
+    bool written = write_whole(&file_pass, buffer, failure);
+    fclose(file_pass.file);
     if (written && (renameat(folder, partial.text, folder, whole.text) != 0 || fsync(folder) != 0))
         written = fail_on_file(failure, "replace", whole.text);
     if (!written)

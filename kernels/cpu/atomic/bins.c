@@ -3,6 +3,8 @@
 #include "kernels/cpu/atomic/atomic.h"
 #include "kernels/cpu/vector.h"
 
+#define USUAL_POINT_TYPES(X) X(F64) X(F32) X(I64) X(I32) X(U8)
+
 PORTABLE void load_as(int type, const void *restrict points, unsigned stride, unsigned count,
                       double *restrict x) {
     for (uint64_t i = 0; i < count; i++)
@@ -11,13 +13,15 @@ PORTABLE void load_as(int type, const void *restrict points, unsigned stride, un
 
 PORTABLE void load_axis(int type, const void *points, unsigned rank, unsigned count, double *x) {
 #define LOAD_AS(id)                                                                                \
-    if (type == TYPE_##id) {                                                                       \
+    case TYPE_##id:                                                                                \
         rank == 1 ? load_as(TYPE_##id, points, 1, count, x)                                        \
                   : load_as(TYPE_##id, points, rank, count, x);                                    \
-        return;                                                                                    \
+        return;
+    switch (type) {
+        USUAL_POINT_TYPES(LOAD_AS)
+    default:
+        load_as(type, points, rank, count, x);
     }
-    LOAD_AS(F64)
-    LOAD_AS(F32) LOAD_AS(I64) LOAD_AS(I32) LOAD_AS(U8) load_as(type, points, rank, count, x);
 }
 
 /* Guesses as ruler_bin does, and leaves to it the points that miss. The bin of a point outside the

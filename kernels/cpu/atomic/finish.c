@@ -10,7 +10,7 @@ union run_of_elements {
 };
 
 /* What the vector loops read and write. Those that round return whether any mark is not 0. */
-struct lanes {
+struct workings {
     _Alignas(CACHE_LINE) union run_of_elements olds;
     uint64_t news[RUN], marks[RUN];
     uint64_t largest; /* the bits of the greatest magnitude that needs no closer look */
@@ -18,15 +18,15 @@ struct lanes {
 
 /* `narrows` unless the type is f64. */
 PORTABLE bool round_floats(bool narrows, int type, const struct sums *restrict sums,
-                           struct lanes *restrict lanes) {
+                           struct workings *restrict workings) {
     const struct type_traits wide = type_traits(TYPE_F64), own = type_traits(type);
     const uint64_t dropped = wide.fraction_bits - own.fraction_bits;
     const uint64_t rebias = (uint64_t)(wide.bias - own.bias) << own.fraction_bits;
-    const uint64_t least = 1ULL << own.fraction_bits, largest = lanes->largest;
+    const uint64_t least = 1ULL << own.fraction_bits, largest = workings->largest;
     const uint64_t sign = type_sign_bit(type), count = padded(sums->count);
     const uint64_t unlike_zero = own.family == FAMILY_FNUZ ? UINT64_MAX : INT64_MAX; /* no -0 */
     _Alignas(CACHE_LINE) double olds[RUN];
-    terms_load(&(struct span){{&lanes->olds}, count, (uint8_t)type, MEMORY_HOST}, 0,
+    terms_load(&(struct span){{&workings->olds}, count, (uint8_t)type, MEMORY_HOST}, 0,
                (unsigned)count, olds);
     uint64_t any = 0;
     for (uint64_t i = 0; i < count; i++) {
@@ -41,28 +41,28 @@ PORTABLE bool round_floats(bool narrows, int type, const struct sums *restrict s
             uint64_t pushed = odd + (1ULL << dropped >> 1) - 1 + (odd >> dropped & 1);
             magnitude = ((pushed >> dropped) - rebias) & all_if(magnitude != 0);
         }
-        lanes->news[i] = magnitude | (sign & (0 - (bits >> 63)));
-        lanes->marks[i] = all_if(magnitude > largest) | f64_to_bits(lost) << 1 |
-                          (all_if(magnitude < least) & bits & unlike_zero);
-        any |= lanes->marks[i];
+        workings->news[i] = magnitude | (sign & (0 - (bits >> 63)));
+        workings->marks[i] = all_if(magnitude > largest) | f64_to_bits(lost) << 1 |
+                             (all_if(magnitude < least) & bits & unlike_zero);
+        any |= workings->marks[i];
     }
     return any;
 }
 
 /* A 64-bit total is plain within 2^62 of zero, which no wrapped one is. */
 PORTABLE bool round_integers(int type, const struct sums *restrict sums,
-                             struct lanes *restrict lanes) {
-    const uint64_t above = at_most(lanes->largest, 1ULL << 62);
+                             struct workings *restrict workings) {
+    const uint64_t above = at_most(workings->largest, 1ULL << 62);
     const uint64_t below = type_is_signed_integer(type) ? above : 0, count = padded(sums->count);
-    integers_widen(type, &lanes->olds, (unsigned)count, lanes->news);
+    integers_widen(type, &workings->olds, (unsigned)count, workings->news);
     uint64_t any = 0;
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t old = lanes->news[i], total = old + (uint64_t)double_as_whole(sums->high[i]);
-        lanes->news[i] = total;
-        lanes->marks[i] = ~all_if(fabs(sums->high[i]) < WHOLE_LIMIT) |
-                          f64_to_bits(sums->low[i]) << 1 | all_if(old + below > above + below) |
-                          all_if(total + below > above + below);
-        any |= lanes->marks[i];
+        uint64_t old = workings->news[i], total = old + (uint64_t)double_as_whole(sums->high[i]);
+        workings->news[i] = total;
+        workings->marks[i] = ~all_if(fabs(sums->high[i]) < WHOLE_LIMIT) |
+                             f64_to_bits(sums->low[i]) << 1 | all_if(old + below > above + below) |
+                             all_if(total + below > above + below);
+        any |= workings->marks[i];
     }
     return any;
 }
@@ -74,20 +74,20 @@ PORTABLE void store_as(unsigned size, const uint64_t *restrict news, unsigned co
 }
 
 VECTORISED static bool finish_in_vectors(const struct task *task, const struct sums *sums,
-                                         struct lanes *lanes, void *values) {
+                                         struct workings *workings, void *values) {
     if (task->remainders.kept) {
-        memset(lanes->marks, 1, sums->count * sizeof *lanes->marks);
+        memset(workings->marks, 1, sums->count * sizeof *workings->marks);
         return true;
     }
     int type = task->output.type;
-    bool marked = type == TYPE_F64      ? round_floats(false, TYPE_F64, sums, lanes)
-                  : type_is_float(type) ? round_floats(true, type, sums, lanes)
-                                        : round_integers(type, sums, lanes);
+    bool marked = type == TYPE_F64      ? round_floats(false, TYPE_F64, sums, workings)
+                  : type_is_float(type) ? round_floats(true, type, sums, workings)
+                                        : round_integers(type, sums, workings);
     unsigned size = type_size(type);
-    size == 8   ? store_as(8, lanes->news, sums->count, values)
-    : size == 4 ? store_as(4, lanes->news, sums->count, values)
-    : size == 2 ? store_as(2, lanes->news, sums->count, values)
-                : store_as(1, lanes->news, sums->count, values);
+    size == 8   ? store_as(8, workings->news, sums->count, values)
+    : size == 4 ? store_as(4, workings->news, sums->count, values)
+    : size == 2 ? store_as(2, workings->news, sums->count, values)
+                : store_as(1, workings->news, sums->count, values);
     return marked;
 }
 
@@ -104,14 +104,14 @@ static struct finished finish_rare(const struct task *task, const struct sums *s
 }
 
 PORTABLE void finish_marked_as(int type, const struct task *restrict task, struct changes changes,
-                               const struct sums *restrict sums, const struct lanes *lanes,
+                               const struct sums *restrict sums, const struct workings *workings,
                                struct finisher *finisher) {
     unsigned size = type_size(type);
     for (unsigned i = 0; i < sums->count; i++) {
         uint64_t element = sums->elements ? sums->elements[i] : sums->element + i;
-        if (!lanes->marks[i] || element == NO_ELEMENT)
+        if (!workings->marks[i] || element == NO_ELEMENT)
             continue;
-        uint64_t old = element_load(&lanes->olds, size, i);
+        uint64_t old = element_load(&workings->olds, size, i);
         uint64_t remainder =
             task->remainders.kept ? remainder_load(&task->remainders, size, element, old) : 0;
         struct short_sum sum = {sums->high[i], sums->low[i],
@@ -130,15 +130,15 @@ PORTABLE void finish_marked_as(int type, const struct task *restrict task, struc
 #define WIDE_FLOATS(X) X(F64) X(F32) X(F16) X(BF16)
 
 static void finish_marked(const struct cpu_scatter *scatter, const struct sums *sums,
-                          const struct lanes *lanes, struct finisher *finisher) {
+                          const struct workings *workings, struct finisher *finisher) {
     int type = scatter->task.output.type;
 #define FINISH_AS(id)                                                                              \
     if (type == TYPE_##id) {                                                                       \
-        finish_marked_as(TYPE_##id, &scatter->task, scatter->changes, sums, lanes, finisher);      \
+        finish_marked_as(TYPE_##id, &scatter->task, scatter->changes, sums, workings, finisher);   \
         return;                                                                                    \
     }
     WIDE_FLOATS(FINISH_AS)
-    finish_marked_as(type, &scatter->task, scatter->changes, sums, lanes, finisher);
+    finish_marked_as(type, &scatter->task, scatter->changes, sums, workings, finisher);
 }
 
 static void load_olds(const struct span *target, const struct sums *sums, char *olds) {
@@ -160,9 +160,10 @@ void sums_finish(const struct cpu_scatter *scatter, const struct sums *sums,
     const struct task *task = &scatter->task;
     size_t size = type_size(task->output.type);
     uint64_t largest = type_max_bits(task->output.type);
-    struct lanes lanes;
-    lanes.largest = task->ceiling ? at_most(largest, task->ceiling) : largest;
-    load_olds(&task->output, sums, (char *)&lanes.olds);
-    if (finish_in_vectors(task, sums, &lanes, (char *)scatter->changes.values + sums->slot * size))
-        finish_marked(scatter, sums, &lanes, finisher);
+    struct workings workings;
+    workings.largest = task->ceiling ? at_most(largest, task->ceiling) : largest;
+    load_olds(&task->output, sums, (char *)&workings.olds);
+    if (finish_in_vectors(task, sums, &workings,
+                          (char *)scatter->changes.values + sums->slot * size))
+        finish_marked(scatter, sums, &workings, finisher);
 }

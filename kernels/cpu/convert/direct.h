@@ -15,7 +15,7 @@ struct route {
     unsigned from, to;
     enum decoder decoder;
     enum encoder encoder;
-    bool checks_only;
+    bool checks_only; /* the target is written already */
 };
 
 /* Of whole strips. False if a value is exceptional, and then it has counted nothing. */

@@ -28,7 +28,7 @@ struct magnitudes survey_lanes(const struct sheet *sheet, double sums[LANES]);
 enum term {
     TERM_VALUE,
     TERM_SQUARE,             /* of f64, the nearest f64 to it */
-    TERM_PRODUCT,            /* likewise */
+    TERM_PRODUCT,            /* likewise; from here on there are two inputs */
     TERM_PRODUCT_ERROR,      /* what that leaves out; for f64 alone */
     TERM_SQUARED_DIFFERENCE, /* where f64 holds the difference; in two levels alone */
 };
