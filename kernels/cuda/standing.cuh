@@ -32,6 +32,10 @@ enum {
      * another program's turn on the GPU begins then. */
     STANDING_IDLE = 100 * 1000,
     STANDING_LIFE = 1500 * 1000,
+
+    /* Until then it outlasts idleness. Its first task may have waited for another program's turn,
+     * and that task's client must wake before it can send the next. */
+    STANDING_YOUTH = 400 * 1000,
 };
 
 static const uint64_t ANSWER_HAS_OUTCOME = 1ULL << 32;

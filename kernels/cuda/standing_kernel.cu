@@ -78,8 +78,8 @@ static __device__ __forceinline__ bool await_task(const struct standing_launch &
         seen = taken;
         bool posted =
             __all_sync(FULL_WARP, first >> BOX_TAG_SHIFT == tag && second >> BOX_TAG_SHIFT == tag);
-        if (__any_sync(FULL_WARP,
-                       time_is_up(launch, vigil, ending) || (!posted && idle > STANDING_IDLE)))
+        bool needless = !posted && idle > STANDING_IDLE && vigil.lived > STANDING_YOUTH;
+        if (__any_sync(FULL_WARP, time_is_up(launch, vigil, ending) || needless))
             break;
         if (posted) {
             unpack(posting, threadIdx.x, first);
