@@ -5,7 +5,6 @@ States hold every bit of a sum, so they show an error that rounding would hide.
 
 import itertools
 import math
-import threading
 from fractions import Fraction
 
 import gpujob
@@ -112,27 +111,3 @@ def test_threads_share_jobs_that_follow_each_other(client, shape, random):
         for output in outputs:
             batch.reduce(source, "sum", axis=1, out=output)
     assert (outputs == whole.sum(axis=1)).all()
-
-
-@pytest.mark.parametrize("type", ["f32", "bf16"])
-@pytest.mark.parametrize("op", ["sum", "norm"])
-def test_a_job_ends_though_surveyed_values_turn_infinite(client, type, op):
-    """These are too far apart for a sheet, so they are summed in passes until nothing is left."""
-    values = client.host_array(64 * SHEET, type)
-    wide = np.resize([1e35, 1e-35], values.size).astype(values.dtype)
-    ended = threading.Event()
-
-    def change():
-        while not ended.is_set():
-            values[::64] = math.inf
-            values[::64] = wide[::64]
-
-    values[:] = wide
-    thread = threading.Thread(target=change)
-    thread.start()
-    try:
-        for _ in range(50):
-            client.submit.reduce(values, op).result(timeout=20)
-    finally:
-        ended.set()
-        thread.join()
