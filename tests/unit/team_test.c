@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 #undef fail
@@ -51,10 +52,18 @@ static void stalls_keep_all_but_long_jobs_from_the_threads(void **state) {
     assert_true(ever_kept);
 }
 
+static void one_stall_is_soon_forgotten(void **state) {
+    (void)state;
+    team_note_end(MIDDLING, 5 * MILLISECONDS);
+    usleep(2000);
+    assert_true(team_is_wanted(MIDDLING));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lone_brief_job_wakes_no_thread),
         cmocka_unit_test(stalls_keep_all_but_long_jobs_from_the_threads),
+        cmocka_unit_test(one_stall_is_soon_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
