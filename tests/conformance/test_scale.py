@@ -99,6 +99,16 @@ def test_quantize_any_shape(client, type, by):
         check_quantize(client, weights(rng, shape, type), by)
 
 
+@pytest.mark.parametrize("type", WIDE)
+@pytest.mark.parametrize("columns", [64, 67])
+def test_a_lone_largest_or_flushed_value_in_any_column(client, type, columns):
+    matrix = np.ones((1024, columns), gpujob.dtype(type))
+    rows = np.arange(len(matrix))
+    matrix[rows, rows % columns] = -1000
+    matrix[rows, (rows + 29) % columns] = 1e-4
+    check_quantize(client, matrix, "row")
+
+
 @pytest.mark.parametrize("by", TILES)
 def test_quantize_in_any_memory_and_alignment(client, by):
     rng = np.random.default_rng(2)

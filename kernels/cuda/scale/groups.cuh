@@ -10,50 +10,66 @@ static __device__ __forceinline__ bool scale_is_ordinary(float scale) {
     return scale >= 0x1p-80F && scale <= 0x1p80F;
 }
 
+/* So many bytes in 32-bit words. Narrower units would be taken apart and put together again. */
+template <int bytes> using words = pack<word<(bytes < 4 ? bytes : 4)>, (bytes + 3) / 4>;
+
 template <int type, int count> struct quantizer {
     static constexpr int width = count;
     static constexpr bool measures = true;
-    using input = pack<word<type == TYPE_F32 ? 4 : 2>, width>;
-    using output = pack<uint8_t, width>;
+    using input = words<(type == TYPE_F32 ? 4 : 2) * width>;
+    using output = words<width>;
     using logic = cells_of<uint32_t>;
 
-    static __device__ __forceinline__ float value_of(const struct conversion &to_f32,
-                                                     uint32_t bits) {
-        return type == TYPE_F16 ? f16_value(&to_f32, bits)
-                                : f32_from_bits(type == TYPE_BF16 ? bits << 16 : bits);
+    static __device__ __forceinline__ float value_at(const struct conversion &to_f32, input values,
+                                                     int i) {
+        if (type == TYPE_F32)
+            return f32_from_bits(values.at[i]);
+        uint32_t pair = values.at[i / 2];
+        return type == TYPE_F16 ? f16_value(&to_f32, pair >> i % 2 * 16)
+                                : f32_from_bits(i % 2 ? pair & 0xffff0000 : pair << 16);
     }
 
-    /* Magnitudes order as their bits do, so only the largest need be decoded. */
-    static __device__ __forceinline__ uint32_t largest(input values, uint32_t so_far) {
+    /* The bits of the largest magnitude, as f32. Magnitudes order as their bits do, so only that
+     * one need be decoded. */
+    template <int held>
+    static __device__ __forceinline__ uint32_t largest(const struct conversion &to_f32,
+                                                       const input (&groups)[held]) {
+        uint32_t top = 0;
 #pragma unroll
-        for (int i = 0; i < width; i++)
-            so_far = max(so_far, (uint32_t)values.at[i] << (type == TYPE_F32 ? 1 : 17));
-        return so_far;
-    }
-
-    static __device__ __forceinline__ uint32_t as_magnitude(const struct conversion &to_f32,
-                                                            uint32_t largest) {
-        return f32_to_bits(value_of(to_f32, largest >> (type == TYPE_F32 ? 1 : 17)));
+        for (int i = 0; i < held * input::width; i++) {
+            uint32_t bits = groups[i / input::width].at[i % input::width];
+            top = type == TYPE_F32 ? max(top, bits & F32_MAGNITUDE)
+                  : width == 1     ? max(top, bits & 0x7fff)
+                                   : __vmaxu2(top, bits & 0x7fff7fff);
+        }
+        input first = {};
+        first.at[0] = type == TYPE_F32 ? top : max(top >> 16, top & 0xffff);
+        return f32_to_bits(value_at(to_f32, first, 0));
     }
 
     static __device__ __forceinline__ output encode(const struct conversion &from_f32,
                                                     const float (&values)[width]) {
 #if __CUDA_ARCH__ >= 890
-        pack<uint16_t, (width + 1) / 2> pairs;
-#pragma unroll
-        for (int i = 0; i < pairs.width; i++)
-            asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
-                : "=h"(pairs.at[i])
-                : "f"(values[(2 * i + 1) % width]), "f"(values[2 * i]));
         output results;
-        memcpy(&results, &pairs, sizeof results);
+#pragma unroll
+        for (int i = 0; i < width; i += 4) {
+            uint32_t codes;
+            asm("{ .reg .b16 low, high;"
+                "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
+                "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;"
+                "mov.b32 %0, {low, high}; }"
+                : "=r"(codes)
+                : "f"(values[i]), "f"(values[(i + 1) % width]), "f"(values[(i + 2) % width]),
+                  "f"(values[(i + 3) % width]));
+            results.at[i / 4] = codes;
+        }
         return results;
 #else
         uint32_t bits[width];
 #pragma unroll
         for (int i = 0; i < width; i++)
             bits[i] = logic::cell_nearest_bits(&from_f32, f32_to_bits(values[i]));
-        return narrowed<1>(bits);
+        return bits_as<output>(narrowed<1>(bits));
 #endif
     }
 
@@ -63,18 +79,24 @@ template <int type, int count> struct quantizer {
                                                  const struct conversion &from_f32, input values,
                                                  float scale, float reciprocal, output *results,
                                                  unsigned *flushed) {
+        const float tiny = f32_from_bits(from_f32.target.tiny);
         float quotients[width];
-        bool ordinary = true;
+        bool ordinary = true, has_zero = false;
 #pragma unroll
         for (int i = 0; i < width; i++) {
-            float value = value_of(to_f32, values.at[i]);
+            float value = value_at(to_f32, values, i);
             float estimate = value * reciprocal;
             float quotient = fmaf(-fmaf(estimate, scale, -value), reciprocal, estimate);
             quotients[i] = quotient;
-            *flushed += value != 0 && fabsf(quotient) <= f32_from_bits(from_f32.target.tiny);
+            has_zero |= fabsf(quotient) <= tiny;
             ordinary &= fabsf(quotient) <= f32_from_bits(from_f32.target.largest.positive);
         }
         *results = encode(from_f32, quotients);
+        if (__builtin_expect(has_zero, false)) {
+#pragma unroll
+            for (int i = 0; i < width; i++)
+                *flushed += value_at(to_f32, values, i) != 0 && fabsf(quotients[i]) <= tiny;
+        }
         return ordinary;
     }
 };

@@ -65,15 +65,10 @@ scale_of(const scale_launch &launch, const struct patch &patch, unsigned member,
     float *scales = (float *)launch.task.aux.address;
     if constexpr (Scaler::measures) {
         if (launch.pass != PASS_GIVEN) {
-            uint32_t largest = 0;
-            if (launch.pass == PASS_MEASURED) {
-                largest = launch.largest[patch.tile];
-            } else {
-#pragma unroll
-                for (auto input : inputs)
-                    largest = Scaler::largest(input, largest);
-                largest = Scaler::as_magnitude(launch.to_f32, team_max(launch.cut.team, largest));
-            }
+            uint32_t largest =
+                launch.pass == PASS_MEASURED
+                    ? launch.largest[patch.tile]
+                    : team_max(launch.cut.team, Scaler::largest(launch.to_f32, inputs));
             bool reports = member == 0 && patch.rows;
             if (reports && launch.pass == PASS_MEASURE)
                 atomicMax(&launch.largest[patch.tile], largest);
