@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "kernels/element/conversion.h"
+#include "kernels/element/value.h"
 
 enum { F32_INFINITY = 0x7f800000, F32_NAN = 0x7fc00000, F32_MAGNITUDE = 0x7fffffff };
 
@@ -70,8 +71,10 @@ PORTABLE bool product_is_rare(float value, float result) {
     return (f32_magnitude(result) >= F32_INFINITY) | ((result == 0) & (value != 0));
 }
 
-/* An element of a type that f32 holds. */
+/* An element of a float type that f32 holds. */
 PORTABLE float element_as_f32(int type, uint64_t bits) {
+    if (value_is_finite(type, bits))
+        return (float)value_as_double(type, bits);
     return f32_from_bits((uint32_t)nearest_bits(TYPE_F32, number_decode(type, bits)));
 }
 

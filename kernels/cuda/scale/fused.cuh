@@ -4,7 +4,6 @@
 #include "kernels/cuda/block_copy.cuh"
 #include "kernels/cuda/scale/groups.cuh"
 #include "kernels/cuda/tally.cuh"
-#include "kernels/element/value.h"
 
 static bool scale_fusable(const struct task *task) {
     return task->recipe.format == FORMAT_FP8 && span_bytes(&task->input) <= COPIED_BYTES &&
@@ -25,9 +24,7 @@ struct copied_table {
           tiles_across((unsigned)scale_tiles_across(&task->recipe)) {}
 
     __device__ __forceinline__ float value_at(unsigned index) const {
-        uint64_t bits = element_load(values, type_size(type), index);
-        return value_is_finite(type, bits) ? (float)value_as_double(type, bits)
-                                           : element_as_f32(type, bits);
+        return element_as_f32(type, element_load(values, type_size(type), index));
     }
 
     __device__ __forceinline__ unsigned tile_at(unsigned index) const {
