@@ -214,9 +214,12 @@ PORTABLE uint32_t slice_error(int format, const float *values, unsigned stride, 
 PORTABLE void slice_encode(int format, const float *values, unsigned stride, float scale,
                            uint32_t *words) {
     unsigned bits = 8 / codes_in_byte(format);
+    bool has_exact_reciprocal = format_traits(format).scales == SCALES_EXPONENT;
     uint32_t word = 0;
     FOR_EACH_IN_SLICE (i) {
-        uint32_t code = code_for(format_traits(format).codes, values[i * stride] / scale);
+        float value = values[i * stride];
+        float quotient = has_exact_reciprocal ? value * (1 / scale) : value / scale;
+        uint32_t code = code_for(format_traits(format).codes, quotient);
         word = (i * bits % 32 ? word : 0) | code << i * bits % 32;
         if ((i + 1) * bits % 32 == 0)
             words[i * bits / 32 * stride] = word;

@@ -115,6 +115,17 @@ def test_the_search_finds_the_best_candidate(client, cpu_client, type, format):
         assert_same_bits(scales, cpu_client.quantize_blocks(matrix, format, **options)[1])
 
 
+@pytest.mark.parametrize("format", ["mxfp4", "mxfp8"])
+def test_every_power_of_two_as_a_scale(client, format):
+    """Each block also holds values so far below its largest that their quotients underflow."""
+    rng = np.random.default_rng(0)
+    top = np.repeat(np.arange(-149, 128), 8)[:, None]
+    drop = rng.choice([0, 1, 2, 3, 9, 17, 149, 150, 151, 152, 158], (len(top), 64))
+    drop[:, ::32] = 0
+    fractions = rng.integers(16, 32, drop.shape) / 16 * rng.choice([-1, 1], drop.shape)
+    check_quantize(client, np.ldexp(fractions, top - drop).astype(np.float32), format)
+
+
 @pytest.mark.parametrize("format", SEARCHED)
 def test_the_search_has_the_cpus_bits_at_any_magnitude(client, cpu_client, format):
     matrix = weights((4000, 256), "f32", binades=126)
