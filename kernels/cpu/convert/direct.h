@@ -15,7 +15,8 @@ struct route {
     unsigned from, to;
     enum decoder decoder;
     enum encoder encoder;
-    bool checks_only; /* the target is written already */
+    /* Writes a cache line of the target, and leaves the encoder only its checks. May be NULL. */
+    void (*write_line)(const char *source, char *target);
 };
 
 /* Of whole strips. False if a value is exceptional, and then it has counted nothing. */
@@ -28,10 +29,10 @@ PORTABLE bool convert_block(const struct conversion *plan, struct route route,
     for (unsigned k = 0; k < lanes; k++)
         flushed[k] = greatest[k] = 0;
     for (; count; count -= lanes, source += lanes * route.from, target += lanes * route.to) {
-        if (!route.checks_only) {
-            prefetch(source, route.from, lanes);
-            prefetch(target, route.to, lanes);
-        }
+        prefetch(source, route.from, lanes);
+        prefetch(target, route.to, lanes);
+        if (route.write_line)
+            route.write_line(source, target);
 #pragma omp simd
         for (unsigned k = 0; k < lanes; k++) {
             cell bits = (cell)element_load(source, route.from, k);
@@ -39,7 +40,7 @@ PORTABLE bool convert_block(const struct conversion *plan, struct route route,
             struct encoded encoded = cell_encode(plan, route.encoder, carrier, 0);
             if (route.encoder == ENCODE_NEAREST && route.to == sizeof(float))
                 encoded.bits = f32_to_bits((float)cell_value(carrier));
-            if (!route.checks_only)
+            if (!route.write_line)
                 element_store(target, route.to, k, encoded.bits);
             flushed[k] += encoded.flushed;
             greatest[k] = cell_max(greatest[k], cell_magnitude(carrier));
@@ -60,18 +61,35 @@ PORTABLE bool convert_block(const struct conversion *plan, struct route route,
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2,f16c"))) static void convert_by_f16c(const char *source, char *target,
-                                                                 unsigned count) {
-    enum { LANES = CACHE_LINE / sizeof(uint16_t), WIDTH = sizeof(__m256) / sizeof(float) };
-    for (; count; count -= LANES, source += LANES * sizeof(float), target += CACHE_LINE) {
-        prefetch(source, sizeof(float), LANES);
-        prefetch(target, sizeof(uint16_t), LANES);
-        for (unsigned k = 0; k < LANES / WIDTH; k++) {
-            __m256 values = _mm256_loadu_ps((const float *)source + k * WIDTH);
-            _mm_storeu_si128((__m128i *)target + k,
-                             _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
-        }
+/* The commonest cast, f32 to f16, has an instruction that the compiler does not use by itself. */
+#define WITH_AVX2 __attribute__((target("avx2,f16c")))
+#define WITH_AVX512 __attribute__((target("avx512f")))
+
+WITH_AVX2 PORTABLE void write_f16_line_avx2(const char *source, char *target) {
+    for (unsigned k = 0; k < CACHE_LINE / sizeof(__m128i); k++) {
+        __m256 values = _mm256_loadu_ps((const float *)(source + k * sizeof values));
+        _mm_storeu_si128((__m128i *)target + k, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
     }
+}
+
+WITH_AVX512 PORTABLE void write_f16_line_avx512(const char *source, char *target) {
+    for (unsigned k = 0; k < CACHE_LINE / sizeof(__m256i); k++) {
+        __m512 values = _mm512_loadu_ps(source + k * sizeof values);
+        _mm256_storeu_si256((__m256i *)target + k,
+                            _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+    }
+}
+
+WITH_AVX2 static bool f16_block_avx2(const struct conversion *plan, const char *source,
+                                     char *target, unsigned count, struct outcome *outcome) {
+    struct route route = {4, 2, DECODE_BITS, ENCODE_NEAREST, write_f16_line_avx2};
+    return convert_block(plan, route, source, target, count, outcome);
+}
+
+WITH_AVX512 static bool f16_block_avx512(const struct conversion *plan, const char *source,
+                                         char *target, unsigned count, struct outcome *outcome) {
+    struct route route = {4, 2, DECODE_BITS, ENCODE_NEAREST, write_f16_line_avx512};
+    return convert_block(plan, route, source, target, count, outcome);
 }
 #endif
 
@@ -79,18 +97,16 @@ __attribute__((target("avx2,f16c"))) static void convert_by_f16c(const char *sou
 PORTABLE bool convert_any_block(const struct conversion *plan, const char *source, char *target,
                                 unsigned count, struct outcome *outcome) {
 #ifdef __x86_64__
-    /* The commonest cast has an instruction of its own, on every processor with AVX2. */
     if (CELL_BITS == 32 && plan->from == TYPE_F32 && plan->to == TYPE_F16 &&
-        plan->encoder == ENCODE_NEAREST && __builtin_cpu_supports("avx2")) {
-        convert_by_f16c(source, target, count);
-        return convert_block(plan, (struct route){4, 2, DECODE_BITS, ENCODE_NEAREST, true}, source,
-                             target, count, outcome);
-    }
+        plan->encoder == ENCODE_NEAREST && __builtin_cpu_supports("avx2"))
+        return __builtin_cpu_supports("avx512f")
+                   ? f16_block_avx512(plan, source, target, count, outcome)
+                   : f16_block_avx2(plan, source, target, count, outcome);
 #endif
 #define AS_BLOCK(FROM, TO, DECODER, ENCODER)                                                       \
     if (type_size(plan->from) == (FROM) && type_size(plan->to) == (TO) &&                          \
         plan->decoder == (DECODER) && plan->encoder == (ENCODER))                                  \
-        return convert_block(plan, (struct route){FROM, TO, DECODER, ENCODER, false}, source,      \
+        return convert_block(plan, (struct route){FROM, TO, DECODER, ENCODER, NULL}, source,       \
                              target, count, outcome);
     DIRECT_CONVERSIONS(AS_BLOCK)
     return false;
