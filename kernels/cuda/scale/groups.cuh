@@ -92,7 +92,7 @@ template <int type, int count> struct quantizer {
             ordinary &= fabsf(quotient) <= f32_from_bits(from_f32.target.largest.positive);
         }
         *results = encode(from_f32, quotients);
-        if (__builtin_expect(has_zero, false)) {
+        if (width == 1 || __builtin_expect(has_zero, false)) {
 #pragma unroll
             for (int i = 0; i < width; i++)
                 *flushed += value_at(to_f32, values, i) != 0 && fabsf(quotients[i]) <= tiny;

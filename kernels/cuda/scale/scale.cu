@@ -53,7 +53,7 @@ static __global__ void scale_each(const __grid_constant__ struct scale_launch la
     tally_flush(tally, launch.scratch->slots);
 }
 
-static constexpr int groups_held(int width) { return width > 1 ? 8 : 16; }
+static constexpr int groups_held(int width) { return width > 1 ? 8 : 32; }
 
 template <class Scaler> constexpr int held_by = groups_held(Scaler::width);
 
@@ -111,7 +111,7 @@ static __device__ __forceinline__ void scale_patch(const scale_launch &launch,
         if (done && scale_is_ordinary(scale))
             tally->flushed += flushed;
         else
-            left_over |= 1 << k;
+            left_over |= 1U << k;
     }
     for (; left_over; left_over &= left_over - 1) {
         uint64_t group = share.first + (__ffs(left_over) - 1) * share.step;
