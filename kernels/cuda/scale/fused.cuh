@@ -5,9 +5,9 @@
 #include "kernels/cuda/scale/groups.cuh"
 #include "kernels/cuda/tally.cuh"
 
+/* The input and the scales then fit shared memory, and one block is about as quick as many. */
 static bool scale_fusable(const struct task *task) {
-    return task->recipe.format == FORMAT_FP8 && span_bytes(&task->input) <= COPIED_BYTES &&
-           span_bytes(&task->aux) <= COPIED_BYTES;
+    return task->recipe.format == FORMAT_FP8 && task->input.count <= COPIED_BYTES / sizeof(float);
 }
 
 /* The task's input, and how it is tiled. Its sizes fit 32 bits, in which division is quicker. */
@@ -55,18 +55,37 @@ find_scales(const struct task *task, const struct copied_table &table, float *sc
     return writes;
 }
 
-/* As scale_element, but an ordinary value is quantized in a fraction of its steps. */
-static __device__ __forceinline__ struct scaled scale_quickly(const struct task *task,
-                                                              const struct conversion &to_code,
-                                                              float value, float scale,
-                                                              unsigned index) {
+/* These two do an ordinary value in a fraction of scale_element's steps, and return false for any
+ * other. `from_f32` is the plan from f32 to the output. */
+static __device__ __forceinline__ bool quantize_quickly(const struct conversion &from_f32,
+                                                        float value, float scale,
+                                                        struct scaled *result) {
     pack<uint8_t, 1> code;
     unsigned flushed = 0;
-    if (task->recipe.op == OP_DEQUANTIZE || !scale_is_ordinary(scale) ||
-        !quantizer<TYPE_F32, 1>::apply(to_code, to_code, {f32_to_bits(value)}, scale, 1 / scale,
-                                       &code, &flushed))
-        return scale_element(task, value, scale, index);
-    return scaled_as(code.at[0], flushed ? EVENT_FLUSHED : EVENT_NONE, TYPE_E4M3FN);
+    bool done = quantizer<TYPE_F32, 1>::apply(from_f32, from_f32, {f32_to_bits(value)}, scale,
+                                              1 / scale, &code, &flushed);
+    *result = scaled_as(code.at[0], flushed ? EVENT_FLUSHED : EVENT_NONE, TYPE_E4M3FN);
+    return done && scale_is_ordinary(scale);
+}
+
+static __device__ __forceinline__ bool dequantize_quickly(const struct conversion &from_f32,
+                                                          float value, float scale,
+                                                          struct scaled *result) {
+    using logic = cells_of<uint32_t>;
+    float product = value * scale;
+    uint32_t bits = f32_to_bits(product);
+    if (product_is_rare(value, product))
+        return false;
+    if (type_size(from_f32.to) >= sizeof product) {
+        *result = scaled_as(from_f32.to == TYPE_F64 ? f64_to_bits(product) : bits, EVENT_NONE,
+                            from_f32.to);
+        return true;
+    }
+    auto encoded = from_f32.encoder == ENCODE_BF16
+                       ? logic::cell_encode(&from_f32, ENCODE_BF16, bits, 0)
+                       : logic::cell_encode(&from_f32, ENCODE_NEAREST, bits, 0);
+    *result = scaled_as(encoded.bits, encoded.flushed ? EVENT_FLUSHED : EVENT_NONE, from_f32.to);
+    return !encoded.exceptional && from_f32.encoder != ENCODE_ANY_FLOAT;
 }
 
 static __device__ __noinline__ void scale_fused(const struct task *task, struct outcome *outcome,
@@ -75,10 +94,11 @@ static __device__ __noinline__ void scale_fused(const struct task *task, struct 
     __builtin_assume(__isShared(shared));
     __builtin_assume(__isShared(task));
 #endif
+    const bool widens = task->recipe.op == OP_DEQUANTIZE;
     struct recipe saturating = {};
-    saturating.round = ROUND_NEAREST;
+    saturating.round = task->recipe.round;
     saturating.overflow = OVERFLOW_SATURATE;
-    const struct conversion to_code = plans[plan_index(TYPE_F32, TYPE_E4M3FN, &saturating)];
+    const struct conversion from_f32 = plans[plan_index(TYPE_F32, task->output.type, &saturating)];
     char *inputs = place_like(shared, task->input.address);
     float *scales = (float *)place_like((char *)shared + COPY_ROOM, task->aux.address);
     block_copy(inputs, (const char *)task->input.address, (unsigned)span_bytes(&task->input));
@@ -94,8 +114,11 @@ static __device__ __noinline__ void scale_fused(const struct task *task, struct 
     struct tally tally = {};
     struct scaled offender = {};
     for (unsigned i = threadIdx.x; i < table.count; i += FUSED_THREADS) {
-        struct scaled result =
-            scale_quickly(task, to_code, table.value_at(i), scales[table.tile_at(i)], i);
+        float value = table.value_at(i), scale = scales[table.tile_at(i)];
+        struct scaled result;
+        if (!(widens ? dequantize_quickly(from_f32, value, scale, &result)
+                     : quantize_quickly(from_f32, value, scale, &result)))
+            result = scale_element(task, value, scale, i);
         if (writes)
             element_store(task->output.address, type_size(task->output.type), i, result.bits);
         offender = tally.offending ? offender : result;
