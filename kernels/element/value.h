@@ -1,4 +1,4 @@
-/* What reductions and atomic jobs need to know of one element, read straight from its bits. */
+/* What the jobs need to know of one element, read straight from its bits. */
 #pragma once
 
 #include "kernels/element/native.h"

@@ -19,7 +19,7 @@ TILES = {"tensor": (0, 0), "row": (1, 0), "block": (128, 128)}
 # Fused; ragged blocks; odd, short and long rows; rows on both sides of what a block can hold.
 SHAPES = [(1, 1), (5, 7), (32, 128), (129, 264), (257, 131), (3000, 8), (9000, 3), (300, 64)]
 SHAPES += [(9, 11008), (2, 16385), (2, 32768), (2, 65536), (3, 65544), (130, 2200), (2, 270_001)]
-SHAPES += [(3, 32767), (3, 32769)]
+SHAPES += [(3, 32767), (3, 32769), (1, 4097)]
 
 
 def tile_shape(shape, by):

@@ -49,7 +49,7 @@ template <int type, int count> struct quantizer {
 
     static __device__ __forceinline__ output encode(const struct conversion &from_f32,
                                                     const float (&values)[width]) {
-#if __CUDA_ARCH__ >= 890
+#if __CUDA_ARCH__ >= 900 /* Ada has the instruction too, but CUDA 12.0 refuses it there */
         output results;
 #pragma unroll
         for (int i = 0; i < width; i += 4) {
@@ -81,18 +81,19 @@ template <int type, int count> struct quantizer {
                                                  unsigned *flushed) {
         const float tiny = f32_from_bits(from_f32.target.tiny);
         float quotients[width];
-        bool ordinary = true, has_zero = false;
+        bool ordinary = true, has_zero_code = false;
 #pragma unroll
         for (int i = 0; i < width; i++) {
             float value = value_at(to_f32, values, i);
             float estimate = value * reciprocal;
             float quotient = fmaf(-fmaf(estimate, scale, -value), reciprocal, estimate);
             quotients[i] = quotient;
-            has_zero |= fabsf(quotient) <= tiny;
+            has_zero_code |= fabsf(quotient) <= tiny;
             ordinary &= fabsf(quotient) <= f32_from_bits(from_f32.target.largest.positive);
         }
         *results = encode(from_f32, quotients);
-        if (width == 1 || __builtin_expect(has_zero, false)) {
+        /* To count takes several instructions a value, so the usual group skips it. */
+        if (width == 1 || __builtin_expect(has_zero_code, false)) {
 #pragma unroll
             for (int i = 0; i < width; i++)
                 *flushed += value_at(to_f32, values, i) != 0 && fabsf(quotients[i]) <= tiny;

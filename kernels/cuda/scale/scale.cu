@@ -53,6 +53,7 @@ static __global__ void scale_each(const __grid_constant__ struct scale_launch la
     tally_flush(tally, launch.scratch->slots);
 }
 
+/* As many as the registers take, since to find a patch costs hundreds of instructions. */
 static constexpr int groups_held(int width) { return width > 1 ? 8 : 32; }
 
 template <class Scaler> constexpr int held_by = groups_held(Scaler::width);
@@ -99,6 +100,7 @@ static __device__ __forceinline__ void scale_patch(const scale_launch &launch,
     auto *target = (typename Scaler::output *)task->output.address + share.first;
     float reciprocal = 1 / scale;
     unsigned left_over = 0;
+    static_assert(held_by<Scaler> <= 8 * sizeof left_over, "it has a bit for each group");
 #pragma unroll
     for (int k = 0; k < held_by<Scaler>; k++, target += share.step) {
         if (k * share.pace >= share.room)
